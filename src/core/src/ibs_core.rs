@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What the ibs driver knows and does, free of kernel types.
+//!
+//! The same source runs in the module and under `cargo test`. The tools use its ABI, registers
+//! and decoder.
+
+// Kbuild adds `no_std` by itself.
+#![cfg_attr(not(any(MODULE, test)), no_std)]
+#![forbid(unsafe_code)]
+
+pub mod abi;
+pub mod cpu;
+pub mod decode;
+pub mod registers;
