@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The `ibs` command.
+
+mod doctor;
+mod errors;
+mod export;
+mod number;
+mod record;
+mod report;
+mod selftest;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Find the slow lines and the slow data of a program, with AMD IBS or Intel PEBS
+#[derive(Parser)]
+#[command(name = "ibs", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Say whether sampling will work here and, if not, what to do
+    Doctor(doctor::Args),
+    /// Sample a command, a process or the whole machine into a trace
+    Record(Box<record::Args>),
+    /// Show the slow code and the slow data in a trace
+    Report(report::Args),
+    /// Convert a trace to CSV or Parquet
+    Export(export::Args),
+    /// Check the driver and the hardware against known loops
+    Selftest(selftest::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Doctor(args) => doctor::run(args),
+        Command::Record(args) => record::run(*args),
+        Command::Report(args) => report::run(args),
+        Command::Export(args) => export::run(args),
+        Command::Selftest(args) => selftest::run(args),
+    };
+    outcome.unwrap_or_else(|error| errors::conclude(&error))
+}
