@@ -1,0 +1,31 @@
+# SPDX-License-Identifier: GPL-2.0
+# Each NAME.c becomes the static program build/guest/NAME, and on request NAME-32 for i386.
+
+ROOT := ../..
+OUT := $(ROOT)/build/guest
+
+CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -I$(ROOT)/include -I$(ROOT)/tests/machine
+CFLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -fno-pie -pthread
+LDFLAGS := -static -no-pie
+HEADERS := $(wildcard *.h lib/*.h) $(ROOT)/include/ibs.h $(ROOT)/tests/machine/model.h
+LIBRARY := $(patsubst lib/%,%.o,$(wildcard lib/*.c lib/*.S))
+
+all: $(patsubst %.c,$(OUT)/%,$(wildcard *.c))
+
+$(OUT)/%-32: %.c $(addprefix $(OUT)/lib32/,$(LIBRARY))
+	$(CC) -m32 $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+
+$(OUT)/%: %.c $(addprefix $(OUT)/lib64/,$(LIBRARY))
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
+
+$(OUT)/lib32/%.o: lib/% $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) -m32 $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+$(OUT)/lib64/%.o: lib/% $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+.PHONY: all
+.SECONDARY:
+.DELETE_ON_ERROR:

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Runs each case in a process group of its own, and checks the machine afterwards. */
+#include <fnmatch.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "guest.h"
+
+#define KNOBS (MODEL_CXL_END - MODEL_NMI_DELAY_NS + 1)
+
+/* Shared by the harness and every process of the case. */
+static struct verdict {
+	bool failed;
+	uint64_t allowed_violations;
+} *verdict;
+
+static struct test_case *cases, **last_case = &cases;
+static __thread char current_context[160];
+
+void register_case(struct test_case *test)
+{
+	*last_case = test;
+	last_case = &test->next;
+}
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+	char text[512];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	dprintf(STDOUT_FILENO, "# %s:%d: %s%s%s\n", file, line, current_context,
+		*current_context ? ": " : "", text);
+	if (verdict)
+		verdict->failed = true;
+	_exit(1);
+}
+
+void context(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(current_context, sizeof(current_context), format, arguments);
+	va_end(arguments);
+}
+
+void note(const char *format, ...)
+{
+	char text[512];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	dprintf(STDOUT_FILENO, "# %s\n", text);
+}
+
+void allow_violations(uint64_t kinds)
+{
+	verdict->allowed_violations |= kinds;
+}
+
+static void interrupt_wait(int signal)
+{
+	(void)signal;
+}
+
+static bool run_in_child(const struct test_case *test)
+{
+	pid_t child = OK(fork());
+	bool ended;
+	int status;
+
+	if (!child) {
+		setpgid(0, 0);
+		signal(SIGALRM, SIG_DFL);
+		test->run();
+		fflush(NULL);
+		_exit(0);
+	}
+	setpgid(child, child);
+	alarm(test->seconds);
+	ended = waitpid(child, &status, 0) == child;
+	alarm(0);
+	if (!ended)
+		note("still running after %u s", test->seconds);
+	else if (WIFSIGNALED(status))
+		note("ended by signal %d", WTERMSIG(status));
+
+	/* Whatever the case left behind may hold a device that the next one needs. */
+	kill(-child, SIGKILL);
+	while (waitpid(-child, NULL, 0) > 0)
+		;
+	return ended && status == 0;
+}
+
+static bool machine_is_at_rest(void)
+{
+	bool at_rest = true;
+
+	for (int cpu = 0; cpu < cpu_count(); cpu++) {
+		uint64_t violations;
+
+		if (!cpu_is_online(cpu))
+			set_cpu_online(cpu, true);
+		violations = model_read(cpu, MODEL_VIOLATIONS) & ~verdict->allowed_violations;
+		model_write(cpu, MODEL_VIOLATIONS, 0);
+		if (violations) {
+			note("CPU %d: violations %#llx", cpu, (unsigned long long)violations);
+			at_rest = false;
+		}
+		if (engine_runs(cpu, OP) || engine_runs(cpu, FETCH)) {
+			note("CPU %d: an engine still runs", cpu);
+			at_rest = false;
+		}
+	}
+	return at_rest;
+}
+
+static bool run_case(const struct test_case *test)
+{
+	uint64_t knobs[KNOBS], start = now_ns();
+	bool passed;
+
+	*verdict = (struct verdict){};
+	for (int i = 0; i < KNOBS; i++)
+		knobs[i] = model_read(0, MODEL_NMI_DELAY_NS + i);
+	passed = run_in_child(test);
+	for (int i = 0; i < KNOBS; i++)
+		model_write(0, MODEL_NMI_DELAY_NS + i, knobs[i]);
+	passed = machine_is_at_rest() && passed && !verdict->failed;
+	dprintf(STDOUT_FILENO, "%s %s %s (%.2f s)\n", passed ? "ok" : "FAIL",
+		program_invocation_short_name, test->name, (now_ns() - start) / 1e9);
+	return passed;
+}
+
+static bool matches_any(const struct test_case *test, char **patterns)
+{
+	for (; *patterns; patterns++)
+		if (!fnmatch(*patterns, test->name, 0))
+			return true;
+	return false;
+}
+
+/* Weak, so that a program that is not a list of cases can still use the checks. */
+__attribute__((weak)) int main(int argc, char **argv)
+{
+	struct sigaction on_alarm = { .sa_handler = interrupt_wait };
+	struct test_case *test;
+	bool passed = true;
+
+	if (argc == 2 && !strcmp(argv[1], "--list")) {
+		for (test = cases; test; test = test->next)
+			puts(test->name);
+		return 0;
+	}
+	for (int i = 1; i < argc; i++) {
+		for (test = cases; test && fnmatch(argv[i], test->name, 0); test = test->next)
+			;
+		if (!test)
+			FAIL("no case matches '%s': try --list", argv[i]);
+	}
+	require_emulated_machine();
+	verdict = shared_memory(sizeof(*verdict));
+	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
+	OK(sigaction(SIGALRM, &on_alarm, NULL));
+	for (test = cases; test; test = test->next)
+		if (argc == 1 || matches_any(test, argv + 1))
+			passed &= run_case(test);
+	return !passed;
+}
