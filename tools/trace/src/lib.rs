@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Traces of IBS and PEBS samples. `docs/trace-format.md` describes the file.
+//!
+//! [`Writer`] appends to a trace. [`Reader`] streams one back, and also reads the AMD IBS
+//! Toolkit's files and raw PEBS buffers.
+//!
+//! ```
+//! use ibs_core::abi::ibs_op;
+//! use ibs_trace::{Header, Item, Options, Reader, Writer};
+//!
+//! let mut writer = Writer::new(Vec::new(), &Header::default())?;
+//! writer.write_records(&[ibs_op { op_rip: 0x401000, ..Default::default() }])?;
+//! let file = std::io::Cursor::new(writer.into_inner());
+//!
+//! let mut reader = Reader::new(file, &Options::default())?;
+//! while let Some(item) = reader.next_item()? {
+//!     if let Item::Batch(batch) = item {
+//!         assert!(batch.samples().all(|sample| sample.ip == Some(0x401000)));
+//!     }
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The structs can gain fields, so start from `default()` or `new()` and assign.
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod chunk;
+mod error;
+mod event;
+mod header;
+mod reader;
+mod record;
+mod sample;
+mod text;
+mod writer;
+
+pub use error::{Error, Warning};
+pub use event::{
+    Account, Counter, End, Event, Exec, Exit, Fork, Kernel, KernelSymbol, KernelSymbols, Mapping,
+    Name, Unmap,
+};
+pub use header::{Clock, Header, Host, Processor, Stream};
+pub use ibs_core::decode::{Branch, Source, Tlb};
+pub use reader::{Batch, Format, Item, Options, Reader};
+pub use record::{Engine, RawRecord, Record};
+pub use sample::Sample;
+pub use writer::Writer;

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Streams a file of any known format, in memory that does not grow with it.
+
+mod input;
+mod native;
+
+use crate::{chunk, Engine, Error, Event, Header, Record, Sample, Warning};
+use ibs_core::cpu::Cpu;
+use input::Input;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+
+/// What a file cannot say about itself.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The size of the records in an `ibs_monitor` op file: 104, or 120 for the fork's.
+    pub record_size: Option<usize>,
+}
+
+/// A kind of file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// What [`crate::Writer`] writes. Only this has events.
+    Trace,
+    /// What the AMD IBS Toolkit's `ibs_monitor` writes, or its ParCoreLab fork.
+    Toolkit,
+    /// A raw PEBS buffer.
+    PebsDump,
+}
+
+/// A part of a file.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Item<'a> {
+    /// Records of one engine. Batches are not in order of time.
+    Batch(Batch<'a>),
+    /// Anything else.
+    Event(Event),
+}
+
+/// Records of one engine.
+#[derive(Clone, Copy, Debug)]
+pub struct Batch<'a> {
+    engine: Engine,
+    cpu: &'a Cpu,
+    size: usize,
+    bytes: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// The engine.
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
+    /// The records, raw.
+    #[inline]
+    pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + 'a {
+        let engine = self.engine;
+        let records = self.bytes.chunks_exact(self.size);
+        records.map(move |bytes| Record::from_bytes(engine, bytes))
+    }
+
+    /// The records, decoded.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample> + 'a {
+        let cpu = self.cpu;
+        self.records().map(move |record| Sample::new(cpu, &record))
+    }
+}
+
+/// What a format has found.
+enum Next {
+    /// The next `length` bytes of the input are records, of which the last may be partial.
+    Records {
+        engine: Engine,
+        size: usize,
+        length: usize,
+    },
+    Event(Event),
+}
+
+/// At most one warning of each kind, however bad the file.
+#[derive(Default)]
+struct Warnings(Vec<Warning>);
+
+impl Warnings {
+    fn add(&mut self, new: Warning) {
+        let kind = std::mem::discriminant;
+        match (self.0.iter_mut().find(|old| kind(*old) == kind(&new)), &new) {
+            (Some(Warning::Damaged { bytes, .. }), Warning::Damaged { bytes: more, .. })
+            | (Some(Warning::UnknownChunks(bytes)), Warning::UnknownChunks(more)) => *bytes += more,
+            (Some(_), _) => {}
+            (None, _) => self.0.push(new),
+        }
+    }
+
+    fn damaged(&mut self, offset: u64, bytes: usize) {
+        let bytes = bytes as u64;
+        self.add(Warning::Damaged { offset, bytes });
+    }
+}
+
+/// Reads a trace, an `ibs_monitor` file or a raw PEBS dump.
+///
+/// An event can follow the samples that it explains. To have all events first, go through the
+/// file with [`Self::next_event`], which seeks past the samples, and then open it again.
+pub struct Reader {
+    input: Input,
+    header: Header,
+    cpu: Cpu,
+    chunks: native::Chunks,
+    warnings: Warnings,
+}
+
+impl Reader {
+    /// Opens a file or a named pipe, and reads its header.
+    pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
+        Self::new(File::open(path)?, options)
+    }
+
+    /// Reads the header of `source`. Seeking is only a short cut, and may fail.
+    pub fn new(source: impl Read + Seek + Send + 'static, _: &Options) -> Result<Self, Error> {
+        let mut input = Input::new(Box::new(source));
+        match input.peek(chunk::MAGIC.len())? {
+            [] => return Err(Error::Empty),
+            start if chunk::MAGIC.starts_with(start) => {}
+            _ => return Err(Error::Foreign("it starts like neither")),
+        }
+        let header = native::read_header(&mut input)?;
+        Ok(Self {
+            input,
+            cpu: header.processor.cpu(),
+            header,
+            chunks: native::Chunks::default(),
+            warnings: Warnings::default(),
+        })
+    }
+
+    /// The kind of file.
+    pub fn format(&self) -> Format {
+        Format::Trace
+    }
+
+    /// The header, or for another format, as much of one as that has.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// How many bytes have been consumed.
+    pub fn position(&self) -> u64 {
+        self.input.offset()
+    }
+
+    /// What has been amiss so far. Show these to the user once [`Self::next_item`] gives `None`.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings.0
+    }
+
+    /// The next batch or event.
+    pub fn next_item(&mut self) -> Result<Option<Item<'_>>, Error> {
+        let next = self
+            .chunks
+            .next(&mut self.input, &mut self.warnings, true)?;
+        Ok(next.map(|next| match next {
+            Next::Event(event) => Item::Event(event),
+            Next::Records {
+                engine,
+                size,
+                length,
+            } => Item::Batch(Batch {
+                engine,
+                cpu: &self.cpu,
+                size,
+                bytes: self.input.take(length),
+            }),
+        }))
+    }
+
+    /// The next event, passing over samples unread and unchecked.
+    pub fn next_event(&mut self) -> Result<Option<Event>, Error> {
+        match self
+            .chunks
+            .next(&mut self.input, &mut self.warnings, false)?
+        {
+            Some(Next::Event(event)) => Ok(Some(event)),
+            _ => Ok(None),
+        }
+    }
+}

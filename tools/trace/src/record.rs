@@ -1,0 +1,143 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The driver's records, to and from their little-endian bytes.
+
+use ibs_core::abi::{ibs_fetch, ibs_op, pebs_record};
+use serde::{Deserialize, Serialize};
+
+/// A source of samples.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Engine {
+    /// IBS op sampling.
+    #[default]
+    Op,
+    /// IBS fetch sampling.
+    Fetch,
+    /// Intel's PEBS.
+    Pebs,
+}
+
+impl Engine {
+    /// `op`, `fetch` or `pebs`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Op => "op",
+            Self::Fetch => "fetch",
+            Self::Pebs => "pebs",
+        }
+    }
+
+    /// The size of the record that the driver delivers to a program built with `ibs.h`.
+    pub const fn record_size(self) -> usize {
+        match self {
+            Self::Op => size_of::<ibs_op>(),
+            Self::Fetch => size_of::<ibs_fetch>(),
+            Self::Pebs => size_of::<pebs_record>(),
+        }
+    }
+}
+
+/// A record of any engine, as the driver gave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Record {
+    /// An op record. The running counts are zero if the file has only 104 bytes of it.
+    Op(ibs_op),
+    /// A fetch record.
+    Fetch(ibs_fetch),
+    /// A PEBS record.
+    Pebs(pebs_record),
+}
+
+impl Record {
+    /// Reads a record of `engine`. Bytes that it lacks are zero, and further ones are ignored.
+    #[inline]
+    pub fn from_bytes(engine: Engine, mut bytes: &[u8]) -> Self {
+        match engine {
+            Engine::Op => Self::Op(Bytes::take(&mut bytes)),
+            Engine::Fetch => Self::Fetch(Bytes::take(&mut bytes)),
+            Engine::Pebs => Self::Pebs(Bytes::take(&mut bytes)),
+        }
+    }
+}
+
+/// One of the three record structs of [`ibs_core::abi`].
+pub trait RawRecord: Bytes {
+    /// The engine that makes it.
+    const ENGINE: Engine;
+}
+
+/// A value without padding. Other crates cannot name this trait, which seals [`RawRecord`].
+pub trait Bytes {
+    /// Takes a value from the front of `bytes`, or zero if they have run out.
+    fn take(bytes: &mut &[u8]) -> Self;
+    /// Appends the value.
+    fn put(&self, out: &mut Vec<u8>);
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl Bytes for $type {
+            #[inline]
+            fn take(bytes: &mut &[u8]) -> Self {
+                let (first, rest) = bytes.split_first_chunk().unwrap_or((&[0; size_of::<Self>()], &[]));
+                *bytes = rest;
+                Self::from_le_bytes(*first)
+            }
+
+            #[inline]
+            fn put(&self, out: &mut Vec<u8>) {
+                out.extend_from_slice(&self.to_le_bytes());
+            }
+        }
+    )*};
+}
+
+integers!(u64, u32, i32);
+
+impl<const N: usize> Bytes for [u64; N] {
+    fn take(bytes: &mut &[u8]) -> Self {
+        std::array::from_fn(|_| u64::take(bytes))
+    }
+
+    fn put(&self, out: &mut Vec<u8>) {
+        self.iter().for_each(|word| word.put(out));
+    }
+}
+
+macro_rules! records {
+    ($($engine:ident: $type:ty { $($field:ident)* })*) => {$(
+        impl RawRecord for $type {
+            const ENGINE: Engine = Engine::$engine;
+        }
+
+        impl Bytes for $type {
+            #[inline]
+            fn take(bytes: &mut &[u8]) -> Self {
+                Self { $($field: Bytes::take(bytes)),* }
+            }
+
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+        }
+    )*};
+}
+
+records! {
+    Op: ibs_op {
+        op_ctl op_rip op_data op_data2 op_data3 op_data4 dc_lin_ad dc_phys_ad br_target
+        tsc cr3 tid pid cpu kern_mode
+        micro_op_sample mem_access_sample valid_mem_access_sample padding
+    }
+    Fetch: ibs_fetch {
+        fetch_ctl fetch_ctl_extd fetch_lin_ad fetch_phys_ad tsc cr3 tid pid cpu kern_mode
+    }
+    Pebs: pebs_record {
+        flags ip registers valid data_address data_source latency tsx tsc tid pid cpu kern_mode
+    }
+}

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! One decoded form for the records of every engine.
+
+use crate::{Engine, Record};
+use ibs_core::abi;
+use ibs_core::cpu::Cpu;
+use ibs_core::decode::{is_kernel_address, Branch, Fetch, Op, Pebs, Source, Tlb};
+
+/// What a record says. `None` stands for a field that is absent, not valid or spoiled by an
+/// erratum. The cache, TLB and page fields describe an op's data, or a fetch's instruction bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sample {
+    /// What took the sample.
+    pub engine: Engine,
+    /// The time-stamp counter.
+    pub tsc: Option<u64>,
+    /// The CPU.
+    pub cpu: Option<u32>,
+    /// The process; 0 for the idle task.
+    pub pid: Option<i32>,
+    /// The thread.
+    pub tid: Option<i32>,
+    /// It is kernel code: by `ip`, or without one, by the mode that was interrupted.
+    pub kernel: bool,
+    /// The period that led to the sample. PEBS has it only in [`crate::Stream`].
+    pub period: Option<u32>,
+    /// The address of the instruction or fetch.
+    pub ip: Option<u64>,
+    /// Whether `ip` is the sampled instruction, and not the one after it.
+    pub exact_ip: Option<bool>,
+    /// It loads.
+    pub load: Option<bool>,
+    /// It stores.
+    pub store: Option<bool>,
+    /// The access is locked.
+    pub locked: Option<bool>,
+    /// The access is a software prefetch.
+    pub prefetch: Option<bool>,
+    /// The store is a streaming one.
+    pub streaming_store: Option<bool>,
+    /// The access is misaligned.
+    pub misaligned: Option<bool>,
+    /// The width of the access, in bytes.
+    pub width: Option<u32>,
+    /// The virtual address of the data.
+    pub data_address: Option<u64>,
+    /// The physical address of the data or fetch.
+    pub physical_address: Option<u64>,
+    /// Where a load found its data.
+    pub source: Option<Source>,
+    /// The line was modified in the other cache that supplied it.
+    pub hit_modified: Option<bool>,
+    /// Another socket supplied it.
+    pub remote_socket: Option<bool>,
+    /// Cycles: of an IBS load that missed, of any PEBS load, or of a fetch.
+    pub latency: Option<u64>,
+    /// It missed the first-level cache.
+    pub cache_miss: Option<bool>,
+    /// It missed L2.
+    pub l2_miss: Option<bool>,
+    /// It missed L3.
+    pub l3_miss: Option<bool>,
+    /// The fetch missed the op cache.
+    pub op_cache_miss: Option<bool>,
+    /// The miss joined one that was already under way.
+    pub joined_miss: Option<bool>,
+    /// Memory requests that were open when the miss was filled.
+    pub open_requests: Option<u8>,
+    /// How the address was translated.
+    pub tlb: Option<Tlb>,
+    /// Cycles spent refilling the first-level TLB.
+    pub tlb_refill_latency: Option<u16>,
+    /// The size of the page, in bytes.
+    pub page_size: Option<u64>,
+    /// What the op did, if it is a branch.
+    pub branch: Option<Branch>,
+    /// Cycles from the op's tagging to its retirement.
+    pub tag_to_retire: Option<u16>,
+    /// Cycles from its completion to its retirement.
+    pub completion_to_retire: Option<u16>,
+    /// The fetch reached the decoder.
+    pub completed: Option<bool>,
+    /// PEBS: the transaction word, as `PERF_SAMPLE_TRANSACTION`.
+    pub tsx: Option<u64>,
+}
+
+impl Sample {
+    /// Decodes `record` as `cpu` meant it.
+    pub fn new(cpu: &Cpu, record: &Record) -> Self {
+        let (sample, tsc, [cpu, pid, tid, kern_mode]) = match record {
+            Record::Op(raw) => (
+                Self::op(Op::new(cpu, raw)),
+                raw.tsc,
+                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
+            ),
+            Record::Fetch(raw) => (
+                Self::fetch(Fetch::new(cpu, raw)),
+                raw.tsc,
+                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
+            ),
+            Record::Pebs(raw) => (
+                Self::pebs(raw),
+                raw.tsc,
+                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
+            ),
+        };
+        // A record from a raw PEBS dump has -1 for its ids, and may have 0 for its time.
+        Self {
+            tsc: (tsc != 0).then_some(tsc),
+            cpu: cpu.try_into().ok(),
+            pid: (pid >= 0).then_some(pid),
+            tid: (tid >= 0).then_some(tid),
+            kernel: sample.ip.map_or(kern_mode != 0, is_kernel_address),
+            ..sample
+        }
+    }
+
+    fn op(op: Op) -> Self {
+        Self {
+            engine: Engine::Op,
+            period: Some(op.period()),
+            ip: op.ip(),
+            exact_ip: op.ip().map(|_| true),
+            load: Some(op.is_load()),
+            store: Some(op.is_store()),
+            locked: (op.is_load() || op.is_store()).then(|| op.is_locked()),
+            prefetch: op.is_prefetch(),
+            streaming_store: op.is_streaming_store(),
+            misaligned: op.is_misaligned(),
+            width: op.width(),
+            data_address: op.data_address(),
+            physical_address: op.physical_address(),
+            source: op.source(),
+            hit_modified: op.hit_modified(),
+            remote_socket: op.remote_socket(),
+            latency: op.miss_latency().map(u64::from),
+            cache_miss: op.cache_miss(),
+            l2_miss: op.l2_miss(),
+            joined_miss: op.joined_miss(),
+            open_requests: op.open_requests(),
+            tlb: op.tlb(),
+            tlb_refill_latency: op.tlb_refill_latency(),
+            page_size: op.page_size(),
+            branch: op.branch(),
+            tag_to_retire: Some(op.tag_to_retire()),
+            completion_to_retire: Some(op.completion_to_retire()),
+            ..Self::default()
+        }
+    }
+
+    fn fetch(fetch: Fetch) -> Self {
+        Self {
+            engine: Engine::Fetch,
+            period: Some(fetch.period()),
+            ip: fetch.ip(),
+            physical_address: fetch.physical_address(),
+            latency: fetch.latency().map(u64::from),
+            cache_miss: fetch.cache_miss(),
+            l2_miss: fetch.l2_miss(),
+            l3_miss: fetch.l3_miss(),
+            op_cache_miss: fetch.op_cache_miss(),
+            tlb: fetch.tlb(),
+            tlb_refill_latency: fetch.tlb_refill_latency(),
+            page_size: fetch.page_size(),
+            completed: Some(fetch.completed()),
+            ..Self::default()
+        }
+    }
+
+    fn pebs(raw: &abi::pebs_record) -> Self {
+        let pebs = Pebs::new(raw);
+        let accesses = pebs.is_load() || pebs.is_store();
+        Self {
+            engine: Engine::Pebs,
+            ip: pebs.ip(),
+            exact_ip: pebs.ip().map(|_| pebs.is_exact()),
+            load: accesses.then(|| pebs.is_load()),
+            store: accesses.then(|| pebs.is_store()),
+            locked: accesses.then(|| pebs.is_locked()),
+            data_address: pebs.data_address(),
+            source: pebs.source(),
+            hit_modified: pebs.hit_modified(),
+            latency: pebs.latency(),
+            cache_miss: pebs.cache_miss(),
+            tlb: pebs.tlb(),
+            tsx: (raw.valid & u64::from(abi::PEBS_VALID_TSX) != 0).then_some(raw.tsx),
+            ..Self::default()
+        }
+    }
+}
