@@ -5,6 +5,7 @@
 mod doctor;
 mod errors;
 mod export;
+mod input;
 mod number;
 mod record;
 mod report;
