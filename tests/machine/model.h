@@ -65,6 +65,7 @@ enum model_knob {
 	MODEL_REMOTE_END,
 	MODEL_CXL_START,		/* physical range of CXL memory */
 	MODEL_CXL_END,
+	MODEL_ABORTED_FETCH_PERCENT,	/* fetch samples with neither Comp nor PhyAddrValid */
 };
 
 enum model_misbehaviour {
