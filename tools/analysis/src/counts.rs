@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Sums of samples. A field that is not valid adds nothing, not even to a denominator.
+
+use crate::latency::{Latencies, Latency};
+use ibs_trace::{Engine, Sample, Source, Tlb};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// Whether the sample loads or stores. A software prefetch does neither: nothing waits for it.
+pub(crate) fn is_access(sample: &Sample) -> bool {
+    let touches = is_load(sample) || is_store(sample) || sample.data_address.is_some();
+    touches && sample.prefetch != Some(true)
+}
+
+pub(crate) fn is_load(sample: &Sample) -> bool {
+    sample.load == Some(true)
+}
+
+pub(crate) fn is_store(sample: &Sample) -> bool {
+    sample.store == Some(true)
+}
+
+/// The latency of a load or fetch. No hardware has more than 32 bits for it.
+pub(crate) fn cycles(sample: &Sample) -> Option<u32> {
+    let waits = is_load(sample) || sample.engine == Engine::Fetch;
+    sample.latency.filter(|_| waits)?.try_into().ok()
+}
+
+/// How often something happened, of the samples that could tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Ratio {
+    /// The samples in which it happened.
+    pub count: u64,
+    /// The samples in which its field was valid.
+    pub of: u64,
+}
+
+impl Ratio {
+    fn add(&mut self, happened: Option<bool>) {
+        self.count += u64::from(happened == Some(true));
+        self.of += u64::from(happened.is_some());
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.of += other.of;
+    }
+}
+
+/// The samples of some code. Caches and TLBs are those of data, or for fetches of instructions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// All of them.
+    pub samples: u64,
+    /// Those that load.
+    pub loads: u64,
+    /// Those that store.
+    pub stores: u64,
+    /// The loads or fetches that have a latency.
+    pub timed: u64,
+    /// The sum of those latencies.
+    pub cycles: u64,
+    /// Misses in the first-level cache.
+    pub cache_misses: Ratio,
+    /// Misses in L2.
+    pub l2_misses: Ratio,
+    /// Misses in L3.
+    pub l3_misses: Ratio,
+    /// Misses in the op cache.
+    pub op_cache_misses: Ratio,
+    /// Misses in the first-level TLB.
+    pub tlb_misses: Ratio,
+    /// Misses in both TLBs.
+    pub tlb_walks: Ratio,
+    /// The cycles that refills of the first-level TLB took, if any sample could tell.
+    pub tlb_refill_cycles: Option<u64>,
+    /// Mispredictions, of all branches.
+    pub mispredicted: Ratio,
+    /// Taken branches, of all branches.
+    pub taken: Ratio,
+}
+
+impl Counts {
+    pub(crate) fn add(&mut self, sample: &Sample) {
+        self.samples += 1;
+        self.mispredicted
+            .add(sample.branch.map(|branch| branch.mispredicted));
+        self.taken.add(sample.branch.map(|branch| branch.taken));
+        if sample.engine != Engine::Fetch && !is_access(sample) {
+            return;
+        }
+        self.loads += u64::from(is_load(sample));
+        self.stores += u64::from(is_store(sample));
+        if let Some(cycles) = cycles(sample) {
+            self.timed += 1;
+            self.cycles += u64::from(cycles);
+        }
+        self.cache_misses.add(sample.cache_miss);
+        self.l2_misses.add(sample.l2_miss);
+        self.l3_misses.add(sample.l3_miss);
+        self.op_cache_misses.add(sample.op_cache_miss);
+        self.tlb_misses.add(sample.tlb.map(|tlb| tlb != Tlb::L1Hit));
+        self.tlb_walks.add(sample.tlb.map(|tlb| tlb == Tlb::Miss));
+        let refill = sample.tlb.zip(sample.tlb_refill_latency);
+        self.add_refills(
+            refill.map(|(tlb, cycles)| u64::from(tlb != Tlb::L1Hit) * u64::from(cycles)),
+        );
+    }
+
+    fn add_refills(&mut self, cycles: Option<u64>) {
+        if let Some(cycles) = cycles {
+            *self.tlb_refill_cycles.get_or_insert(0) += cycles;
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.samples += other.samples;
+        self.loads += other.loads;
+        self.stores += other.stores;
+        self.timed += other.timed;
+        self.cycles += other.cycles;
+        self.cache_misses.merge(other.cache_misses);
+        self.l2_misses.merge(other.l2_misses);
+        self.l3_misses.merge(other.l3_misses);
+        self.op_cache_misses.merge(other.op_cache_misses);
+        self.tlb_misses.merge(other.tlb_misses);
+        self.tlb_walks.merge(other.tlb_walks);
+        self.add_refills(other.tlb_refill_cycles);
+        self.mispredicted.merge(other.mispredicted);
+        self.taken.merge(other.taken);
+    }
+}
+
+/// The accesses to some data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Traffic {
+    /// Loads and stores.
+    pub accesses: u64,
+    /// The stores among them.
+    pub stores: u64,
+    /// The sum of the loads' latencies.
+    pub cycles: u64,
+    /// Accesses that missed both TLBs.
+    pub tlb_walks: u64,
+    /// Loads from this node's memory.
+    pub local_dram: u64,
+    /// Loads from another node's.
+    pub remote_dram: u64,
+    /// Loads from CXL memory.
+    pub cxl: u64,
+}
+
+impl Traffic {
+    pub(crate) fn add(&mut self, sample: &Sample) {
+        let from = |source| u64::from(sample.source == Some(source));
+        self.accesses += 1;
+        self.stores += u64::from(is_store(sample));
+        self.cycles += u64::from(cycles(sample).unwrap_or(0));
+        self.tlb_walks += u64::from(sample.tlb == Some(Tlb::Miss));
+        self.local_dram += from(Source::LocalDram);
+        self.remote_dram += from(Source::RemoteDram);
+        self.cxl += from(Source::Cxl);
+    }
+}
+
+/// The loads that one level of memory served.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Level {
+    /// Such as `l2` or `remote_dram`; `unknown` where the hardware did not say.
+    pub level: &'static str,
+    /// How many.
+    pub loads: u64,
+    /// Their latencies. IBS gives none for a hit in L1.
+    pub latency: Option<Latency>,
+}
+
+/// The name of a source in a report.
+pub(crate) fn source_name(source: Source) -> &'static str {
+    match source {
+        Source::L1 => "l1",
+        Source::L2 => "l2",
+        Source::L3 => "l3",
+        Source::PeerCache => "peer_cache",
+        Source::RemoteCache => "remote_cache",
+        Source::LocalDram => "local_dram",
+        Source::RemoteDram => "remote_dram",
+        Source::Persistent => "persistent",
+        Source::Cxl => "cxl",
+        Source::Io => "io",
+        Source::Other => "other",
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Levels(BTreeMap<Option<Source>, (u64, Latencies)>);
+
+impl Levels {
+    pub fn add(&mut self, load: &Sample) {
+        let (loads, latencies) = self.0.entry(load.source).or_default();
+        *loads += 1;
+        latencies.extend(cycles(load));
+    }
+
+    pub fn finish(&self) -> Vec<Level> {
+        let unknown_last = self
+            .0
+            .range(Some(Source::L1)..)
+            .chain(self.0.range(..=None));
+        let levels = unknown_last.map(|(source, (loads, latencies))| Level {
+            level: source.map_or("unknown", source_name),
+            loads: *loads,
+            latency: latencies.summary(),
+        });
+        levels.collect()
+    }
+}

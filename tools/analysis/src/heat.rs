@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Accesses by address and time.
+
+use crate::data::{AreaId, Data, Process};
+use crate::spaces::{Place, Spaces};
+use crate::Address;
+use ibs_trace::Sample;
+use serde::Serialize;
+use std::ops::RangeInclusive;
+
+/// The busiest mappings by accesses, and as many by cycles.
+const BANDS: usize = 3;
+const COLUMNS: usize = 64;
+const MOST_ROWS: u64 = 32;
+const LEAST_ROW_BYTES: u64 = 64;
+
+/// Accesses to the busiest mappings.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HeatMap {
+    /// Equal slices of the time from the first sample to the last.
+    pub columns: usize,
+    /// One for each mapping.
+    pub bands: Vec<Band>,
+}
+
+/// The sampled part of one mapping.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Band {
+    /// As in [`crate::Area::name`].
+    pub mapping: String,
+    /// Whose it is.
+    #[serde(flatten)]
+    pub process: Process,
+    /// The first address of the first row.
+    pub start: Address,
+    /// The bytes in each row.
+    pub row_bytes: u64,
+    /// Accesses by row, then by column.
+    pub rows: Vec<Vec<u64>>,
+}
+
+pub(crate) struct Heat {
+    times: RangeInclusive<u64>,
+    bands: Vec<(AreaId, Band)>,
+}
+
+impl Heat {
+    pub fn new(data: &Data, times: RangeInclusive<u64>, spaces: &Spaces) -> Self {
+        let bands = data.top_areas(BANDS).map(|(id, _, sampled)| {
+            let rows = |bytes| sampled.end() / bytes - sampled.start() / bytes + 1;
+            let mut row_bytes = LEAST_ROW_BYTES;
+            while rows(row_bytes) > MOST_ROWS {
+                row_bytes *= 2;
+            }
+            let band = Band {
+                mapping: id.name(spaces),
+                process: id.process(spaces),
+                start: Address(sampled.start() / row_bytes * row_bytes),
+                row_bytes,
+                rows: vec![vec![0; COLUMNS]; rows(row_bytes) as usize],
+            };
+            (id, band)
+        });
+        Self {
+            times,
+            bands: bands.collect(),
+        }
+    }
+
+    pub fn add(&mut self, sample: &Sample, place: &Place) {
+        if let Some(cell) = self.cell(sample, place) {
+            *cell += 1;
+        }
+    }
+
+    /// A trace that is still being written can have gained samples that are off the map.
+    fn cell(&mut self, sample: &Sample, place: &Place) -> Option<&mut u64> {
+        let area = AreaId::of(place);
+        let (_, band) = self.bands.iter_mut().find(|(id, _)| *id == area)?;
+        let elapsed = sample.tsc.filter(|tsc| self.times.contains(tsc))? - self.times.start();
+        let span = u128::from(self.times.end() - self.times.start()) + 1;
+        let column = u128::from(elapsed) * COLUMNS as u128 / span;
+        let row = place.address.checked_sub(band.start.0)? / band.row_bytes;
+        band.rows.get_mut(row as usize)?.get_mut(column as usize)
+    }
+
+    pub fn finish(self) -> Option<HeatMap> {
+        let bands: Vec<_> = self.bands.into_iter().map(|(_, band)| band).collect();
+        (!bands.is_empty() && !self.times.is_empty()).then_some(HeatMap {
+            columns: COLUMNS,
+            bands,
+        })
+    }
+}
