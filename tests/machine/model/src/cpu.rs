@@ -13,6 +13,7 @@ use crate::ibs::{Context, Ibs, Msr};
 use crate::knobs::Knob;
 use crate::machine::Machine;
 use crate::memory::{Memory, Service};
+use crate::pmu::Pmu;
 use crate::predictor::Predictor;
 use crate::retired::{Branch, Retired};
 use crate::trace::Block;
@@ -32,6 +33,9 @@ pub struct Cpu {
     host: Box<dyn Host>,
     context: Context,
     ibs: Ibs,
+    pmu: Pmu,
+    /// What `pmu` needs; it changes only at a write to an MSR.
+    pmu_tracing: Tracing,
     memory: Memory,
     predictor: Predictor,
     /// Room for [`Retired::services`].
@@ -45,6 +49,8 @@ impl Cpu {
             index,
             host,
             ibs: Ibs::at_reset(machine, index),
+            pmu: Pmu::at_reset(&machine.identity),
+            pmu_tracing: Tracing::Off,
             memory: Memory::new(machine, index, rng.fork()),
             predictor: Predictor::new(),
             services: Vec::new(),
@@ -66,13 +72,15 @@ impl Cpu {
     pub fn reset(&mut self) {
         self.init();
         self.ibs = Ibs::at_reset(self.context.machine, self.index);
+        self.pmu = Pmu::at_reset(&self.context.machine.identity);
+        self.pmu_tracing = Tracing::Off;
     }
 
     pub fn tracing(&self) -> Tracing {
         if self.ibs.needs_trace() {
-            Tracing::Blocks
+            self.pmu_tracing.max(Tracing::Blocks)
         } else {
-            Tracing::Off
+            self.pmu_tracing
         }
     }
 
@@ -111,6 +119,11 @@ impl Cpu {
         };
         self.ibs
             .retire(&mut self.context, &*self.host, &mut self.memory, &retired);
+        if self.pmu_tracing != Tracing::Off {
+            let knobs = self.context.knobs();
+            self.pmu
+                .retire(&*self.host, knobs, &mut self.context.counters, &retired);
+        }
     }
 
     pub fn cpuid(&self, leaf: u32, registers: &mut [u32; 4]) {
@@ -119,6 +132,7 @@ impl Cpu {
             .machine
             .identity
             .cpuid(leaf, unhidden, registers);
+        self.pmu.cpuid(leaf, registers);
     }
 
     pub fn read_msr(&mut self, number: u32) -> Result<u64, Refusal> {
@@ -128,11 +142,15 @@ impl Cpu {
         if (FIRST_COUNTER..=INJECT_NMI).contains(&number) {
             return self.read_control(number).ok_or(Refusal::Fault);
         }
-        self.ibs
+        match self
+            .ibs
             .switches
             .as_ref()
-            .ok_or(Refusal::Unclaimed)?
-            .read(number)
+            .map(|switches| switches.read(number))
+        {
+            Some(Ok(value)) => Ok(value),
+            _ => self.pmu.read_msr(number),
+        }
     }
 
     pub fn write_msr(&mut self, number: u32, value: u64) -> Result<(), Refusal> {
@@ -142,8 +160,21 @@ impl Cpu {
         if (FIRST_COUNTER..=INJECT_NMI).contains(&number) {
             return self.write_control(number, value).ok_or(Refusal::Fault);
         }
-        let switches = self.ibs.switches.as_ref().ok_or(Refusal::Unclaimed)?;
-        switches.write(&mut self.context.counters, number, value)
+        if let Some(switches) = &self.ibs.switches {
+            if switches
+                .write(&mut self.context.counters, number, value)
+                .is_ok()
+            {
+                return Ok(());
+            }
+        }
+        self.pmu.write_msr(number, value)?;
+        self.pmu_tracing = self.pmu.tracing();
+        Ok(())
+    }
+
+    pub fn read_pmc(&self, number: u32) -> Result<u64, Refusal> {
+        self.pmu.read_pmc(number).ok_or(Refusal::Fault)
     }
 
     fn read_control(&self, number: u32) -> Option<u64> {

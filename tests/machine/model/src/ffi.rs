@@ -142,6 +142,7 @@ unsafe extern "C" fn retire(cpu: &mut Cpu, raw: &RawBlock) {
     let block = Block {
         start: raw.start,
         next_pc: raw.next_pc,
+        user: raw.user,
         // SAFETY: The caller promises this array.
         insns: unsafe { slice::from_raw_parts(raw.insns, raw.insn_count) },
         // SAFETY: The caller promises this array.
@@ -157,7 +158,7 @@ extern "C" fn access(cpu: &mut Cpu, operation: Operation, index: u32, value: &mu
         Operation::ReadApic => cpu.read_apic(index).map(|read| *value = read.into()),
         // CAST: APIC registers have 32 bits.
         Operation::WriteApic => cpu.write_apic(index, *value as u32),
-        Operation::ReadPmc => Err(Refusal::Unclaimed),
+        Operation::ReadPmc => cpu.read_pmc(index).map(|read| *value = read),
     };
     match result {
         Ok(()) => Outcome::Done,

@@ -35,7 +35,7 @@ pub enum Refusal {
 
 /// How closely the emulator must report execution. Closer is slower.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tracing {
     Off,
     Blocks,

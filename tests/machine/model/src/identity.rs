@@ -49,6 +49,7 @@ pub enum Quirk {
     FetchL2Miss,
     RemoteNodeFlag,
     HitStateFlag,
+    SixCoreCounters,
 }
 
 /// What is fixed at power-on.
@@ -118,6 +119,7 @@ impl Identity {
             ),
             Quirk::DetailedOpData3 | Quirk::MicrocodeFlag => part >= (0x15, 0x30),
             Quirk::FetchL2Miss => part >= (0x15, 0x60) && self.family != 0x16,
+            Quirk::SixCoreCounters => matches!(self.family, 0x15 | 0x17..),
             Quirk::RemoteNodeFlag => !matches!(self.family, 0x14 | 0x16),
             Quirk::HitStateFlag => {
                 !matches!(part, (0x14 | 0x16, _) | (0x19, ..=0x0f | 0x20..=0x5f))
@@ -139,6 +141,7 @@ impl Identity {
         const EXTENDED_APIC: u32 = 1 << 3;
         const IBS: u32 = 1 << 10;
         const TOPOLOGY_LEAVES: u32 = 1 << 22;
+        const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
 
         let [eax, _, ecx, _] = registers;
         match leaf {
@@ -151,6 +154,7 @@ impl Identity {
             0x8000_0001 => {
                 *eax = self.signature();
                 *ecx |= EXTENDED_APIC
+                    | only_if(self.has(Quirk::SixCoreCounters), CORE_COUNTER_EXTENSION)
                     | only_if(self.ibs && (unhidden || !self.hidden), IBS)
                     | only_if(self.family >= 0x17 && self.caps_leaf, TOPOLOGY_LEAVES);
             }

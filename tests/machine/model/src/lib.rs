@@ -14,6 +14,9 @@ mod identity;
 mod knobs;
 mod machine;
 mod memory;
+mod pmu;
 mod predictor;
 mod retired;
+#[cfg(test)]
+mod tests;
 mod trace;

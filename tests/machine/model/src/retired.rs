@@ -38,13 +38,17 @@ impl Retired<'_> {
         Op {
             insn,
             pc: self.block.pc(insn),
-            branch: self.branch.filter(|_| index + 1 == self.len()),
+            branch: self.branch_at(index),
             memory: self.operand(index),
         }
     }
 
+    pub fn branch_at(&self, index: usize) -> Option<Branch> {
+        self.branch.filter(|_| index + 1 == self.len())
+    }
+
     /// The instruction's first access. QEMU splits an update or a wide access; this joins it.
-    fn operand(&self, index: usize) -> Option<(Access, Service)> {
+    pub fn operand(&self, index: usize) -> Option<(Access, Service)> {
         let mut parts = (self.block.accesses.iter().zip(self.services))
             .filter(|(access, _)| usize::from(access.insn) == index);
         let (&(mut whole), &service) = parts.next()?;

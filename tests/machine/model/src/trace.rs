@@ -4,6 +4,8 @@
 
 use bitfield_struct::bitfield;
 
+use crate::memory::LINE_BYTES;
+
 /// One guest instruction.
 #[bitfield(u32)]
 pub struct Insn {
@@ -87,6 +89,12 @@ pub struct Access {
     pub kind: AccessKind,
 }
 
+impl Access {
+    pub fn crosses_line(self) -> bool {
+        self.address.linear % LINE_BYTES + u64::from(self.size) > LINE_BYTES
+    }
+}
+
 /// A straight run of instructions: only the last can be a branch.
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
@@ -95,6 +103,8 @@ pub struct Block<'a> {
     pub next_pc: u64,
     pub insns: &'a [Insn],
     pub accesses: &'a [Access],
+    /// It ran in user mode.
+    pub user: bool,
 }
 
 impl Block<'_> {

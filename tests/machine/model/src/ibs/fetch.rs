@@ -13,7 +13,6 @@ use crate::trace::{Address, PageSize};
 
 /// The counter wraps here. Its low four bits are not in the register.
 const MODULUS: u64 = 1 << 20;
-const HIT_CYCLES: u16 = 5;
 
 /// The latency and every miss flag.
 const STATUS: FetchCtl = FetchCtl::new()
@@ -94,10 +93,13 @@ impl FetchEngine {
             .follow_write(context, was_counting, self.is_counting());
     }
 
+    fn period(&self) -> u64 {
+        u64::from(self.ctl.max_cnt()) << 4
+    }
+
     fn restart(&mut self, context: &mut Context, start: u64) {
         self.stalled = false;
-        self.counter
-            .load(context, start, u64::from(self.ctl.max_cnt()) << 4, MODULUS);
+        self.counter.load(context, start, self.period(), MODULUS);
     }
 
     /// Counts the fetches of a block. Returns true if one of them became a sample.
@@ -141,8 +143,13 @@ impl FetchEngine {
             return false;
         }
         let sampled = self.complete(context, address, service);
-        let start = only_if(!sampled, context.rng.u64(1..16));
-        self.restart(context, start);
+        if sampled {
+            // Linux's driver takes this field as the number of fetches in the period.
+            self.counter.count = self.period();
+        } else {
+            let start = context.rng.u64(1..16);
+            self.restart(context, start);
+        }
         sampled
     }
 
@@ -221,7 +228,7 @@ fn status(context: &Context, address: Address, service: Service) -> FetchCtl {
     // Erratum 1347: a code for 16K pages comes before those of the larger ones.
     let size_code = size as u8 + u8::from(context.has(Quirk::EarlyZen3) && size != PageSize::Small);
     FetchCtl::new()
-        .with_latency(HIT_CYCLES + service.miss_cycles + translation.refill_cycles())
+        .with_latency(service.load_cycles())
         .with_complete(true)
         .with_phys_valid(true)
         .with_page_size(size_code)

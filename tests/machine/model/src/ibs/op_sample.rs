@@ -7,7 +7,7 @@ use super::registers::{OpData, OpData2, OpData3};
 use crate::counters::Counter;
 use crate::identity::{Quirk, only_if};
 use crate::knobs::{Knob, Misbehaviour};
-use crate::memory::{LINE_BYTES, Service, Source, Translation};
+use crate::memory::{Service, Source, Translation};
 use crate::retired::Op;
 use crate::trace::{Access, Insn, PageSize};
 
@@ -167,7 +167,7 @@ fn memory_fields(
         .with_store(if swap { load } else { store })
         .with_dc_miss(source.missed_l1())
         .with_l2_miss(source.missed_l2())
-        .with_misaligned(access.address.linear % LINE_BYTES + u64::from(access.size) > LINE_BYTES)
+        .with_misaligned(access.crosses_line())
         .with_write_combining(insn.streaming())
         .with_uncacheable(source == Source::Device)
         .with_locked(insn.locked())

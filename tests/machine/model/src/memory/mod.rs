@@ -20,6 +20,7 @@ use crate::machine::Machine;
 use crate::trace::{Access, Address};
 
 pub const LINE_BYTES: u64 = 64;
+const L1_HIT_CYCLES: u16 = 5;
 
 type L1 = PrivateSets<128>;
 
@@ -79,6 +80,13 @@ pub struct Service {
     pub miss_cycles: u16,
     /// It missed the line after the last one missed, which a prefetcher would have asked for.
     pub in_stream: bool,
+}
+
+impl Service {
+    /// From the start of a load until its data can be used.
+    pub fn load_cycles(self) -> u16 {
+        L1_HIT_CYCLES + self.translation.refill_cycles() + self.miss_cycles
+    }
 }
 
 /// Where the second NUMA node begins, if there is one.

@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Runs the cases named on the command line, and prints "ok NAME" or "FAILED NAME" for each. */
+#include <sched.h>
+#include <string.h>
+#include <sys/klog.h>
+#include <sys/wait.h>
+
+#include "referee.h"
+
+#define MAX_CASES 64
+
+static struct {
+	const char *name;
+	void (*run)(void);
+} cases[MAX_CASES];
+static int case_count;
+
+void register_case(const char *name, void (*run)(void))
+{
+	CHECK(case_count < MAX_CASES);
+	cases[case_count].name = name;
+	cases[case_count++].run = run;
+}
+
+void check_range(const char *file, int line, const char *text, double value, double low, double high)
+{
+	if (value >= low && value <= high)
+		return;
+	fprintf(stderr, "%s:%d: %s is %g, not %g to %g\n", basename(file), line, text, value, low, high);
+	exit(1);
+}
+
+void move_to_cpu(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu, &set);
+	CHECK(sched_setaffinity(0, sizeof(set), &set) == 0);
+}
+
+void write_file(const char *path, const char *text)
+{
+	int fd = open(path, O_WRONLY);
+
+	if (write(fd, text, strlen(text)) < 0) {
+		perror(path);
+		exit(1);
+	}
+	close(fd);
+}
+
+long read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	long number;
+
+	if (!file || fscanf(file, "%ld", &number) != 1) {
+		perror(path);
+		exit(1);
+	}
+	fclose(file);
+	return number;
+}
+
+int lines_logged(const char *text)
+{
+	static char log[1 << 17];
+	int size = klogctl(3, log, sizeof(log) - 1), count = 0;
+
+	CHECK(size > 0);
+	log[size] = '\0';
+	for (const char *at = log; (at = strstr(at, text)); at++)
+		count++;
+	return count;
+}
+
+static bool passes(const char *name)
+{
+	int status;
+
+	for (int i = 0; i < case_count; i++) {
+		if (strcmp(cases[i].name, name))
+			continue;
+		if (fork() == 0) {
+			cases[i].run();
+			exit(0);
+		}
+		return wait(&status) > 0 && status == 0;
+	}
+	fprintf(stderr, "no case is called %s\n", name);
+	return false;
+}
+
+int main(int argc, char **argv)
+{
+	bool all_passed = argc > 1;
+
+	/* Emulated handlers are slow, and perf would lower its own rate. */
+	write_file("/proc/sys/kernel/perf_event_max_sample_rate", "10000000");
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
+	move_to_cpu(0);
+	for (int i = 1; i < argc; i++) {
+		bool passed = passes(argv[i]);
+
+		dprintf(STDOUT_FILENO, "%s %s\n", passed ? "ok" : "FAILED", argv[i]);
+		all_passed &= passed;
+	}
+	return !all_passed;
+}
