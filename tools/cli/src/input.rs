@@ -2,12 +2,21 @@
 
 //! The file that `ibs report` and `ibs export` read, and what it cannot say about itself.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use ibs_trace::{Options, Reader};
+use anyhow::{anyhow, Context, Result};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use ibs_trace::{Error, Format, Options, PebsCpu, PebsDump, PebsEvent, Reader, Warning};
 
 use crate::{errors, number};
+
+const HEADING: &str = "Files from other tools";
+
+const PEBS_EVENTS: [(&str, PebsEvent); 3] = [
+    ("loads", PebsEvent::Loads),
+    ("stores", PebsEvent::Stores),
+    ("other", PebsEvent::Other),
+];
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -16,16 +25,69 @@ pub struct Input {
     pub file: PathBuf,
 
     /// The record size of an ibs_monitor op file: 104, or 120 for the ParCoreLab fork's
-    #[arg(long, value_name = "BYTES", value_parser = number::parse::<usize>)]
+    #[arg(long, value_name = "BYTES", value_parser = number::parse::<usize>, help_heading = HEADING)]
     record_size: Option<usize>,
+
+    /// The file is a raw PEBS buffer of format 0 (Core 2), 1 (Nehalem), 2 (Haswell) or 3 (Skylake)
+    #[arg(long, value_name = "N", value_parser = number::parse::<u8>, help_heading = HEADING)]
+    pebs_format: Option<u8>,
+
+    /// The CPU that wrote that buffer
+    #[arg(long, value_name = "CPU", requires = "pebs_format", help_heading = HEADING)]
+    #[arg(value_parser = one_of(PebsCpu::ALL.iter().map(|&cpu| (cpu.name(), cpu))))]
+    pebs_cpu: Option<PebsCpu>,
+
+    /// The event that it sampled [default: loads, for the records that have a latency]
+    #[arg(long, value_name = "EVENT", requires = "pebs_format", help_heading = HEADING)]
+    #[arg(value_parser = one_of(PEBS_EVENTS))]
+    pebs_event: Option<PebsEvent>,
+
+    /// The code that it sampled ran in 32-bit mode
+    #[arg(long, requires = "pebs_format", help_heading = HEADING)]
+    pebs_32bit: bool,
+}
+
+/// Parses the name of a library's value, and lists the names in `--help`.
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (&'static str, T)>,
+) -> impl TypedValueParser<Value = T> {
+    let choices: Vec<_> = choices.into_iter().collect();
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(move |typed| {
+        let choice = choices.iter().find(|(name, _)| *name == typed);
+        choice.map(|&(_, value)| value).ok_or("no such value")
+    })
 }
 
 impl Input {
-    /// Opens the file at its start.
+    /// The file's path, with `-` taken as standard input.
+    pub fn path(&self) -> &Path {
+        match self.file.to_str() {
+            Some("-") => Path::new("/dev/stdin"),
+            _ => &self.file,
+        }
+    }
+
+    /// Opens the file at its start. A pipe can be opened only once.
     pub fn open(&self) -> Result<Reader> {
+        let reader = Reader::open(self.path(), &self.options()?).map_err(|error| match error {
+            Error::Unknown => anyhow!("{error} (for a raw PEBS dump, give --pebs-format)"),
+            Error::RecordSize(_) => anyhow!("{error}; give --record-size 104 or 120"),
+            _ => error.into(),
+        });
+        reader.with_context(|| self.context())
+    }
+
+    fn options(&self) -> Result<Options> {
         let mut options = Options::default();
         options.record_size = self.record_size;
-        Reader::open(&self.file, &options).with_context(|| self.context())
+        if let Some(format) = self.pebs_format {
+            let mut dump = PebsDump::new(format)?;
+            dump.cpu = self.pebs_cpu;
+            dump.event = self.pebs_event;
+            dump.code_32_bit = self.pebs_32bit;
+            options.pebs = Some(dump);
+        }
+        Ok(options)
     }
 
     /// What to put before an error in reading the file.
@@ -36,7 +98,17 @@ impl Input {
     /// Tells the user what was amiss with the file. Call it once, after the last sample.
     pub fn warn(&self, reader: &Reader) {
         for warning in reader.warnings() {
-            errors::warn(format_args!("{}: {warning}", self.file.display()));
+            let advice = match (warning, reader.format()) {
+                (Warning::ForkRecords, _) => " (--record-size 120 confirms that)",
+                (Warning::Implausible(_), Format::PebsDump) => "; check --pebs-format",
+                (Warning::Implausible(_), _) if self.record_size.is_some() => {
+                    "; check --record-size"
+                }
+                (Warning::UnknownPebsEvent, _) => "; give --pebs-event",
+                (Warning::AssumedPebsCpu(_), _) => "; give --pebs-cpu",
+                _ => "",
+            };
+            errors::warn(format_args!("{}: {warning}{advice}", self.file.display()));
         }
     }
 }

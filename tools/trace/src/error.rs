@@ -2,6 +2,7 @@
 
 //! What can be wrong with a file.
 
+use crate::PebsCpu;
 use std::io;
 
 /// Why a file cannot be read.
@@ -14,11 +15,14 @@ pub enum Error {
     /// It has no bytes.
     #[error("the file is empty")]
     Empty,
-    /// It is in none of the known formats. The text says what it seems to be.
+    /// It is a file of another kind, which the text names.
     #[error("not an ibs trace or an ibs_monitor file: {0}")]
     Foreign(&'static str),
+    /// It has no signature, and the options do not say that it is a raw PEBS dump.
+    #[error("not an ibs trace or an ibs_monitor file")]
+    Unknown,
     /// A later release wrote it, in the version given.
-    #[error("the trace has format version {0}, which is newer than this program: upgrade ibs")]
+    #[error("the file has format version {0}, which is newer than this program: upgrade ibs")]
     Newer(u32),
     /// Its header is cut short or makes no sense.
     #[error("bad header: {0}")]
@@ -58,7 +62,13 @@ pub enum Warning {
     /// Its records do not look right at the size that the options gave.
     #[error("the content does not look like records of {0} bytes")]
     Implausible(usize),
-    /// A raw PEBS dump has data sources, but the options do not say how to read them.
-    #[error("data sources and latencies are left out: they need the event and the CPU's name")]
-    UnknownDataSources,
+    /// So many slots of a raw PEBS dump are all zeros.
+    #[error("skipped {0} records that are all zeros")]
+    BlankRecords(u64),
+    /// A raw PEBS dump has data-source words whose meaning depends on the event.
+    #[error("some data sources are left out, since the event is not known")]
+    UnknownPebsEvent,
+    /// It has some whose meaning depends on the CPU, and this one was assumed.
+    #[error("data sources are read as on {}, but the CPU is not known", .0.name())]
+    AssumedPebsCpu(PebsCpu),
 }

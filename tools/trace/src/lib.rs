@@ -31,6 +31,7 @@ mod chunk;
 mod error;
 mod event;
 mod header;
+mod pebs;
 mod reader;
 mod record;
 mod sample;
@@ -44,6 +45,7 @@ pub use event::{
 };
 pub use header::{Clock, Header, Host, Processor, Stream};
 pub use ibs_core::decode::{Branch, Source, Tlb};
+pub use pebs::{PebsCpu, PebsDump, PebsEvent};
 pub use reader::{Batch, Format, Item, Options, Reader};
 pub use record::{Engine, RawRecord, Record};
 pub use sample::Sample;

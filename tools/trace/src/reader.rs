@@ -2,12 +2,18 @@
 
 //! Streams a file of any known format, in memory that does not grow with it.
 
+mod flat;
+mod format;
 mod input;
 mod native;
+mod toolkit;
 
-use crate::{chunk, Engine, Error, Event, Header, Record, Sample, Warning};
+use crate::{Engine, Error, Event, Header, PebsDump, Record, Sample, Warning};
+use flat::Flat;
+use format::Signature;
 use ibs_core::cpu::Cpu;
 use input::Input;
+use native::Chunks;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -18,6 +24,8 @@ use std::path::Path;
 pub struct Options {
     /// The size of the records in an `ibs_monitor` op file: 104, or 120 for the fork's.
     pub record_size: Option<usize>,
+    /// The file is a raw PEBS buffer, to be read so.
+    pub pebs: Option<PebsDump>,
 }
 
 /// A kind of file.
@@ -47,6 +55,7 @@ pub enum Item<'a> {
 pub struct Batch<'a> {
     engine: Engine,
     cpu: &'a Cpu,
+    dump: Option<PebsDump>,
     size: usize,
     bytes: &'a [u8],
 }
@@ -60,9 +69,12 @@ impl<'a> Batch<'a> {
     /// The records, raw.
     #[inline]
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + 'a {
-        let engine = self.engine;
+        let Self { engine, dump, .. } = *self;
         let records = self.bytes.chunks_exact(self.size);
-        records.map(move |bytes| Record::from_bytes(engine, bytes))
+        records.map(move |bytes| match &dump {
+            None => Record::from_bytes(engine, bytes),
+            Some(dump) => Record::Pebs(dump.convert(bytes)),
+        })
     }
 
     /// The records, decoded.
@@ -70,6 +82,12 @@ impl<'a> Batch<'a> {
         let cpu = self.cpu;
         self.records().map(move |record| Sample::new(cpu, &record))
     }
+}
+
+/// What follows the header.
+enum Body {
+    Chunks(Chunks),
+    Flat(Flat),
 }
 
 /// What a format has found.
@@ -91,8 +109,9 @@ impl Warnings {
     fn add(&mut self, new: Warning) {
         let kind = std::mem::discriminant;
         match (self.0.iter_mut().find(|old| kind(*old) == kind(&new)), &new) {
-            (Some(Warning::Damaged { bytes, .. }), Warning::Damaged { bytes: more, .. })
-            | (Some(Warning::UnknownChunks(bytes)), Warning::UnknownChunks(more)) => *bytes += more,
+            (Some(Warning::Damaged { bytes: sum, .. }), Warning::Damaged { bytes: more, .. })
+            | (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
+            | (Some(Warning::UnknownChunks(sum)), Warning::UnknownChunks(more)) => *sum += more,
             (Some(_), _) => {}
             (None, _) => self.0.push(new),
         }
@@ -112,7 +131,7 @@ pub struct Reader {
     input: Input,
     header: Header,
     cpu: Cpu,
-    chunks: native::Chunks,
+    body: Body,
     warnings: Warnings,
 }
 
@@ -123,26 +142,47 @@ impl Reader {
     }
 
     /// Reads the header of `source`. Seeking is only a short cut, and may fail.
-    pub fn new(source: impl Read + Seek + Send + 'static, _: &Options) -> Result<Self, Error> {
+    pub fn new(
+        source: impl Read + Seek + Send + 'static,
+        options: &Options,
+    ) -> Result<Self, Error> {
         let mut input = Input::new(Box::new(source));
-        match input.peek(chunk::MAGIC.len())? {
-            [] => return Err(Error::Empty),
-            start if chunk::MAGIC.starts_with(start) => {}
-            _ => return Err(Error::Foreign("it starts like neither")),
-        }
-        let header = native::read_header(&mut input)?;
+        let mut warnings = Warnings::default();
+        let refuse = |why: &str| Err(Error::Options(why.into()));
+        let signature = format::identify(input.peek(format::START_BYTES)?)?;
+        let (header, body) = match (signature, options.pebs, options.record_size) {
+            (Some(Signature::Trace), None, None) => (
+                native::read_header(&mut input)?,
+                Body::Chunks(Chunks::default()),
+            ),
+            (Some(Signature::Toolkit(engine)), None, size) => {
+                let (header, flat) = toolkit::open(&mut input, engine, size, &mut warnings)?;
+                (header, Body::Flat(flat))
+            }
+            (None, Some(dump), None) => {
+                let flat = Flat::pebs(&mut input, dump, &mut warnings)?;
+                (dump.header(), Body::Flat(flat))
+            }
+            (None, None, _) => return Err(Error::Unknown),
+            (Some(_), Some(_), _) => return refuse("it has a header, so it is no raw PEBS dump"),
+            (.., Some(_)) => return refuse("only an ibs_monitor file takes a record size"),
+        };
         Ok(Self {
             input,
             cpu: header.processor.cpu(),
             header,
-            chunks: native::Chunks::default(),
-            warnings: Warnings::default(),
+            body,
+            warnings,
         })
     }
 
     /// The kind of file.
     pub fn format(&self) -> Format {
-        Format::Trace
+        match self.body {
+            Body::Chunks(_) => Format::Trace,
+            Body::Flat(Flat { dump: None, .. }) => Format::Toolkit,
+            Body::Flat(_) => Format::PebsDump,
+        }
     }
 
     /// The header, or for another format, as much of one as that has.
@@ -162,9 +202,11 @@ impl Reader {
 
     /// The next batch or event.
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, Error> {
-        let next = self
-            .chunks
-            .next(&mut self.input, &mut self.warnings, true)?;
+        let (input, warnings) = (&mut self.input, &mut self.warnings);
+        let (next, dump) = match &mut self.body {
+            Body::Chunks(chunks) => (chunks.next(input, warnings, true)?, None),
+            Body::Flat(flat) => (flat.next(input, warnings)?, flat.dump),
+        };
         Ok(next.map(|next| match next {
             Next::Event(event) => Item::Event(event),
             Next::Records {
@@ -174,6 +216,7 @@ impl Reader {
             } => Item::Batch(Batch {
                 engine,
                 cpu: &self.cpu,
+                dump,
                 size,
                 bytes: self.input.take(length),
             }),
@@ -182,10 +225,10 @@ impl Reader {
 
     /// The next event, passing over samples unread and unchecked.
     pub fn next_event(&mut self) -> Result<Option<Event>, Error> {
-        match self
-            .chunks
-            .next(&mut self.input, &mut self.warnings, false)?
-        {
+        let Body::Chunks(chunks) = &mut self.body else {
+            return Ok(None);
+        };
+        match chunks.next(&mut self.input, &mut self.warnings, false)? {
             Some(Next::Event(event)) => Ok(Some(event)),
             _ => Ok(None),
         }

@@ -151,9 +151,16 @@ impl Sample {
     }
 
     fn fetch(fetch: Fetch) -> Self {
-        Self {
+        let blank = Self {
             engine: Engine::Fetch,
             period: Some(fetch.period()),
+            ..Self::default()
+        };
+        // Only erratum 1197 takes the address away, and then the whole sample is false.
+        if fetch.ip().is_none() {
+            return blank;
+        }
+        Self {
             ip: fetch.ip(),
             physical_address: fetch.physical_address(),
             latency: fetch.latency().map(u64::from),
@@ -165,7 +172,7 @@ impl Sample {
             tlb_refill_latency: fetch.tlb_refill_latency(),
             page_size: fetch.page_size(),
             completed: Some(fetch.completed()),
-            ..Self::default()
+            ..blank
         }
     }
 

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Records with no framing, as in an `ibs_monitor` file or a PEBS dump.
+
+use super::input::Input;
+use super::{Next, Warnings};
+use crate::{pebs, Engine, Error, PebsDump, Warning};
+
+/// How much of a file is examined to tell whether a record size fits it.
+pub(super) const PROBE_BYTES: usize = 64 << 10;
+const BATCH_RECORDS: usize = 1024;
+
+/// Whether `bytes` look like records of `size`, allowing for a few damaged ones.
+///
+/// With a wrong size, at most every other record starts in the right place.
+pub(super) fn fits(bytes: &[u8], size: usize, is_plausible: impl Fn(&[u8]) -> bool) -> bool {
+    let records = bytes.chunks_exact(size);
+    let all = records.len();
+    records.filter(|record| is_plausible(record)).count() * 4 >= all * 3
+}
+
+/// The rest of the file: records of one engine and size.
+pub(super) struct Flat {
+    pub(super) engine: Engine,
+    pub(super) size: usize,
+    pub(super) dump: Option<PebsDump>,
+}
+
+impl Flat {
+    pub(super) fn pebs(
+        input: &mut Input,
+        dump: PebsDump,
+        warnings: &mut Warnings,
+    ) -> Result<Self, Error> {
+        dump.check()?;
+        let size = dump.record_size();
+        let is_plausible = |record: &[u8]| pebs::is_plausible(record) || is_blank(record);
+        if !fits(input.peek(PROBE_BYTES)?, size, is_plausible) {
+            warnings.add(Warning::Implausible(size));
+        }
+        Ok(Self {
+            engine: Engine::Pebs,
+            size,
+            dump: Some(dump),
+        })
+    }
+
+    pub(super) fn next(
+        &self,
+        input: &mut Input,
+        warnings: &mut Warnings,
+    ) -> Result<Option<Next>, Error> {
+        let Self { engine, size, dump } = *self;
+        // A dump of a whole buffer has slots that the CPU never filled.
+        let is_unused = |record: &[u8]| dump.is_some() && record.len() == size && is_blank(record);
+        while is_unused(input.peek(size)?) {
+            input.take(size);
+            warnings.add(Warning::BlankRecords(1));
+        }
+
+        let bytes = input.peek(BATCH_RECORDS * size)?;
+        let mut length = 0;
+        for record in bytes
+            .chunks_exact(size)
+            .take_while(|record| !is_unused(record))
+        {
+            length += size;
+            if let Some(doubt) = dump.and_then(|dump| dump.doubt(record)) {
+                warnings.add(doubt);
+            }
+        }
+        if length > 0 {
+            return Ok(Some(Next::Records {
+                engine,
+                size,
+                length,
+            }));
+        }
+        let rest = bytes.len();
+        if rest > 0 {
+            input.take(rest);
+            warnings.add(Warning::Truncated(input.offset()));
+        }
+        Ok(None)
+    }
+}
+
+fn is_blank(record: &[u8]) -> bool {
+    record.iter().all(|&byte| byte == 0)
+}
