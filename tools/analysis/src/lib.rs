@@ -6,7 +6,7 @@
 //! use ibs_trace::Reader;
 //!
 //! let open = || Reader::open("ibs.data", &Default::default());
-//! let report = ibs_analysis::analyse(open, &Default::default())?;
+//! let report = ibs_analysis::analyse(&mut open()?, open, &Default::default())?;
 //! for function in &report.functions {
 //!     println!("{} {:?}", function.counts.samples, function.name);
 //! }

@@ -14,8 +14,9 @@ use crate::symbols::Symbols;
 use crate::{Options, Report};
 use ibs_trace::{Engine, Error, Event, Item, KernelSymbol, Reader, Sample};
 
-/// Analyses the trace that `open` gives. Each call of `open` must start the same trace afresh.
+/// Analyses a trace, and leaves `reader` at its end. Each call of `open` must start it afresh.
 pub fn analyse<E: From<Error>>(
+    reader: &mut Reader,
     mut open: impl FnMut() -> Result<Reader, E>,
     options: &Options,
 ) -> Result<Report, E> {
@@ -24,9 +25,8 @@ pub fn analyse<E: From<Error>>(
     let spaces = Spaces::new(context.events);
     let symbols = &mut Symbols::new(&spaces, options, context.kernel_symbols, context.boot_id);
 
-    let mut reader = open()?;
     let mut sums = Sums::default();
-    for_each_sample(&mut reader, |sample| {
+    for_each_sample(reader, |sample| {
         ledger.add(sample);
         sums.add(sample, symbols);
     })?;

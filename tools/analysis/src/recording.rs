@@ -80,7 +80,7 @@ pub struct Counter {
     pub name: String,
     /// What was counted.
     pub value: u64,
-    /// That, scaled on each CPU to the whole time. There is none if it never ran.
+    /// That, scaled to the whole time. There is none if it never ran.
     pub scaled: Option<u64>,
     /// How long it was enabled.
     pub enabled_ns: u64,
@@ -227,16 +227,16 @@ fn sum(values: impl Iterator<Item = u64>) -> u64 {
 }
 
 fn counter(name: &str, cpus: &BTreeMap<u32, ibs_trace::Counter>) -> Counter {
-    let scaled = cpus.values().filter_map(|cpu| {
-        let scaled = u128::from(cpu.value) * u128::from(cpu.enabled_ns);
-        u64::try_from(scaled.checked_div(cpu.running_ns.into())?).ok()
-    });
+    let value = sum(cpus.values().map(|cpu| cpu.value));
+    let enabled_ns = sum(cpus.values().map(|cpu| cpu.enabled_ns));
+    let running_ns = sum(cpus.values().map(|cpu| cpu.running_ns));
+    let scaled = (u128::from(value) * u128::from(enabled_ns)).checked_div(running_ns.into());
     Counter {
         name: name.into(),
-        value: sum(cpus.values().map(|cpu| cpu.value)),
-        scaled: scaled.reduce(u64::saturating_add),
-        enabled_ns: sum(cpus.values().map(|cpu| cpu.enabled_ns)),
-        running_ns: sum(cpus.values().map(|cpu| cpu.running_ns)),
+        value,
+        scaled: scaled.and_then(|scaled| scaled.try_into().ok()),
+        enabled_ns,
+        running_ns,
     }
 }
 

@@ -134,9 +134,8 @@ impl Search<'_> {
         let system = self.rooted(Path::new(SYSTEM_DEBUG_DIR));
         let dirs = self.0.debug_dirs.iter().chain([&system]);
         let paths = dirs.map(|dir| dir.join(&name)).chain(others);
-        paths
-            .filter_map(|path| Elf::read(&path).ok())
-            .find(|elf| elf.build_id == build_id)
+        let mut files = paths.filter_map(|path| Elf::read(&path).ok());
+        files.find(|elf| elf.build_id == build_id)
     }
 
     fn debug_file(&self, elf: &Elf, mapped_as: &Path) -> Option<Elf> {
