@@ -13,7 +13,8 @@ use ibs_core::registers::{Capabilities, FetchCtl, OpCtl};
 
 pub(super) const OP_TITLE: &[u8] = b"IBS Op Sample File";
 pub(super) const FETCH_TITLE: &[u8] = b"IBS Fetch Sample File";
-const RULE: &[u8] = b"\n=============================================\n";
+/// The blank line and the rule that end the header.
+const RULE: &[u8] = b"\n\n=============================================\n";
 /// Room for the longest command line that Linux allows.
 const MAX_HEADER: usize = 8 << 20;
 
@@ -69,9 +70,9 @@ fn take_text(input: &mut Input) -> Result<String, Error> {
         } else if let Some(at) = bytes.windows(RULE.len()).position(|line| line == RULE) {
             return Ok(String::from_utf8_lossy(input.take(at + RULE.len())).into());
         } else if bytes.len() < limit {
-            "the file is truncated inside it, or the line of 45 '=' that ends it is missing"
+            "the file is truncated inside it, or lacks the blank line and 45 '=' that end it"
         } else if limit >= MAX_HEADER {
-            "no line of 45 '=' ends it within 8 MiB"
+            "no blank line and 45 '=' end it within 8 MiB"
         } else {
             limit *= 2;
             continue;
@@ -101,8 +102,9 @@ impl<'a> Lines<'a> {
         };
         let number = match value.strip_prefix("0x").or(value.strip_prefix("0X")) {
             Some(digits) => u32::from_str_radix(digits, 16).ok(),
-            // ibs_monitor writes 0x, and without it "17" could be either family.
-            None => value.parse().ok().filter(|&digit| digit < 10),
+            // The CPU's numbers have 0x, and without it "17" could be either family.
+            None if key.starts_with("AMD") => value.parse().ok().filter(|&digit| digit < 10),
+            None => value.parse().ok(),
         };
         number
             .filter(|&number| number <= max)

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Seeded mutation of good files. `IBS_FUZZ_ROUNDS` makes it run longer.
+
+use crate::{chunk, native, open, pebs, read_with, toolkit, trace_of};
+use fastrand::Rng;
+use ibs_trace::Options;
+
+const TOKENS: &[&[u8]] = &[
+    b"\0\0\0\0",
+    b"\xff\xff\xff\xff",
+    b"\n",
+    b"\r",
+    b":",
+    b"\"",
+    b"\\u",
+    b"-",
+    b"0x",
+    b"[[[[",
+    b"null",
+    b"1e999",
+    b"18446744073709551615",
+    "é".as_bytes(),
+];
+
+fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
+    for _ in 0..rng.usize(1..5) {
+        // Half of the changes go to the start, where the headers are.
+        let reach = if rng.bool() {
+            bytes.len().min(700)
+        } else {
+            bytes.len()
+        };
+        let start = rng.usize(..=reach);
+        let end = bytes.len().min(start + rng.usize(..9));
+        let new = match rng.u8(..8) {
+            0 => bytes[rng.usize(..=start)..start].to_vec(),
+            1..=3 => TOKENS[rng.usize(..TOKENS.len())].to_vec(),
+            _ => (start..end).map(|_| rng.u8(..)).collect(),
+        };
+        bytes.splice(start..end, new);
+    }
+    if rng.u8(..4) == 0 {
+        bytes.truncate(rng.usize(..=bytes.len()));
+    }
+}
+
+/// Reads what `make` makes from each seed, both ways, and gives the share that opened.
+fn fuzz(make: impl Fn(&mut Rng) -> (Vec<u8>, Options)) -> f64 {
+    let rounds = std::env::var("IBS_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    let opened = (0..rounds).filter(|&seed| {
+        let (file, options) = make(&mut Rng::with_seed(seed));
+        let all = match read_with(&file, &options) {
+            Ok(all) => all,
+            Err(error) => {
+                assert!(
+                    !error.to_string().contains(char::is_control),
+                    "seed {seed}: {error:?}"
+                );
+                return false;
+            }
+        };
+        assert!(all.records.len() * 64 <= file.len(), "seed {seed}");
+        let mut reader = open(&file, &options).unwrap();
+        let events = std::iter::from_fn(|| reader.next_event().unwrap());
+        assert!(events.eq(all.events), "seed {seed}");
+        true
+    });
+    opened.count() as f64 / rounds as f64
+}
+
+fn mutated(rng: &mut Rng, file: &[u8]) -> Vec<u8> {
+    let mut file = file.to_vec();
+    mutate(rng, &mut file);
+    file
+}
+
+#[test]
+fn damaged_traces() {
+    assert!(fuzz(|rng| (mutated(rng, native::GOLDEN), Options::default())) > 0.05);
+}
+
+/// Checksums would keep plain damage away from the parsers behind them.
+#[test]
+fn damaged_traces_with_correct_checksums() {
+    let opened = fuzz(|rng| {
+        let (mut rest, mut chunks) = (&native::GOLDEN[12..], Vec::new());
+        while !rest.is_empty() {
+            let [kind, size, length] =
+                [0, 2, 4].map(|at| u16::from_le_bytes([rest[at], rest[at + 1]]));
+            let payload = &rest[16..][..length.into()];
+            rest = &rest[16 + payload.len()..];
+            chunks.push(match rng.u8(..8) {
+                0 => chunk(rng.u16(..30), rng.u16(..300), payload),
+                1 | 2 => chunk(kind, size, &mutated(rng, payload)),
+                _ => chunk(kind, size, payload),
+            });
+        }
+        (trace_of(&chunks), Options::default())
+    });
+    assert!(opened > 0.5);
+}
+
+#[test]
+fn damaged_toolkit_files() {
+    let files = [toolkit::OP, toolkit::FETCH, &toolkit::fork()];
+    let opened = fuzz(|rng| {
+        let mut options = Options::default();
+        options.record_size = [None, None, Some(104), Some(120)][rng.usize(..4)];
+        let file = &files[rng.usize(..files.len())][..2500];
+        (mutated(rng, file), options)
+    });
+    assert!(opened > 0.2);
+}
+
+#[test]
+fn damaged_pebs_dumps() {
+    let opened = fuzz(|rng| {
+        let file = pebs::record(rng.u8(..4), rng.u64(..), rng.u64(..2)).repeat(4);
+        (mutated(rng, &file), pebs::options(rng.u8(..4), None, None))
+    });
+    assert!(opened > 0.9);
+}
