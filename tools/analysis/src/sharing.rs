@@ -74,8 +74,10 @@ pub struct Access {
     pub thread: Option<String>,
     /// The offset in the line.
     pub offset: u64,
-    /// The variable there, as `NAME` or `NAME+OFFSET`.
+    /// The variable there.
     pub variable: Option<String>,
+    /// The offset in that variable.
+    pub variable_offset: Option<u64>,
     /// The code.
     #[serde(flatten)]
     pub location: Location,
@@ -219,12 +221,8 @@ impl Uses {
                     .thread_name(user.space, user.tid)
                     .map(String::from),
                 offset: user.offset,
-                variable: user.variable.map(|(id, within)| {
-                    match (symbols.describe(id).0, within) {
-                        (name, 0) => name,
-                        (name, _) => format!("{name}+{within}"),
-                    }
-                }),
+                variable: user.variable.map(|(id, _)| symbols.describe(id).0),
+                variable_offset: user.variable.map(|(_, within)| within),
                 location,
                 loads,
                 stores,

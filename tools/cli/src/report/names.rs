@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The words for places in code and memory.
+
+use std::collections::BTreeSet;
+
+use ibs_analysis::{Access, ContendedLine, Frame, Location, Process, Sharing};
+
+use super::table::{file_name, Cell};
+
+pub const NO_SYMBOL: &str = "[no symbol]";
+
+fn position(frame: &Frame) -> Option<String> {
+    Some(format!(
+        "{}:{}",
+        file_name(frame.file.as_ref()?),
+        frame.line?
+    ))
+}
+
+/// `file.c:12`, or without a line, `libfoo.so:0x1234`.
+pub fn line(location: &Location) -> Cell {
+    let innermost = location.frames.first();
+    let source = innermost.and_then(|frame| Some((position(frame)?, frame.file.clone())));
+    let (text, detail) = source.unwrap_or_else(|| {
+        let text = match location.address {
+            Some(address) => format!("{}:{address}", file_name(&location.object)),
+            None => "[no valid address]".into(),
+        };
+        (text, Some(location.object.clone()))
+    });
+    Cell {
+        detail,
+        ..Cell::text(text)
+    }
+}
+
+/// The innermost function, and below it those that it was inlined into.
+pub fn function(location: &Location) -> Cell {
+    let Some((innermost, callers)) = location.frames.split_first() else {
+        return Cell::default();
+    };
+    let name = |frame: &Frame| frame.function.clone().unwrap_or(NO_SYMBOL.into());
+    let below = callers.iter().map(|caller| match position(caller) {
+        Some(position) => format!("inlined at {position} in {}", name(caller)),
+        None => format!("inlined in {}", name(caller)),
+    });
+    Cell {
+        below: below.collect(),
+        ..Cell::text(name(innermost))
+    }
+}
+
+pub fn process(process: &Process) -> Cell {
+    task(process.command.as_deref(), process.pid)
+}
+
+pub fn task(name: Option<&str>, id: Option<i32>) -> Cell {
+    match (name, id) {
+        (Some(name), Some(id)) => Cell::text(format!("{name} ({id})")),
+        (None, Some(id)) => Cell::text(format!("({id})")),
+        (_, None) => Cell::default(),
+    }
+}
+
+pub fn sharing(sharing: Sharing) -> &'static str {
+    match sharing {
+        Sharing::FalseSharing => "false sharing",
+        Sharing::TrueSharing => "true sharing",
+        _ => "sharing of unknown kind",
+    }
+}
+
+pub fn level(name: &str) -> &str {
+    match name {
+        "l1" => "L1",
+        "l2" => "L2",
+        "l3" => "L3",
+        "peer_cache" => "Peer cache",
+        "remote_cache" => "Remote cache",
+        "local_dram" => "Local DRAM",
+        "remote_dram" => "Remote DRAM",
+        "persistent" => "Persistent",
+        "cxl" => "CXL",
+        "io" => "Device",
+        "other" => "Other",
+        "unknown" => "Not reported",
+        other => other,
+    }
+}
+
+/// The variable that holds some data, or else the mapping.
+pub fn holder(variable: Option<&str>, mapping: &str) -> Cell {
+    variable.map_or_else(|| Cell::path(mapping), Cell::text)
+}
+
+/// The variables in a line, or else its mapping.
+pub fn contents(line: &ContendedLine) -> Cell {
+    let variables = line
+        .accesses
+        .iter()
+        .filter_map(|access| access.variable.as_deref());
+    let variables = Vec::from_iter(BTreeSet::from_iter(variables)).join(", ");
+    holder(
+        Some(&*variables).filter(|all| !all.is_empty()),
+        &line.mapping,
+    )
+}
+
+/// `NAME+OFFSET`.
+pub fn variable(access: &Access) -> Cell {
+    let variable = access.variable.as_ref().zip(access.variable_offset);
+    variable.map_or_else(Cell::default, |(name, offset)| {
+        Cell::text(format!("{name}+{offset}"))
+    })
+}

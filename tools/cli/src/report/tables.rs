@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The tables of a report.
+
+use ibs_analysis::{
+    Access, ContendedLine, Counts, Function, Latency, Level, Line, Report, Traffic,
+};
+
+use super::names;
+use super::table::{percent, Cell, Field, Table};
+use crate::number::grouped;
+
+/// How many contended lines have their users listed, and how many users each.
+const EXPLAINED_LINES: usize = 3;
+const USERS_OF_A_LINE: usize = 6;
+
+/// Those that have rows, in the order in which they are shown.
+pub fn all(report: &Report) -> Vec<Table> {
+    let tables = [
+        functions,
+        lines,
+        levels,
+        tlb_lines,
+        variables,
+        mappings,
+        pages,
+        contended_lines,
+        contenders,
+        branches,
+        fetches,
+        counters,
+    ];
+    tables.iter().filter_map(|table| table(report)).collect()
+}
+
+fn function_name(function: &Function) -> Cell {
+    Cell::text(function.name.as_deref().unwrap_or(names::NO_SYMBOL))
+}
+
+fn functions(report: &Report) -> Option<Table> {
+    let all = &report.totals;
+    Table::new(
+        ("functions", "Functions"),
+        "by samples, then the slowest of the rest; Latency is the share of all load latency",
+        &report.functions,
+        &[
+            ("Share", &|f| Cell::share(f.counts.samples, all.samples)),
+            ("Samples", &|f| Cell::count(f.counts.samples)),
+            ("Latency", &|f| Cell::share(f.counts.cycles, all.cycles)),
+            ("L1 miss", &|f| Cell::ratio(f.counts.cache_misses)),
+            ("TLB miss", &|f| Cell::ratio(f.counts.tlb_misses)),
+            ("Mispredict", &|f| Cell::ratio(f.counts.mispredicted)),
+            ("Object", &|f| Cell::path(&f.object)),
+            ("Function", &function_name),
+        ],
+    )
+}
+
+/// A table of source lines, whose last columns say which.
+fn line_table(
+    name: (&'static str, &'static str),
+    caption: String,
+    lines: &[Line],
+    figures: &[Field<Line>],
+) -> Option<Table> {
+    let place: [Field<Line>; 2] = [
+        ("Line", &|line| names::line(&line.location)),
+        ("Function", &|line| names::function(&line.location)),
+    ];
+    Table::new(name, caption, lines, &[figures, &place].concat())
+}
+
+fn lines(report: &Report) -> Option<Table> {
+    let all = &report.totals;
+    let caption = match all.cycles {
+        0 => "by samples",
+        _ => "by share of all load latency, then the busiest of the rest; Mean is in cycles",
+    };
+    line_table(
+        ("lines", "Source lines"),
+        caption.into(),
+        &report.lines,
+        &[
+            ("Latency", &|l| Cell::share(l.counts.cycles, all.cycles)),
+            ("Mean", &|l| Cell::mean(l.counts.cycles, l.counts.timed)),
+            ("Share", &|l| Cell::share(l.counts.samples, all.samples)),
+            ("Samples", &|l| Cell::count(l.counts.samples)),
+            ("L1 miss", &|l| Cell::ratio(l.counts.cache_misses)),
+        ],
+    )
+}
+
+fn levels(report: &Report) -> Option<Table> {
+    let all = &report.totals;
+    let latency = |level: &Level, figure: fn(&Latency) -> u64| level.latency.as_ref().map(figure);
+    let share = |level: &Level| latency(level, |l| l.cycles).map(|c| Cell::share(c, all.cycles));
+    Table::new(
+        ("levels", "Memory by level"),
+        format!(
+            "where {} sampled loads found their data, with latencies in cycles",
+            grouped(all.loads)
+        ),
+        &report.levels,
+        &[
+            ("Level", &|l| Cell::text(names::level(l.level))),
+            ("Share", &|l| Cell::share(l.loads, all.loads)),
+            ("Loads", &|l| Cell::count(l.loads)),
+            ("Latency", &|l| share(l).unwrap_or_default()),
+            ("p50", &|l| Cell::maybe(latency(l, |l| l.p50))),
+            ("p90", &|l| Cell::maybe(latency(l, |l| l.p90))),
+            ("p99", &|l| Cell::maybe(latency(l, |l| l.p99))),
+            ("Max", &|l| Cell::maybe(latency(l, |l| l.max))),
+        ],
+    )
+}
+
+fn tlb_summary(all: &Counts, of: &str) -> String {
+    let (misses, walks) = (all.tlb_misses, all.tlb_walks);
+    format!(
+        "{} of {} {of} missed the TLB, and {} walked the page tables",
+        percent(misses.count, misses.of),
+        grouped(misses.of),
+        percent(walks.count, walks.of)
+    )
+}
+
+fn tlb_lines(report: &Report) -> Option<Table> {
+    let all = &report.totals;
+    line_table(
+        ("tlb", "Data TLB misses"),
+        tlb_summary(all, "accesses"),
+        &report.tlb_lines,
+        &[
+            ("Share", &|l| {
+                Cell::share(l.counts.tlb_walks.count, all.tlb_walks.count)
+            }),
+            ("Walks", &|l| Cell::count(l.counts.tlb_walks.count)),
+            ("TLB miss", &|l| Cell::ratio(l.counts.tlb_misses)),
+            ("Refill cycles", &|l| {
+                Cell::maybe(l.counts.tlb_refill_cycles)
+            }),
+        ],
+    )
+}
+
+/// A table of data, whose first columns are its traffic.
+fn data_table<T>(
+    name: (&'static str, &'static str),
+    all: &Traffic,
+    rows: &[T],
+    traffic: fn(&T) -> &Traffic,
+    what: &[Field<T>],
+) -> Option<Table> {
+    let figures: [Field<T>; 7] = [
+        ("Share", &|row| {
+            Cell::share(traffic(row).accesses, all.accesses)
+        }),
+        ("Accesses", &|row| Cell::count(traffic(row).accesses)),
+        ("Latency", &|row| {
+            Cell::share(traffic(row).cycles, all.cycles)
+        }),
+        ("Walks", &|row| Cell::nonzero(traffic(row).tlb_walks)),
+        ("Local DRAM", &|row| Cell::nonzero(traffic(row).local_dram)),
+        ("Remote DRAM", &|row| {
+            Cell::nonzero(traffic(row).remote_dram)
+        }),
+        ("CXL", &|row| Cell::nonzero(traffic(row).cxl)),
+    ];
+    let caption = "by accesses, then the slowest of the rest";
+    Table::new(name, caption, rows, &[&figures, what].concat())
+}
+
+fn variables(report: &Report) -> Option<Table> {
+    data_table(
+        ("variables", "Hot variables"),
+        &report.traffic,
+        &report.variables,
+        |variable| &variable.traffic,
+        &[
+            ("Size", &|v| Cell::size(v.size)),
+            ("Object", &|v| Cell::path(&v.object)),
+            ("Variable", &|v| Cell::text(&v.name)),
+        ],
+    )
+}
+
+fn mappings(report: &Report) -> Option<Table> {
+    data_table(
+        ("mappings", "Hot mappings"),
+        &report.traffic,
+        &report.mappings,
+        |area| &area.traffic,
+        &[
+            ("Size", &|a| Cell::size(a.size)),
+            ("Start", &|a| Cell::address(a.start)),
+            ("Process", &|a| names::process(&a.process)),
+            ("Mapping", &|a| Cell::path(&a.name)),
+        ],
+    )
+}
+
+fn pages(report: &Report) -> Option<Table> {
+    data_table(
+        ("pages", "Hot pages"),
+        &report.traffic,
+        &report.pages,
+        |page| &page.traffic,
+        &[
+            ("Page", &|p| Cell::address(p.address)),
+            ("Process", &|p| names::process(&p.process)),
+            ("In", &|p| names::holder(p.variable.as_deref(), &p.mapping)),
+        ],
+    )
+}
+
+fn contended_lines(report: &Report) -> Option<Table> {
+    Table::new(
+        ("contention", "Contended cache lines"),
+        "by samples that show the line moving between cores; Modified are loads from another's dirty copy",
+        &report.contended_lines,
+        &[
+            ("Transfers", &|l| Cell::count(l.transfers)),
+            ("Modified", &|l| Cell::nonzero(l.hit_modified)),
+            ("Samples", &|l| Cell::count(l.samples)),
+            ("Latency", &|l| Cell::share(l.cycles, report.traffic.cycles)),
+            ("Threads", &|l| Cell::count(l.threads)),
+            ("Cache line", &|l| Cell::address(l.address)),
+            ("Kind", &|l| Cell::text(names::sharing(l.sharing))),
+            ("In", &names::contents),
+        ],
+    )
+}
+
+fn contenders(report: &Report) -> Option<Table> {
+    let lines = report.contended_lines.iter().take(EXPLAINED_LINES);
+    let users = lines.flat_map(|line| {
+        let accesses = line.accesses.iter().take(USERS_OF_A_LINE);
+        accesses.map(move |access| (line, access))
+    });
+    Table::new::<(&ContendedLine, &Access)>(
+        ("contenders", "Who contends"),
+        "the chief users of the top lines",
+        &users.collect::<Vec<_>>(),
+        &[
+            ("Cache line", &|(line, _)| Cell::address(line.address)),
+            ("Offset", &|(_, a)| Cell::count(a.offset)),
+            ("Loads", &|(_, a)| Cell::count(a.loads)),
+            ("Stores", &|(_, a)| Cell::count(a.stores)),
+            ("Thread", &|(_, a)| {
+                names::task(a.thread.as_deref(), Some(a.tid))
+            }),
+            ("Variable", &|(_, a)| names::variable(a)),
+            ("Line", &|(_, a)| names::line(&a.location)),
+            ("Function", &|(_, a)| names::function(&a.location)),
+        ],
+    )
+}
+
+fn branches(report: &Report) -> Option<Table> {
+    let all = report.totals.mispredicted;
+    line_table(
+        ("branches", "Mispredicted branches"),
+        format!(
+            "{} of {} sampled branches",
+            percent(all.count, all.of),
+            grouped(all.of)
+        ),
+        &report.branches,
+        &[
+            ("Share", &|l| {
+                Cell::share(l.counts.mispredicted.count, all.count)
+            }),
+            ("Mispredicted", &|l| {
+                Cell::count(l.counts.mispredicted.count)
+            }),
+            ("Rate", &|l| Cell::ratio(l.counts.mispredicted)),
+            ("Taken", &|l| Cell::ratio(l.counts.taken)),
+        ],
+    )
+}
+
+fn fetches(report: &Report) -> Option<Table> {
+    let all = &report.fetch_totals;
+    let latency = report.fetch_latency.iter();
+    let mut caption: Vec<_> = latency
+        .map(|l| format!("p50 {} and p99 {} cycles", l.p50, l.p99))
+        .collect();
+    caption.extend((all.tlb_misses.of > 0).then(|| tlb_summary(all, "fetches")));
+    Table::new(
+        ("fetches", "Instruction fetch"),
+        caption.join("; "),
+        &report.fetch_functions,
+        &[
+            ("Latency", &|f| Cell::share(f.counts.cycles, all.cycles)),
+            ("Mean", &|f| Cell::mean(f.counts.cycles, f.counts.timed)),
+            ("Samples", &|f| Cell::count(f.counts.samples)),
+            ("L1 miss", &|f| Cell::ratio(f.counts.cache_misses)),
+            ("L2 miss", &|f| Cell::ratio(f.counts.l2_misses)),
+            ("iTLB miss", &|f| Cell::ratio(f.counts.tlb_misses)),
+            ("Refill cycles", &|f| {
+                Cell::maybe(f.counts.tlb_refill_cycles)
+            }),
+            ("Object", &|f| Cell::path(&f.object)),
+            ("Function", &function_name),
+        ],
+    )
+}
+
+fn counters(report: &Report) -> Option<Table> {
+    Table::new(
+        ("counters", "Counters"),
+        "a counter that ran for part of the time is scaled to the whole",
+        &report.recording.counters,
+        &[
+            ("Event", &|c| Cell::text(&c.name)),
+            ("Total", &|c| Cell::maybe(c.scaled)),
+            ("Ran", &|c| Cell::rate(c.running_ns, c.enabled_ns)),
+        ],
+    )
+}
