@@ -77,7 +77,7 @@ pub enum Status {
     Lines,
     /// Only names.
     Symbols,
-    /// Nothing: it has no symbols.
+    /// Only the names that it exports.
     Stripped,
     /// Nothing: it is not there.
     Missing,

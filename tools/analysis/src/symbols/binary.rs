@@ -3,7 +3,7 @@
 //! Finds the very file that was mapped, and its debug information.
 
 use super::elf::{Elf, Segment};
-use super::table::{Symbol, Table};
+use super::table::{demangle, Symbol, Table};
 use super::{Frame, Status};
 use crate::spaces::File;
 use crate::Options;
@@ -24,6 +24,7 @@ pub(super) type Refusal = (Status, String);
 pub(super) struct Binary {
     segments: Vec<Segment>,
     pub symbols: Table,
+    is_stripped: bool,
     /// The file with the DWARF, and the one that supplements it.
     dwarf_paths: Option<(PathBuf, Option<PathBuf>)>,
     dwarf: OnceCell<Option<Loader>>,
@@ -35,13 +36,16 @@ impl Binary {
         let mut elf = search.mapped_file(file)?;
         let segments = std::mem::take(&mut elf.segments);
         let mut symbols = std::mem::take(&mut elf.symbols);
+        let mut is_stripped = elf.is_stripped;
         if !elf.has_dwarf {
             elf = search.debug_file(&elf, &file.path).unwrap_or(elf);
             symbols.append(&mut elf.symbols);
+            is_stripped &= elf.is_stripped;
         }
         Ok(Self {
             segments,
             symbols: Table::new(symbols),
+            is_stripped,
             dwarf_paths: elf
                 .has_dwarf
                 .then(|| (elf.path.clone(), search.supplement(&elf))),
@@ -52,7 +56,7 @@ impl Binary {
     pub fn status(&self) -> Status {
         if self.dwarf_paths.is_some() && !matches!(self.dwarf.get(), Some(None)) {
             Status::Lines
-        } else if self.symbols.is_empty() {
+        } else if self.is_stripped {
             Status::Stripped
         } else {
             Status::Symbols
@@ -95,7 +99,7 @@ impl Binary {
             .map(|frame| Frame {
                 function: frame
                     .function
-                    .and_then(|name| Some(name.demangle().ok()?.into())),
+                    .and_then(|name| Some(demangle(&name.raw_name().ok()?))),
                 file: frame.location.as_ref().and_then(|at| Some(at.file?.into())),
                 line: frame.location.and_then(|at| at.line),
             })

@@ -24,6 +24,8 @@ pub(super) struct Elf {
     pub build_id: Vec<u8>,
     pub segments: Vec<Segment>,
     pub symbols: Vec<Symbol>,
+    /// It has only its exported symbols.
+    pub is_stripped: bool,
     pub has_dwarf: bool,
     /// The name of its separate debug file.
     pub debug_link: Option<PathBuf>,
@@ -49,6 +51,7 @@ impl Elf {
             symbols: (file.symbols().chain(file.dynamic_symbols()))
                 .filter_map(|entry| symbol(&entry))
                 .collect(),
+            is_stripped: file.symbol_table().is_none(),
             has_dwarf: file.has_debug_symbols(),
             debug_link: debug_link.map(|(name, _)| to_path(name)),
             supplement: supplement.map(|(name, id)| (to_path(name), id.to_vec())),

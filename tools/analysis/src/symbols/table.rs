@@ -17,8 +17,15 @@ pub(crate) struct Symbol {
 impl Symbol {
     pub fn demangled(&self) -> String {
         // A symbol table may append a version, as in `stdout@GLIBC_2.2.5`.
-        let name = self.name.split('@').next().unwrap_or_default();
-        addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned()
+        demangle(self.name.split('@').next().unwrap_or_default())
+    }
+}
+
+pub(crate) fn demangle(name: &str) -> String {
+    // The C++ demangler also takes bare types, and would turn `f` into `float`.
+    match name.starts_with("_Z") || name.starts_with("_R") {
+        true => addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned(),
+        false => name.into(),
     }
 }
 

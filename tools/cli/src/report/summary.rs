@@ -2,7 +2,7 @@
 
 //! The head of a report: what was recorded, what to bear in mind, and the worst of each table.
 
-use ibs_analysis::{Line, Report, Sampler};
+use ibs_analysis::{Line, Report, Sampler, Status};
 
 use super::names;
 use super::table::{percent, size};
@@ -108,6 +108,22 @@ fn notes(report: &Report) -> Vec<String> {
             "Recorded without CAP_PERFMON, so only the user's own user-mode code is seen.".into(),
         );
     }
+    let samples = report.totals.samples + report.fetch_totals.samples;
+    let busy = report
+        .objects
+        .iter()
+        .filter(|object| object.samples > samples / 10);
+    notes.extend(busy.filter_map(|object| match object.status {
+        Status::Stripped => Some(format!(
+            "{} is stripped: install its debug file for names and lines.",
+            object.path
+        )),
+        Status::Symbols if object.path.starts_with('/') => Some(format!(
+            "{} has no source lines: build it with -g.",
+            object.path
+        )),
+        _ => None,
+    }));
     let objects = report.objects.iter();
     let mut unused = objects.filter_map(|object| Some((object, object.problem.as_ref()?)));
     for (object, problem) in unused.by_ref().take(NAMED_OBJECTS) {

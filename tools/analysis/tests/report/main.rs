@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Reports of synthetic traces, whose right answers are known.
+
+mod sharing;
+mod symbols;
+mod totals;
+mod trace;
