@@ -153,25 +153,25 @@ static void choose_tracing(CPUX86State *env)
     env->hflags |= flags[model->tracing(env->model->state)];
 }
 
-ModelAddress model_translate(CPUX86State *env, uint64_t linear, int mmu_idx,
-                             MMUAccessType type, bool *device)
+static void set_translation(ModelAddress *address, uint64_t linear, const CPUTLBEntryFull *entry)
 {
-    CPUTLB *tlb = &env_cpu(env)->neg.tlb;
-    size_t index = (linear >> TARGET_PAGE_BITS) & (tlb->f[mmu_idx].mask >> CPU_TLB_ENTRY_BITS);
-    CPUTLBEntryFull *full = &tlb->d[mmu_idx].fulltlb[index];
+    address->linear = linear;
+    address->physical = entry->phys_addr | (linear & ~TARGET_PAGE_MASK);
+    address->page_shift = entry->lg_page_size;
+}
 
-    *device = false;
-    if (unlikely(tlb->f[mmu_idx].table[index].addr_idx[type] != (linear & TARGET_PAGE_MASK))) {
-        int flags = probe_access_full_mmu(env, linear, 0, type, mmu_idx, NULL, &full);
+bool model_translate(CPUX86State *env, ModelAddress *address, uint64_t linear, int mmu_idx,
+                     MMUAccessType type)
+{
+    CPUTLBEntryFull *entry;
+    int flags = probe_access_full_mmu(env, linear, 0, type, mmu_idx, NULL, &entry);
 
-        if (flags & TLB_INVALID_MASK) {
-            return (ModelAddress){ .linear = linear };
-        }
-        *device = flags & TLB_MMIO;
+    if (flags & TLB_INVALID_MASK) {
+        *address = (ModelAddress){ .linear = linear };
+        return false;
     }
-    return (ModelAddress){
-        linear, full->phys_addr | (linear & ~TARGET_PAGE_MASK), full->lg_page_size,
-    };
+    set_translation(address, linear, entry);
+    return flags & TLB_MMIO;
 }
 
 void helper_model_block(CPUX86State *env, uint64_t physical, uint32_t page_shift)
@@ -186,18 +186,25 @@ void helper_model_block(CPUX86State *env, uint64_t physical, uint32_t page_shift
 
 void helper_model_access(CPUX86State *env, target_ulong linear, uint32_t info)
 {
+    int mmu_idx = info >> 16;
+    CPUTLB *tlb = &env_cpu(env)->neg.tlb;
+    size_t slot = (linear >> TARGET_PAGE_BITS) & (tlb->f[mmu_idx].mask >> CPU_TLB_ENTRY_BITS);
     ModelCpu *cpu = env->model;
     ModelAccess *access;
-    bool device;
 
     if (unlikely(cpu->block.access_count == MAX_ACCESSES)) {
         return;
     }
     access = &cpu->accesses[cpu->block.access_count++];
-    access->address = model_translate(env, linear, info >> 16, MMU_DATA_LOAD, &device);
     access->insn = env->model_insn_count - 1;
     access->size = extract32(info, 8, 8);
-    access->kind = extract32(info, 0, 8) | (device ? MODEL_ACCESS_DEVICE : 0);
+    access->kind = extract32(info, 0, 8);
+    /* The access has just been made, so QEMU's own TLB nearly always has its page. */
+    if (likely(tlb->f[mmu_idx].table[slot].addr_read == (linear & TARGET_PAGE_MASK))) {
+        set_translation(&access->address, linear, &tlb->d[mmu_idx].fulltlb[slot]);
+    } else if (model_translate(env, &access->address, linear, mmu_idx, MMU_DATA_LOAD)) {
+        access->kind |= MODEL_ACCESS_DEVICE;
+    }
 }
 
 void model_reset(CPUX86State *env)

@@ -19,8 +19,10 @@
 void model_reset(CPUX86State *env);
 void model_cpuid(CPUX86State *env, uint32_t leaf, uint32_t registers[4]);
 void model_interrupt(CPUX86State *env, bool fault);
-ModelAddress model_translate(CPUX86State *env, uint64_t linear, int mmu_idx,
-                             MMUAccessType type, bool *device);
+
+/* Fills in `address` without faulting. Returns true if it is a device's. */
+bool model_translate(CPUX86State *env, ModelAddress *address, uint64_t linear, int mmu_idx,
+                     MMUAccessType type);
 
 /* Returns false if the CPU must stay awake. */
 bool model_halt(CPUX86State *env);

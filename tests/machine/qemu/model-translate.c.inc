@@ -13,7 +13,6 @@ static bool model_traces(void)
 static void gen_model_block(DisasContextBase *db, CPUState *cpu)
 {
     ModelAddress start;
-    bool device;
 
     if (!model_traces()) {
         return;
@@ -22,8 +21,7 @@ static void gen_model_block(DisasContextBase *db, CPUState *cpu)
         db->max_insns = 1;
     }
     /* A translation belongs to one physical address, so this holds whenever it runs. */
-    start = model_translate(cpu_env(cpu), db->pc_first, cpu_mmu_index(cpu, true),
-                            MMU_INST_FETCH, &device);
+    model_translate(cpu_env(cpu), &start, db->pc_first, cpu_mmu_index(cpu, true), MMU_INST_FETCH);
     gen_helper_model_block(tcg_env, tcg_constant_i64(start.physical),
                            tcg_constant_i32(start.page_shift));
 }

@@ -25,6 +25,10 @@ pub const FIRST_PEEK: u32 = 0x4942_5380;
 pub const PEEK_LVT: u32 = 0x4942_5390;
 pub const INJECT_NMI: u32 = 0x4942_5391;
 
+const HARDWARE_CONFIGURATION: u32 = 0xc001_0015;
+/// Linux expects this bit of it wherever the TSC is invariant.
+const TSC_COUNTS_AT_P0: u64 = 1 << 24;
+
 const APIC_SPURIOUS_VECTOR: u32 = 0x0f;
 const APIC_SOFTWARE_ENABLE: u32 = 1 << 8;
 
@@ -86,6 +90,7 @@ impl Cpu {
 
     /// Returns false if the CPU must stay awake.
     pub fn halt(&mut self) -> bool {
+        self.memory.halt();
         self.ibs.halt()
     }
 
@@ -141,6 +146,9 @@ impl Cpu {
         }
         if (FIRST_COUNTER..=INJECT_NMI).contains(&number) {
             return self.read_control(number).ok_or(Refusal::Fault);
+        }
+        if number == HARDWARE_CONFIGURATION {
+            return Ok(TSC_COUNTS_AT_P0);
         }
         match self
             .ibs

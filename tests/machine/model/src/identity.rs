@@ -137,18 +137,21 @@ impl Identity {
 
     /// Amends the emulator's answer to CPUID. `unhidden` undoes the firmware's hiding of IBS.
     pub fn cpuid(&self, leaf: u32, unhidden: bool, registers: &mut [u32; 4]) {
+        const TSC_DEADLINE: u32 = 1 << 24;
         const HYPERVISOR: u32 = 1 << 31;
+        const INVARIANT_TSC: u32 = 1 << 8;
         const EXTENDED_APIC: u32 = 1 << 3;
         const IBS: u32 = 1 << 10;
         const TOPOLOGY_LEAVES: u32 = 1 << 22;
         const CORE_COUNTER_EXTENSION: u32 = 1 << 23;
 
-        let [eax, _, ecx, _] = registers;
+        let [eax, _, ecx, edx] = registers;
         match leaf {
             1 => {
                 *eax = self.signature();
-                *ecx = (*ecx & !HYPERVISOR) | only_if(self.hypervisor, HYPERVISOR);
+                *ecx = (*ecx & !HYPERVISOR) | only_if(self.hypervisor, HYPERVISOR) | TSC_DEADLINE;
             }
+            0x8000_0007 => *edx |= INVARIANT_TSC,
             _ if self.is_intel() => {}
             0x8000_0000 if !self.caps_leaf => *eax = CAPS_LEAF - 1,
             0x8000_0001 => {

@@ -5,6 +5,7 @@
 //! Each CPU's L2 includes its L1 caches and holds the state of a line, so a CPU that writes takes
 //! the line from the others by emptying their L2 slots.
 
+mod contention;
 mod sets;
 mod tlb;
 
@@ -12,6 +13,7 @@ use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use fastrand::Rng;
 
+use self::contention::{Contention, RecentWrites};
 use self::sets::{PrivateSets, SharedSets, WAYS};
 use self::tlb::Tlb;
 pub use self::tlb::Translation;
@@ -113,6 +115,7 @@ impl Nodes {
 pub struct SharedCaches {
     l2: Vec<SharedSets<1024>>,
     l3: SharedSets<16384>,
+    recent_writes: Vec<RecentWrites>,
 }
 
 impl SharedCaches {
@@ -120,6 +123,7 @@ impl SharedCaches {
         Self {
             l2: (0..cpus).map(|_| SharedSets::new()).collect(),
             l3: SharedSets::new(),
+            recent_writes: (0..cpus).map(|_| RecentWrites::default()).collect(),
         }
     }
 }
@@ -133,6 +137,7 @@ pub struct Memory {
     data_tlb: Tlb,
     code_tlb: Tlb,
     last_missed_line: u64,
+    contention: Contention,
     rng: Rng,
 }
 
@@ -146,10 +151,17 @@ impl Memory {
             data_tlb: Tlb::new(),
             code_tlb: Tlb::new(),
             last_missed_line: 0,
+            contention: Contention::new(&machine.caches.recent_writes, cpu),
             rng,
         }
     }
 
+    /// An idle CPU contends for nothing.
+    pub fn halt(&mut self) {
+        self.contention.forget_writes();
+    }
+
+    #[inline]
     pub fn access(&mut self, access: &Access) -> Service {
         if !access.address.is_translated() {
             return self.service(Source::L1, Translation::PageTables, false);
@@ -160,7 +172,13 @@ impl Memory {
         }
         let line = access.address.physical / LINE_BYTES;
         let in_l1 = self.data.touch(line);
-        let source = self.obtain(line, in_l1, access.kind.store());
+        let mut source = self.obtain(line, in_l1, access.kind.store());
+        if let Some(peer) = self.contention.rival(line).filter(|_| !source.missed_l2()) {
+            source = self.peer(peer, true);
+        }
+        if access.kind.store() {
+            self.contention.note_write(line);
+        }
         let in_stream =
             source.missed_l1() && std::mem::replace(&mut self.last_missed_line, line) + 1 == line;
         self.service(source, translation, in_stream)
@@ -174,6 +192,7 @@ impl Memory {
         self.service(source, translation, false)
     }
 
+    #[inline(always)]
     fn service(&mut self, source: Source, translation: Translation, in_stream: bool) -> Service {
         let miss_cycles = match source.least_cycles() {
             0 => 0,
@@ -187,7 +206,7 @@ impl Memory {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn obtain(&mut self, line: u64, in_l1: bool, write: bool) -> Source {
         let own = if in_l1 { Source::L1 } else { Source::L2 };
         match self.machine.caches.l2[self.cpu].find(line) {
@@ -200,6 +219,7 @@ impl Memory {
         }
     }
 
+    #[inline(never)]
     fn miss(&mut self, line: u64, write: bool) -> Source {
         let caches = &self.machine.caches;
         let way = self.rng.usize(..WAYS);
@@ -224,10 +244,9 @@ impl Memory {
     }
 
     /// Takes the line from other CPUs for a write, or makes them share it for a read.
-    fn snoop(&self, line: u64, write: bool) -> Option<Source> {
+    fn snoop(&mut self, line: u64, write: bool) -> Option<Source> {
         // The caller has filled its own slot. Of two CPUs that race, one must see the other.
         fence(SeqCst);
-        let nodes = &self.machine.nodes;
         let mut source = None;
         for (peer, l2) in self.machine.caches.l2.iter().enumerate() {
             let Some(slot) = l2.find(line).filter(|_| peer != self.cpu) else {
@@ -239,10 +258,18 @@ impl Memory {
                 (false, true) => slot.clean(),
                 (false, false) => continue,
             }
-            let remote = nodes.cpu_is_in_second(peer) != nodes.cpu_is_in_second(self.cpu);
-            source = Some(Source::Peer { remote, modified });
+            self.contention.note_taken(line, peer);
+            source = Some(self.peer(peer, modified));
         }
         source
+    }
+
+    fn peer(&self, peer: usize, modified: bool) -> Source {
+        let nodes = &self.machine.nodes;
+        Source::Peer {
+            remote: nodes.cpu_is_in_second(peer) != nodes.cpu_is_in_second(self.cpu),
+            modified,
+        }
     }
 
     fn home(&self, physical: u64) -> Source {

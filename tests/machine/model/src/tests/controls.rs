@@ -106,11 +106,11 @@ fn cpuid_follows_the_settings() {
         Rig::new(options).cpu.cpuid(leaf, &mut registers);
         registers
     };
+    assert_eq!(ask("family=0x1b,model=0x52", 1)[0], 0x00c5_0f20);
     assert_eq!(
-        ask("family=0x1b,model=0x52", 1),
-        [0x00c5_0f20, 0, 1 << 31, 0]
+        [ask("", 1)[2] >> 31, ask("hypervisor=0", 1)[2] >> 31],
+        [1, 0]
     );
-    assert_eq!(ask("hypervisor=0", 1)[2], 0);
     assert_eq!(ask("caps=0x19", 0x8000_001b)[0], 0x19);
     assert_eq!(ask("caps_leaf=0", 0x8000_0000)[0], 0x8000_001a);
     assert!(bit(ask("", 0x8000_0001)[2].into(), 10));

@@ -20,7 +20,24 @@ fn a_written_line_moves_between_cpus() {
     assert_eq!(source(&mut first, 0x1000), None, "readers share");
     second.access(0x1008, STORE);
     assert_eq!(source(&mut first, 0x1000), Some(2), "the writer's cache");
+    second.cpu.halt();
     assert_eq!(source(&mut first, 0x1000), None);
+}
+
+#[test]
+fn a_line_stays_contended_while_the_other_writer_is_held_up() {
+    let machine = machine("");
+    let (mut first, mut second) = (Rig::on(machine, 0), Rig::on(machine, 1));
+    second.access(0x1008, STORE);
+    for _ in 0..3 {
+        assert_eq!(source(&mut first, 0x1000), Some(2));
+    }
+    (0..8).for_each(|_| second.access(0x2000, STORE));
+    assert_eq!(
+        source(&mut first, 0x1000),
+        None,
+        "the other CPU has moved on"
+    );
 }
 
 #[test]
