@@ -16,12 +16,16 @@ need_kernel_tools() {
     need_bindgen
 }
 
-# select_kernel test|debug: sets $kernel_objects (in the cache) and $kernel_output.
+# select_kernel test|debug: sets $kernel_objects (in the cache), $kernel_output and $kernel_flags.
 # shellcheck disable=SC2034  # For the scripts that source this file.
 select_kernel() {
     case $1 in
-    test) kernel_output=$build ;;
-    debug) kernel_output=$build/debug ;;
+    test) kernel_output=$build kernel_flags=() ;;
+    debug)
+        # Kbuild allows Rust beside KASAN only with clang.
+        need_packages clang-19
+        kernel_output=$build/debug kernel_flags=(CC=clang-19)
+        ;;
     *) die "no kernel is called '$1': choose test or debug" ;;
     esac
     kernel_objects=$linux_source-$1-rust$(rustc_version)

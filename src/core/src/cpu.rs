@@ -47,8 +47,9 @@ pub struct Quirks {
     pub latency_needs_l3_miss: bool,
     /// A fetch's latency and miss flags are valid only with its physical address.
     pub fetch_needs_physical: bool,
-    #[bits(9)]
-    __: u16,
+    /// OpData2 is not valid for a write-combining load.
+    pub no_write_combining_source: bool,
+    __: u8,
 }
 
 impl Quirks {
@@ -80,7 +81,8 @@ type Row = (RangeInclusive<u32>, &'static [RangeInclusive<u32>], Quirks);
 const TABLE: &[Row] = &[
     (0x10..=0x10, &[ANY],         NONE.with_erratum_420(true)),
     (0x10..=0x14, &[ANY],         NONE.with_short_op_data3(true).with_no_fetch_l2_miss(true)),
-    (0x14..=0x14, &[ANY],         NONE.with_no_remote_node(true).with_no_cache_state(true)),
+    (0x14..=0x14, &[ANY],         NONE.with_no_remote_node(true).with_no_cache_state(true)
+                                      .with_no_write_combining_source(true)),
     (0x15..=0x15, &[0x00..=0x0f], NONE.with_erratum_717(true)),
     (0x15..=0x15, &[0x00..=0x1f], NONE.with_erratum_718(true)),
     (0x15..=0x15, &[0x10..=0x1f], NONE.with_erratum_719(true)),

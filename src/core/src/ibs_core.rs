@@ -10,6 +10,17 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
+pub mod accounts;
 pub mod cpu;
 pub mod decode;
+pub mod device;
+pub mod events;
+pub mod host;
+pub mod late;
+pub mod period;
+pub mod refusal;
 pub mod registers;
+pub mod ring;
+pub mod sampler;
+pub mod settings;
+pub mod throttle;

@@ -210,7 +210,9 @@ impl<'a> Op<'a> {
         let data = self.data2();
         let high = u8::from(self.cpu.capabilities.zen4()) * data.data_src_hi();
         let code = high << 3 | data.data_src_lo();
-        let valid = self.left_core() && !self.spoiled_by_1293() && code != 0;
+        let spoiled = self.spoiled_by_1293()
+            || self.data3().write_combining() && self.cpu.quirks.no_write_combining_source();
+        let valid = self.left_core() && !spoiled && code != 0;
         // Of an uncacheable load, only "a device" can be believed.
         (valid && (code == 7 || !self.data3().uncacheable())).then_some(code)
     }

@@ -17,9 +17,15 @@ struct DataSource {
     hit: bool,
     miss: bool,
     in_l1: bool,
-    #[bits(13)]
-    __: u16,
-    snoop_miss: bool,
+    #[bits(4)]
+    __: u8,
+    in_remote_ram: bool,
+    #[bits(3)]
+    __: u8,
+    in_io: bool,
+    uncached: bool,
+    #[bits(4)]
+    __: u8,
     snoop_hit_modified: bool,
     __: bool,
     locked: bool,
@@ -131,6 +137,9 @@ impl<'a> Pebs<'a> {
     pub fn source(self) -> Option<Source> {
         let data = self.data_source().filter(|data| data.load())?;
         Some(match data.level() {
+            // Linux has these only in the older bits, beside a number that is missing or misleads.
+            _ if data.in_io() || data.uncached() => Source::Io,
+            level::L3 if data.in_remote_ram() => Source::RemoteDram,
             0 | level::UNKNOWN => return None,
             level::L3 if data.miss() => Source::Other,
             level::L0 | level::L1 | level::FILL_BUFFER => Source::L1,

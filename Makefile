@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0
+# Each target does all the set-up that it needs. Downloads, kernels and QEMU are cached in
+# $IBS_CACHE (by default ~/.cache/ibs), and everything else goes to build/ and target/.
+
+.PHONY: help demo test bench stress kernel module machine tools abi lint clean
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo              sample a real program on the emulated machine'
+	@echo 'make test              run the tests'
+	@echo 'make bench             measure what a sample costs, beside perf'
+	@echo 'make stress            run the long random tests on a kernel with KASAN and lockdep'
+	@echo 'make lint              run rustfmt, clippy and shellcheck'
+	@echo 'make kernel module     build build/bzImage and build/ibs.ko'
+	@echo 'make module KDIR=DIR   build build/ibs.ko for your own kernel'
+	@echo 'make tools             build target/release/ibs'
+	@echo 'make abi               refresh the Rust copy of include/ibs.h'
+
+demo: machine tools
+	@scripts/demo
+
+test: machine tools
+	@tests/run
+
+bench: machine
+	@tests/bench/run
+
+stress: machine
+	@scripts/build-module debug
+	@tests/stress/run
+
+kernel:
+	@scripts/build-kernel
+
+module:
+	@scripts/build-module
+
+machine:
+	@scripts/build-module
+	@scripts/build-qemu
+
+tools:
+	@scripts/build-tools
+
+abi:
+	@scripts/lint --write-abi
+
+lint:
+	@scripts/lint
+
+clean:
+	rm -rf build target

@@ -1,0 +1,25 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154  # common.sh sets $root and $cache.
+# Runs Kbuild on this project.
+
+# Prints the path of the bitfield-struct library, built by the rustc that builds the kernel.
+build_macros() {
+    local target
+    target=$cache/macros-$({ "${RUSTC:-rustc}" -V && cat "$root/src/macros/Cargo.lock"; } | digest)
+    logged macros cargo build --locked --manifest-path "$root/src/macros/Cargo.toml" \
+        --package bitfield-struct --target-dir "$target"
+    printf '%s\n' "$target/debug/libbitfield_struct.so"
+}
+
+# build_module KERNEL-OBJECTS OUTPUT [MAKE-ARGUMENT...]: leaves OUTPUT/ibs.ko.
+build_module() {
+    local kernel=$1 output=$2 macros objects
+    shift 2
+    macros=$(build_macros)
+    objects=$output/module-$(printf '%s\n' "$kernel" "$@" | digest)
+    mkdir -p "$objects"
+    flock "$objects" make -s -j"$(nproc)" -C "$kernel" M="$root" MO="$objects" \
+        BITFIELD_STRUCT="$macros" "$@" modules
+    cp "$objects/ibs.ko" "$output/ibs.ko.$$"
+    mv "$output/ibs.ko.$$" "$output/ibs.ko"
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The kinds of device, and what each can do on a given CPU.
+
+use crate::abi;
+use crate::cpu::{Cpu, Quirks};
+use crate::registers::{FetchCtl, Msr, OpCtl, PERIOD_STEP};
+
+/// One of a CPU's two IBS engines. Its methods read and write either control word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// Samples executed ops.
+    Op,
+    /// Samples instruction fetches.
+    Fetch,
+}
+
+impl Unit {
+    /// Its control register.
+    #[inline]
+    pub fn ctl(self) -> Msr {
+        match self {
+            Self::Op => Msr::OpCtl,
+            Self::Fetch => Msr::FetchCtl,
+        }
+    }
+
+    /// Its second control register, on CPUs that have one.
+    #[inline]
+    pub fn ctl2(self) -> Msr {
+        match self {
+            Self::Op => Msr::OpCtl2,
+            Self::Fetch => Msr::FetchCtl2,
+        }
+    }
+
+    /// The En bit.
+    #[inline]
+    pub fn enable_bit(self) -> u64 {
+        match self {
+            Self::Op => OpCtl::new().with_en(true).into(),
+            Self::Fetch => FetchCtl::new().with_en(true).into(),
+        }
+    }
+
+    /// The Val bit.
+    #[inline]
+    pub fn valid_bit(self) -> u64 {
+        match self {
+            Self::Op => OpCtl::new().with_val(true).into(),
+            Self::Fetch => FetchCtl::new().with_val(true).into(),
+        }
+    }
+
+    /// The period in `ctl`.
+    #[inline]
+    pub fn period(self, ctl: u64) -> u32 {
+        match self {
+            Self::Op => OpCtl::from(ctl).period(),
+            Self::Fetch => FetchCtl::from(ctl).period(),
+        }
+    }
+
+    /// `ctl` with another period.
+    #[inline]
+    pub fn with_period(self, ctl: u64, period: u32) -> u64 {
+        match self {
+            Self::Op => OpCtl::from(ctl).with_period(period).into(),
+            Self::Fetch => FetchCtl::from(ctl).with_period(period).into(),
+        }
+    }
+
+    /// The counter in `ctl`.
+    pub fn count(self, ctl: u64) -> u32 {
+        match self {
+            Self::Op => OpCtl::from(ctl).cur_cnt(),
+            Self::Fetch => FetchCtl::from(ctl).count(),
+        }
+    }
+
+    /// `ctl` with another counter.
+    pub fn with_count(self, ctl: u64, count: u32) -> u64 {
+        match self {
+            Self::Op => OpCtl::from(ctl).with_count(count).into(),
+            Self::Fetch => FetchCtl::from(ctl).with_count(count).into(),
+        }
+    }
+}
+
+/// What a device samples with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Device {
+    /// An IBS engine, which the driver programs itself.
+    Ibs(Unit),
+    /// Intel's PEBS, which perf programs.
+    Pebs,
+}
+
+/// The periods that a device accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "plain")]
+pub struct Periods {
+    pub min: u32,
+    pub max: u32,
+    pub step: u32,
+    pub default: u32,
+}
+
+impl Device {
+    /// The op device.
+    pub const OP: Self = Self::Ibs(Unit::Op);
+    /// The fetch device.
+    pub const FETCH: Self = Self::Ibs(Unit::Fetch);
+
+    /// Its `IBS_DEVICE_*`.
+    pub fn number(self) -> u32 {
+        match self {
+            Self::OP => abi::IBS_DEVICE_OP,
+            Self::FETCH => abi::IBS_DEVICE_FETCH,
+            Self::Pebs => abi::IBS_DEVICE_PEBS,
+        }
+    }
+
+    /// The size of its full record, in bytes.
+    pub fn record_size(self) -> u32 {
+        // CAST: Records are small.
+        (match self {
+            Self::OP => size_of::<abi::ibs_op>(),
+            Self::FETCH => size_of::<abi::ibs_fetch>(),
+            Self::Pebs => size_of::<abi::pebs_record>(),
+        }) as u32
+    }
+
+    /// The size of the record that the AMD IBS Toolkit's programs expect.
+    pub fn toolkit_record_size(self) -> u32 {
+        match self {
+            Self::OP => size_of::<abi::ibs_op_v1>() as u32,
+            _ => self.record_size(),
+        }
+    }
+
+    /// The periods that it accepts on `cpu`.
+    pub fn periods(self, cpu: &Cpu) -> Periods {
+        let (min, max, step, default) = match self {
+            Self::OP if cpu.capabilities.op_cnt_ext() => (144, 0x7ff_fff0, PERIOD_STEP, 0x4_0000),
+            Self::OP => (144, 0xf_fff0, PERIOD_STEP, 0x4_0000),
+            Self::FETCH => (16, 0xf_fff0, PERIOD_STEP, 0x1_0000),
+            // A prime default does not fall into step with a loop.
+            Self::Pebs => (32, 0x7fff_ffff, 1, 10_007),
+        };
+        Periods {
+            min,
+            max,
+            step,
+            default,
+        }
+    }
+
+    /// Whether its counter can be read and written on `cpu`.
+    pub fn has_counter(self, cpu: &Cpu) -> bool {
+        match self {
+            Self::OP => cpu.capabilities.op_cur_cnt(),
+            Self::FETCH => true,
+            Self::Pebs => false,
+        }
+    }
+
+    /// The errata that it has a workaround for.
+    pub fn workarounds(self) -> Quirks {
+        let none = Quirks::new();
+        match self {
+            Self::OP => none.with_erratum_420(true).with_erratum_718(true),
+            Self::FETCH => none.with_erratum_1197(true).with_fetch_reset(true),
+            Self::Pebs => none,
+        }
+    }
+}

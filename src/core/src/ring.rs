@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! A lock-free ring of records, with one producer and one consumer.
+//!
+//! One slot always stays empty, so that `head == tail` means "empty".
+//!
+//! ```text
+//! producer (interrupt)                 consumer (read, poll, or a mapping)
+//!
+//! load tail, acquire          (A)      load head, acquire          (C)
+//! write the slot at head               read the slots from tail
+//! store head, release         (B)      store tail, release         (D)
+//! fence                       (E)      join a wait queue
+//! load tail, and look for waiters      fence                       (F)
+//!                                      load head, and sleep if there is too little
+//! ```
+//!
+//! B pairs with C, so a record is whole before it is read. D pairs with A, so it has been read
+//! before its slot is reused. E pairs with F: either the consumer sees the new head, or the
+//! producer sees the new tail and the waiter. The producer's count therefore passes through every
+//! value on its way up from what a sleeper saw, and testing for equality misses no threshold.
+//!
+//! User space may write anything to the mapped `tail`, `head` and slots. Nothing read from them
+//! reaches an index unchecked, so rubbish spoils only the stream itself.
+
+use core::ops::Range;
+#[cfg(not(loom))]
+use core::sync::atomic::{fence, AtomicU32, AtomicU64, Ordering};
+#[cfg(loom)]
+use loom::sync::atomic::{fence, AtomicU32, AtomicU64, Ordering};
+
+/// The size of a word of a record, in bytes.
+pub const WORD: u32 = 8;
+
+/// How a buffer is divided into slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    slots: u32,
+    record_words: u32,
+}
+
+impl Geometry {
+    /// Divides `buffer_size` bytes, but never into so few slots that the ring holds nothing.
+    pub fn new(buffer_size: u32, record_size: u32) -> Self {
+        Self {
+            slots: buffer_size.checked_div(record_size).unwrap_or(0).max(2),
+            record_words: record_size / WORD,
+        }
+    }
+
+    /// The number of slots.
+    pub fn slots(self) -> u32 {
+        self.slots
+    }
+
+    /// The most records that the ring holds.
+    #[inline]
+    pub fn capacity(self) -> u32 {
+        self.slots.wrapping_sub(1)
+    }
+
+    /// The size of a record, in bytes.
+    pub fn record_size(self) -> u32 {
+        self.record_words * WORD
+    }
+
+    #[inline]
+    fn distance(self, tail: u32, head: u32) -> u32 {
+        match head.overflowing_sub(tail) {
+            (distance, false) => distance,
+            (distance, true) => distance.wrapping_add(self.slots),
+        }
+    }
+
+    #[inline]
+    fn first_word(self, slot: u32) -> usize {
+        (slot as usize).wrapping_mul(self.record_words as usize)
+    }
+}
+
+/// The state of the ring just after a record was stored.
+#[derive(Clone, Copy, Debug)]
+pub struct Pushed {
+    /// The records waiting, with this one.
+    pub queued: u32,
+    /// Where the consumer is.
+    pub tail: u32,
+}
+
+/// Records that are waiting to be consumed.
+#[derive(Clone, Debug)]
+pub struct Batch {
+    /// How many there are.
+    pub records: u32,
+    /// Their words, oldest first: before the end of the buffer, and after it wraps.
+    pub words: [Range<usize>; 2],
+    next_tail: u32,
+}
+
+/// A view of a ring's memory.
+#[derive(Clone, Copy)]
+pub struct Ring<'a> {
+    /// How `words` is divided.
+    pub geometry: Geometry,
+    /// The next slot to be written. User space cannot reach this one.
+    pub head: &'a AtomicU32,
+    /// The copy of `head` for user space.
+    pub mapped_head: &'a AtomicU32,
+    /// The next slot to be read.
+    pub tail: &'a AtomicU32,
+    /// The slots.
+    pub words: &'a [AtomicU64],
+}
+
+impl Ring<'_> {
+    /// Stores as much of `record` as a slot holds, which is at least `MIN` words, unless the ring
+    /// is full.
+    #[inline(always)]
+    pub fn push<const MIN: usize, const MAX: usize>(self, record: [u64; MAX]) -> Option<Pushed> {
+        let slot = self.head.load(Ordering::Relaxed);
+        let mut head = slot.wrapping_add(1);
+        if head == self.geometry.slots {
+            head = 0;
+        }
+        // (A)
+        if head == self.tail.load(Ordering::Acquire) {
+            return None;
+        }
+
+        // Two constant lengths let the compiler unroll the copy and keep `record` in registers.
+        let words = self.words.get(self.geometry.first_word(slot)..)?;
+        let (common, optional) = record.split_at_checked(MIN)?;
+        let words: &[AtomicU64; MAX] = words.first_chunk()?;
+        let copy = |(word, &value): (&AtomicU64, &u64)| word.store(value, Ordering::Relaxed);
+        words.iter().zip(common).for_each(copy);
+        if self.geometry.record_words as usize == MAX {
+            words.iter().skip(MIN).zip(optional).for_each(copy);
+        }
+
+        // (B)
+        self.head.store(head, Ordering::Release);
+        self.mapped_head.store(head, Ordering::Release);
+        // (E)
+        fence(Ordering::SeqCst);
+        let tail = self.tail.load(Ordering::Relaxed);
+        Some(Pushed {
+            queued: self.geometry.distance(tail, head),
+            tail,
+        })
+    }
+
+    /// The oldest records, at most `limit` of them, all from one reading of the indices.
+    pub fn peek(self, limit: u32) -> Batch {
+        let geometry = self.geometry;
+        // (F)
+        fence(Ordering::SeqCst);
+        let tail = Some(self.tail.load(Ordering::Relaxed))
+            .filter(|&tail| tail < geometry.slots)
+            .unwrap_or(0);
+        // (C)
+        let head = self.head.load(Ordering::Acquire);
+        let records = geometry.distance(tail, head).min(limit);
+        let wrapped = (tail + records).checked_sub(geometry.slots);
+        let end = (tail + records).min(geometry.slots);
+        Batch {
+            records,
+            words: [
+                geometry.first_word(tail)..geometry.first_word(end),
+                0..geometry.first_word(wrapped.unwrap_or(0)),
+            ],
+            next_tail: wrapped.unwrap_or(end),
+        }
+    }
+
+    /// The number of records waiting.
+    pub fn queued(self) -> u32 {
+        self.peek(u32::MAX).records
+    }
+
+    /// Gives the slots of `batch` back to the producer.
+    pub fn consume(self, batch: &Batch) {
+        // (D)
+        self.tail.store(batch.next_tail, Ordering::Release);
+    }
+
+    /// Empties the ring and starts again at slot 0. The producer must not be running.
+    pub fn rewind(self) {
+        for index in [self.head, self.mapped_head, self.tail] {
+            index.store(0, Ordering::Release);
+        }
+    }
+}
+
+/// The bytes of memory for a buffer of `buffer_size` whose records may grow to `max_record_size`.
+///
+/// The spare record lets [`Ring::push`] check one length for both sizes.
+pub fn memory_size(buffer_size: u32, max_record_size: u32) -> usize {
+    buffer_size.max(2 * max_record_size) as usize + max_record_size as usize
+}

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Keeps sampling from taking over a CPU.
+//!
+//! A limit on the rate is not enough. Counting resumes inside the handler, so a period shorter
+//! than the rest of the NMI samples the NMI for ever, and on a slow machine it does so at a modest
+//! rate. Such periods get a duty cycle as well.
+
+use core::num::{NonZeroU32, NonZeroU64};
+
+/// The samples between two looks at the clock.
+const BURST: u32 = 64;
+/// Periods below this may be shorter than the way out of an NMI and back in.
+const SHORT_PERIOD: u32 = 4096;
+const LONGEST_REST_NS: u64 = 20_000_000;
+/// A burst slower than this was not back to back: the CPU was idle, or hardware was filtering.
+const SLOW_BURST_NS: u64 = 500_000_000;
+
+/// How fast the clock runs, and how fast a device may sample.
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    /// The rate of the time-stamp counter.
+    pub tsc_khz: NonZeroU32,
+    /// Samples a second.
+    pub max_sample_rate: NonZeroU32,
+}
+
+impl Pace {
+    fn nanoseconds(self, cycles: u64) -> u64 {
+        cycles.saturating_mul(1_000_000) / NonZeroU64::from(self.tsc_khz)
+    }
+}
+
+/// The pace of one engine.
+#[derive(Clone, Copy, Debug)]
+pub struct Throttle {
+    pace: Pace,
+    samples: u32,
+    /// When the present burst, or rest, began.
+    since: u64,
+}
+
+impl Throttle {
+    /// Holds an engine to `pace`.
+    pub fn new(pace: Pace) -> Self {
+        Self {
+            pace,
+            samples: 0,
+            since: 0,
+        }
+    }
+
+    /// A number that changes with every sample.
+    pub fn samples(&self) -> u32 {
+        self.samples
+    }
+
+    /// Counts a sample, and says whether it is time to call [`Self::end_burst`].
+    #[inline]
+    pub fn count(&mut self) -> bool {
+        self.samples = self.samples.wrapping_add(1);
+        self.samples & (BURST - 1) == 0
+    }
+
+    /// How many nanoseconds an engine with this `period` must now rest, if any.
+    pub fn end_burst(&mut self, now: u64, period: u32) -> Option<u64> {
+        let took = self.lap(now);
+        let allowed = u64::from(BURST) * 1_000_000_000;
+        let allowed = allowed / NonZeroU64::from(self.pace.max_sample_rate);
+        let mut rest = allowed.saturating_sub(took);
+        if period < SHORT_PERIOD && took < SLOW_BURST_NS {
+            rest = rest.max(took.min(LONGEST_REST_NS));
+        }
+        (rest != 0).then_some(rest)
+    }
+
+    /// Starts timing afresh, and gives the nanoseconds since the last time that it did.
+    pub fn lap(&mut self, now: u64) -> u64 {
+        let since = core::mem::replace(&mut self.since, now);
+        self.pace.nanoseconds(now.wrapping_sub(since))
+    }
+}

@@ -1,0 +1,3 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Cargo builds a dependency only for a crate that has a source file.

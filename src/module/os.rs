@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers around the kernel facilities that the `kernel` crate lacks.
+//!
+//! All of the module's unsafe code is here. A registration is a value: making it registers, and
+//! dropping it unregisters and waits for running callbacks.
+
+mod anchor;
+pub(crate) mod chrdev;
+pub(crate) mod cpu;
+pub(crate) mod deferred;
+pub(crate) mod hotplug;
+pub(crate) mod memory;
+pub(crate) mod msr;
+pub(crate) mod nmi;
+pub(crate) mod node;
+pub(crate) mod perf;
+pub(crate) mod power;
+pub(crate) mod rcu;
+mod singleton;
+pub(crate) mod task;
+pub(crate) mod wait;
+
+/// `helpers.h`, as bindgen gives it.
+#[allow(improper_ctypes, non_camel_case_types, unreachable_pub)]
+mod c {
+    use kernel::bindings::{
+        irq_work, notifier_block, pid, pt_regs, task_struct, wait_queue_entry, wait_queue_head,
+    };
+
+    include!(env!("IBS_HELPERS_RS"));
+}
+
+/// Whether a log line that user space can provoke may be printed now.
+pub(crate) fn may_log() -> bool {
+    // SAFETY: The helper has no requirements.
+    unsafe { c::ibs_ratelimit() }
+}

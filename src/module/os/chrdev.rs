@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The file operations of a character device. `MiscDevice` has no `poll`, and only one minor.
+
+use super::node::Class;
+use super::singleton::{Filled, Singleton};
+use super::wait::{Fasync, WaitQueue};
+use core::ptr::NonNull;
+use kernel::{
+    bindings,
+    error::{from_result, to_result},
+    fs::file,
+    mm::virt::VmaNew,
+    prelude::*,
+    sync::Arc,
+    ModuleMetadata,
+};
+
+/// An open file. It is dropped at the last close.
+pub(crate) trait Operations: Sized + Send + Sync + 'static {
+    /// What `open` needs.
+    type Driver: Send + Sync + 'static;
+    /// The module that an open file keeps loaded.
+    type Owner: ModuleMetadata;
+
+    fn open(driver: Arc<Self::Driver>, minor: u32) -> Result<Self>;
+    fn read(&self, buffer: UserPtr, length: usize, may_block: bool) -> Result<usize>;
+    /// The queue that is woken when [`Self::poll`] may have changed.
+    fn pollers(&self) -> &WaitQueue;
+    /// The `POLL*` bits that hold now.
+    fn poll(&self) -> u32;
+    fn fasync(&self) -> &Fasync;
+    /// Serves 32-bit callers too.
+    fn ioctl(&self, command: u32, argument: usize) -> Result<isize>;
+    fn mmap(&self, area: &VmaNew) -> Result;
+}
+
+static DRIVER: Singleton = Singleton::new();
+
+/// # Invariants
+///
+/// `cdev` has been added, with the operations of `T`.
+pub(crate) struct Registration<T: Operations> {
+    cdev: NonNull<bindings::cdev>,
+    _class: Arc<Class>,
+    _driver: Filled<T::Driver>,
+}
+
+// SAFETY: A `cdev` may be deleted from any thread, and `&Registration` offers nothing.
+unsafe impl<T: Operations> Send for Registration<T> {}
+// SAFETY: As for `Send`.
+unsafe impl<T: Operations> Sync for Registration<T> {}
+
+impl<T: Operations> Registration<T> {
+    const OWNER: *mut bindings::module = kernel::module::this_module::<T::Owner>().as_ptr();
+
+    const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
+        owner: Self::OWNER,
+        open: Some(Self::open),
+        release: Some(Self::release),
+        read: Some(Self::read),
+        poll: Some(Self::poll),
+        fasync: Some(Self::fasync),
+        unlocked_ioctl: Some(Self::ioctl),
+        compat_ioctl: Some(Self::ioctl),
+        mmap: Some(Self::mmap),
+        ..pin_init::zeroed()
+    };
+
+    /// Lets the numbers of `class` be opened.
+    ///
+    /// This must be the last step of loading the module, and be dropped only when that is
+    /// unloaded. A module whose loading fails is freed even if it has open files.
+    pub(crate) fn new(class: Arc<Class>, driver: Arc<T::Driver>) -> Result<Self> {
+        let driver = DRIVER.fill(driver)?;
+        // SAFETY: It has no requirements.
+        let cdev = NonNull::new(unsafe { bindings::cdev_alloc() }).ok_or(ENOMEM)?;
+        // SAFETY: The new `cdev` is valid, and not shared yet.
+        let fresh = unsafe { &mut *cdev.as_ptr() };
+        (fresh.owner, fresh.ops) = (Self::OWNER, Self::OPERATIONS);
+        // SAFETY: The numbers stay allocated until after `drop`.
+        let added = unsafe { bindings::cdev_add(fresh, class.numbers.first, class.numbers.count) };
+        if let Err(error) = to_result(added) {
+            // SAFETY: This is the only reference to a `cdev` that was not added.
+            unsafe { bindings::kobject_put(&mut fresh.kobj) };
+            return Err(error);
+        }
+        // INVARIANT: It was just added.
+        Ok(Self {
+            cdev,
+            _class: class,
+            _driver: driver,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `file` must be one that [`Self::open`] accepted, and must stay open for `'a`.
+    unsafe fn opened<'a>(file: *mut bindings::file) -> &'a T {
+        // SAFETY: `open` stored a box there, which only `release` frees.
+        unsafe { &*(*file).private_data.cast() }
+    }
+
+    /// # Safety
+    ///
+    /// Only the VFS may call this, or any of the functions below.
+    unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+        from_result(|| {
+            // SAFETY: The VFS holds the module, and so the registration with its `Filled`.
+            let driver = unsafe { DRIVER.get::<T::Driver>() };
+            // SAFETY: The inode is valid, and its number does not change.
+            let minor = unsafe { (*inode).i_rdev } & bindings::MINORMASK;
+            let opened = KBox::new(T::open(driver.into(), minor)?, GFP_KERNEL_ACCOUNT)?;
+            // SAFETY: The file is valid, and not shared yet.
+            unsafe { (*file).private_data = KBox::into_raw(opened).cast() };
+            // SAFETY: As above. This cannot fail.
+            Ok(unsafe { bindings::stream_open(inode, file) })
+        })
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn release(_: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+        // SAFETY: `open` stored the box, and no other operation runs now or later.
+        drop(unsafe { KBox::<T>::from_raw((*file).private_data.cast()) });
+        0
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn read(
+        file: *mut bindings::file,
+        buffer: *mut c_char,
+        length: usize,
+        _: *mut bindings::loff_t,
+    ) -> isize {
+        // SAFETY: The VFS holds the file during the call.
+        let opened = unsafe { Self::opened(file) };
+        // SAFETY: As above.
+        let flags = unsafe { file::LocalFile::from_raw_file(file) }.flags();
+        let may_block = flags & file::flags::O_NONBLOCK == 0;
+        let buffer = UserPtr::from_ptr(buffer.cast());
+        from_result(|| Ok(opened.read(buffer, length, may_block)?.try_into()?))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn poll(
+        file: *mut bindings::file,
+        table: *mut bindings::poll_table,
+    ) -> bindings::__poll_t {
+        // SAFETY: The VFS holds the file during the call.
+        let opened = unsafe { Self::opened(file) };
+        // SAFETY: The queue is borrowed from the open file, and pollers leave it before release.
+        unsafe { bindings::poll_wait(file, opened.pollers().raw(), table) };
+        opened.poll()
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn fasync(descriptor: c_int, file: *mut bindings::file, on: c_int) -> c_int {
+        // SAFETY: The VFS holds the file during the call.
+        let opened = unsafe { Self::opened(file) };
+        // SAFETY: This is the file's `fasync` operation.
+        from_result(|| unsafe { opened.fasync().set(descriptor, file, on) }.map(|()| 0))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn ioctl(
+        file: *mut bindings::file,
+        command: c_uint,
+        argument: c_ulong,
+    ) -> c_long {
+        // SAFETY: The VFS holds the file during the call.
+        let opened = unsafe { Self::opened(file) };
+        from_result(|| opened.ioctl(command, argument))
+    }
+
+    /// # Safety
+    ///
+    /// See [`Self::open`].
+    unsafe extern "C" fn mmap(
+        file: *mut bindings::file,
+        area: *mut bindings::vm_area_struct,
+    ) -> c_int {
+        // SAFETY: The VFS holds the file during the call.
+        let opened = unsafe { Self::opened(file) };
+        // SAFETY: The area is being set up, for the length of the call.
+        let area = unsafe { VmaNew::from_raw(area) };
+        from_result(|| opened.mmap(area).map(|()| 0))
+    }
+}
+
+impl<T: Operations> Drop for Registration<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::cdev_del(self.cdev.as_ptr()) };
+    }
+}

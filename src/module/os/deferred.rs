@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Work that an NMI cannot do itself: soon, or after a delay.
+
+use super::{anchor::Anchor, c, cpu::OnCpu};
+use kernel::{bindings, prelude::*};
+
+pub(crate) trait Work: Send + Sync + 'static {
+    /// Runs on the CPU that asked, as soon as that takes interrupts. It must not sleep.
+    fn run(&self);
+}
+
+/// # Invariants
+///
+/// The `irq_work` is initialised, with [`IrqWork::run`].
+pub(crate) struct IrqWork<T: Work>(Anchor<bindings::irq_work, T>);
+
+impl<T: Work> IrqWork<T> {
+    pub(crate) fn new(work: T) -> Result<Self> {
+        let anchor = Anchor::new(work)?;
+        // SAFETY: The pointer is valid, and not shared yet.
+        unsafe { c::ibs_init_irq_work(anchor.raw(), Some(Self::run)) };
+        // INVARIANT: It was just initialised.
+        Ok(Self(anchor))
+    }
+
+    pub(crate) fn work(&self) -> &T {
+        self.0.value()
+    }
+
+    /// Asks for a run, unless one is pending. Any context may call this.
+    pub(crate) fn queue(&self) {
+        // SAFETY: By the invariant, and `drop` waits for the run.
+        unsafe { bindings::irq_work_queue(self.0.raw()) };
+    }
+
+    /// Waits until no run is pending. May sleep.
+    pub(crate) fn flush(&self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::irq_work_sync(self.0.raw()) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must belong to a live `IrqWork<T>`.
+    unsafe extern "C" fn run(raw: *mut bindings::irq_work) {
+        // SAFETY: By the requirement.
+        unsafe { Anchor::<_, T>::value_of(raw) }.run();
+    }
+}
+
+impl<T: Work> Drop for IrqWork<T> {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
+pub(crate) trait Alarm: Send + Sync + 'static {
+    /// Runs in the timer's interrupt.
+    fn ring(&self, on: OnCpu<'_>);
+}
+
+/// A timer that fires on the CPU that started it.
+///
+/// # Invariants
+///
+/// The `hrtimer` is set up, with [`Timer::fire`].
+pub(crate) struct Timer<T: Alarm>(Anchor<bindings::hrtimer, T>);
+
+const MODE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_REL_PINNED_HARD;
+
+impl<T: Alarm> Timer<T> {
+    pub(crate) fn new(alarm: T) -> Result<Self> {
+        let anchor = Anchor::new(alarm)?;
+        let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
+        // SAFETY: The pointer is valid, and not shared yet.
+        unsafe { bindings::hrtimer_setup(anchor.raw(), Some(Self::fire), clock, MODE) };
+        // INVARIANT: It was just set up.
+        Ok(Self(anchor))
+    }
+
+    pub(crate) fn alarm(&self) -> &T {
+        self.0.value()
+    }
+
+    pub(crate) fn start(&self, nanoseconds: u64) {
+        let delay = nanoseconds.try_into().unwrap_or(i64::MAX);
+        // SAFETY: By the invariant, and `drop` cancels it.
+        unsafe { bindings::hrtimer_start_range_ns(self.0.raw(), delay, 0, MODE) };
+    }
+
+    /// Stops it, and waits if it is firing.
+    pub(crate) fn cancel(&self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::hrtimer_cancel(self.0.raw()) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must belong to a live `Timer<T>` that is firing.
+    unsafe extern "C" fn fire(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: By the requirement.
+        let alarm = unsafe { Anchor::<_, T>::value_of(raw) };
+        // SAFETY: A hard timer fires with interrupts off, also on PREEMPT_RT.
+        alarm.ring(unsafe { OnCpu::new(None) });
+        bindings::hrtimer_restart::HRTIMER_NORESTART
+    }
+}
+
+impl<T: Alarm> Drop for Timer<T> {
+    fn drop(&mut self) {
+        self.cancel();
+    }
+}

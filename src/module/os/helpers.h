@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the module needs from C and the `kernel` crate does not bind. bindgen reads
+ * this file, and helpers.c checks it against the kernel's own declarations, so it
+ * includes nothing.
+ */
+#ifndef IBS_HELPERS_H
+#define IBS_HELPERS_H
+
+struct irq_work;
+struct notifier_block;
+struct perf_event;
+struct perf_sample_data;
+struct pid;
+struct pt_regs;
+struct task_struct;
+struct wait_queue_entry;
+struct wait_queue_head;
+
+/* Exported by the kernel. */
+unsigned int get_ibs_caps(void);
+int setup_APIC_eilvt(unsigned char offset, unsigned char vector, unsigned char mode,
+		     unsigned char mask);
+void perf_event_enable(struct perf_event *event);
+void perf_event_disable(struct perf_event *event);
+int perf_event_release_kernel(struct perf_event *event);
+unsigned long long perf_event_read_value(struct perf_event *event, unsigned long long *enabled,
+					 unsigned long long *running);
+int register_reboot_notifier(struct notifier_block *block);
+int unregister_reboot_notifier(struct notifier_block *block);
+void vfree(const void *memory);
+
+/* The kernel's constants, which helpers.c asserts. */
+#define IBS_EX_TYPE_WRMSR	8
+#define IBS_EX_TYPE_RDMSR	9
+#define IBS_EILVT_FIXED		0
+#define IBS_EILVT_NMI		4
+#define IBS_EVENT_STATE_ERROR	-2
+#define IBS_EVENT_STATE_ACTIVE	1
+#define IBS_PERF_TYPE_RAW	4
+#define IBS_EFLAGS_EXACT	8
+
+struct ibs_processor {
+	unsigned int family, model, stepping;
+	unsigned int ibs_capabilities;
+	_Bool is_amd, is_intel, is_guest, has_ibs, has_pebs;
+};
+
+void ibs_describe_processor(struct ibs_processor *processor);
+_Bool ibs_cpu_online(unsigned int cpu);
+int ibs_cpu_node(unsigned int cpu);
+unsigned int ibs_cpu_core(unsigned int cpu);
+unsigned int ibs_cpu_first_sibling(unsigned int cpu);
+int ibs_read_msr(unsigned int msr, unsigned long long *value);
+int ibs_write_msr(unsigned int msr, unsigned long long value);
+
+int ibs_register_nmi(int (*handler)(unsigned int type, struct pt_regs *regs));
+void ibs_unregister_nmi(void);
+void ibs_register_resume(void (*resume)(void *data));
+void ibs_unregister_resume(void);
+int ibs_register_pm_notifier(struct notifier_block *block);
+void ibs_unregister_pm_notifier(struct notifier_block *block);
+
+void ibs_init_irq_work(struct irq_work *work, void (*run)(struct irq_work *work));
+void ibs_init_wait_queue(struct wait_queue_head *queue);
+void ibs_init_waiter(struct wait_queue_entry *entry);
+_Bool ibs_wait_queue_active(struct wait_queue_head *queue);
+_Bool ibs_ratelimit(void);
+
+void *ibs_allocate_ring(unsigned long size, int node);
+unsigned long ibs_copy_to_user(void *to, const void *from, unsigned long size);
+
+_Bool ibs_may_see_everything(void);
+_Bool ibs_is_dumpable(struct task_struct *task);
+void ibs_get_pid(struct pid *pid);
+int ibs_send_signal(struct task_struct *task, int signal, int cookie);
+
+/* The members of perf_event_attr that the module sets. */
+struct ibs_perf_request {
+	unsigned long long config, config1, period;
+	unsigned int pmu, precise_ip;
+	_Bool exclude_user, exclude_kernel, exclude_host, exclude_guest;
+	_Bool data_source;
+};
+
+/* The members of perf_sample_data that it reads. */
+struct ibs_perf_sample {
+	unsigned long long address, data_source, weight, transaction;
+	_Bool has_data_source, has_transaction, is_exact;
+};
+
+typedef void (*ibs_overflow_t)(struct perf_event *event, struct perf_sample_data *data,
+			       struct pt_regs *regs);
+
+int ibs_find_pmu(const char *name);
+struct perf_event *ibs_create_event(const struct ibs_perf_request *request, int cpu,
+				    struct task_struct *task, ibs_overflow_t overflow,
+				    void *context);
+void *ibs_event_context(struct perf_event *event);
+const int *ibs_event_state(struct perf_event *event);
+_Bool ibs_event_is_stopped(struct perf_event *event);
+void ibs_event_skip_throttle(struct perf_event *event);
+void ibs_read_sample(struct perf_sample_data *data, struct pt_regs *regs,
+		     struct ibs_perf_sample *sample);
+
+#endif /* IBS_HELPERS_H */

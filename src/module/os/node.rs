@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Device numbers, and the nodes under `/dev/cpu` that lead to them.
+
+use core::ptr::{null_mut, NonNull};
+use kernel::{
+    bindings,
+    cpu::CpuId,
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::Arc,
+};
+
+/// CPU N has the minor numbers from N times this.
+pub(crate) const MINORS_PER_CPU: u32 = 2;
+
+/// A major number, with minors for every possible CPU.
+pub(super) struct Numbers {
+    pub(super) first: bindings::dev_t,
+    pub(super) count: u32,
+}
+
+impl Drop for Numbers {
+    fn drop(&mut self) {
+        // SAFETY: `Class::new` allocated this range.
+        unsafe { bindings::unregister_chrdev_region(self.first, self.count) };
+    }
+}
+
+/// A sysfs class and its device numbers.
+///
+/// # Invariants
+///
+/// `class` comes from `class_create`, and only [`Node::new`] adds devices to it.
+pub(crate) struct Class {
+    class: NonNull<bindings::class>,
+    pub(super) numbers: Numbers,
+}
+
+// SAFETY: The driver core does its own locking, and a class belongs to no thread.
+unsafe impl Send for Class {}
+// SAFETY: As for `Send`.
+unsafe impl Sync for Class {}
+
+impl Class {
+    /// `major_name` is for `/proc/devices`.
+    pub(crate) fn new(name: &'static CStr, major_name: &CStr) -> Result<Arc<Self>> {
+        let (mut first, count) = (0, kernel::cpu::nr_cpu_ids() * MINORS_PER_CPU);
+        // SAFETY: The pointers are valid, and the name is copied.
+        to_result(unsafe {
+            bindings::alloc_chrdev_region(&mut first, 0, count, major_name.as_char_ptr())
+        })?;
+        let numbers = Numbers { first, count };
+        // SAFETY: The name is static.
+        let class = from_err_ptr(unsafe { bindings::class_create(name.as_char_ptr()) })?;
+        let class = NonNull::new(class).ok_or(ENOMEM)?;
+        // SAFETY: The class has no devices yet, so nothing reads this.
+        unsafe { (*class.as_ptr()).devnode = Some(Self::path) };
+        // INVARIANT: It was just created.
+        Ok(Arc::new(Self { class, numbers }, GFP_KERNEL)?)
+    }
+
+    /// Leaves the mode at its default of 0600.
+    ///
+    /// # Safety
+    ///
+    /// `device` must be a live device of a [`Class`].
+    unsafe extern "C" fn path(device: *const bindings::device, _: *mut u16) -> *mut c_char {
+        // SAFETY: By the requirement. Neither field changes after creation.
+        let (number, leaf) = unsafe { ((*device).devt, (*device).driver_data) };
+        let cpu = (number & bindings::MINORMASK) / MINORS_PER_CPU;
+        // SAFETY: `Node::new` made the driver data a static string, as the format needs.
+        unsafe { bindings::kasprintf(bindings::GFP_KERNEL, c"cpu/%u/%s".as_char_ptr(), cpu, leaf) }
+    }
+}
+
+impl Drop for Class {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. Every node holds a reference, so none is left.
+        unsafe { bindings::class_destroy(self.class.as_ptr()) };
+    }
+}
+
+/// `/dev/cpu/N/LEAF`, and `/sys/class/CLASS/NAME_N`.
+pub(crate) struct Node {
+    class: Arc<Class>,
+    number: bindings::dev_t,
+}
+
+impl Node {
+    /// Creates the node with the `index`th minor number of `cpu`.
+    pub(crate) fn new(
+        class: &Arc<Class>,
+        (cpu, index): (CpuId, u32),
+        name: &CStr,
+        leaf: &'static CStr,
+    ) -> Result<Self> {
+        let number = class.numbers.first + cpu.as_u32() * MINORS_PER_CPU + index;
+        // SAFETY: The class is valid, the arguments match the format, and `leaf` is only read.
+        from_err_ptr(unsafe {
+            bindings::device_create(
+                class.class.as_ptr(),
+                null_mut(),
+                number,
+                leaf.as_char_ptr().cast_mut().cast(),
+                c"%s_%u".as_char_ptr(),
+                name.as_char_ptr(),
+                cpu.as_u32(),
+            )
+        })?;
+        let class = class.clone();
+        Ok(Self { class, number })
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        // SAFETY: The class is valid, and `new` created a device with this number.
+        unsafe { bindings::device_destroy(self.class.class.as_ptr(), self.number) };
+    }
+}

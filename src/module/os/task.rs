@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Looking at tasks, also from an NMI.
+
+mod pid;
+mod viewer;
+
+pub(crate) use pid::{ExitWatch, Pid, PidKey, Scope};
+pub(crate) use viewer::Viewer;
+
+use super::{c, cpu::OnCpu};
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+use ibs_core::host::Stamp;
+use kernel::{bindings, error::to_result, prelude::*, sync::rcu};
+
+/// `READ_ONCE()` of a member of a task.
+macro_rules! read_once {
+    ($task:expr, $member:ident) => {{
+        let task: TaskRef<'_> = $task;
+        // SAFETY: By the invariant the task is valid, and the member is one aligned word.
+        unsafe { (&raw const (*task.0.as_ptr()).$member).read_volatile() }
+    }};
+}
+use read_once;
+
+/// A task that may be looked at for `'a`.
+///
+/// # Invariants
+///
+/// `'a` lies within an RCU read-side section, during which the task has been running or hashed.
+/// That keeps the task, its `signal`, its credentials and its ancestors valid.
+#[derive(Clone, Copy)]
+pub(crate) struct TaskRef<'a>(NonNull<bindings::task_struct>, PhantomData<&'a ()>);
+
+impl<'a> TaskRef<'a> {
+    /// The task that is on this CPU.
+    #[inline]
+    pub(crate) fn interrupted(_: OnCpu<'a>) -> Self {
+        unsafe extern "C" {
+            static current_task: *mut c_void;
+        }
+        let task: *mut c_void;
+        // SAFETY: This is `get_current()`, without the call that `current!` costs.
+        unsafe {
+            core::arch::asm!(
+                "mov {task}, qword ptr gs:[rip + {current}]",
+                task = out(reg) task,
+                current = sym current_task,
+                options(pure, readonly, nostack, preserves_flags),
+            );
+        }
+        // SAFETY: Some task is always current.
+        // INVARIANT: Having interrupts off is an RCU read-side section.
+        Self(unsafe { NonNull::new_unchecked(task.cast()) }, PhantomData)
+    }
+
+    /// The task that calls.
+    pub(crate) fn calling(_: &'a rcu::Guard) -> Self {
+        // SAFETY: Some task is always current.
+        let task = unsafe { NonNull::new_unchecked(kernel::task::Task::current_raw()) };
+        // INVARIANT: The guard is the read-side section.
+        Self(task, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn is_idle(self) -> bool {
+        read_once!(self, pid) == 0
+    }
+
+    pub(crate) fn is_exiting(self) -> bool {
+        read_once!(self, flags) & bindings::PF_EXITING != 0
+    }
+
+    /// A number that changes at every exec.
+    pub(crate) fn exec_id(self) -> u64 {
+        read_once!(self, self_exec_id)
+    }
+
+    /// Its thread id, unless it has been reaped.
+    #[inline]
+    pub(crate) fn thread(self) -> PidKey {
+        PidKey::new(read_once!(self, thread_pid))
+    }
+
+    /// Its process id, unless that has been reaped.
+    #[inline]
+    pub(crate) fn process(self) -> PidKey {
+        let signal = read_once!(self, signal);
+        const TGID: usize = bindings::pid_type_PIDTYPE_TGID as usize;
+        // SAFETY: By the invariant `signal` is valid, and the member is one aligned word.
+        PidKey::new(unsafe { (&raw const (*signal).pids[TGID]).read_volatile() })
+    }
+
+    /// Its parent. A task that has been reaped has only a stale pointer to one.
+    pub(crate) fn parent(self) -> Option<Self> {
+        if self.is_idle() || self.thread() == PidKey::NONE {
+            return None;
+        }
+        // INVARIANT: A task hands its children on before it is unhashed.
+        NonNull::new(read_once!(self, real_parent)).map(|parent| Self(parent, PhantomData))
+    }
+
+    /// Changes if it is switched out, execs or changes its credentials.
+    pub(crate) fn stamp(self) -> Stamp {
+        let switches = read_once!(self, nvcsw).wrapping_add(read_once!(self, nivcsw));
+        [
+            self.0.addr().get() as u64,
+            read_once!(self, start_time),
+            switches as u64,
+            self.exec_id(),
+            read_once!(self, mm).addr() as u64,
+            read_once!(self, real_cred).addr() as u64,
+        ]
+    }
+
+    /// Queues `signal` for this thread. Not from an NMI.
+    pub(crate) fn send_signal(self, signal: u32, cookie: i32) -> Result {
+        // SAFETY: By the invariant the task is valid. The signal's number is checked there.
+        to_result(unsafe { c::ibs_send_signal(self.0.as_ptr(), signal.try_into()?, cookie) })
+    }
+}
+
+/// Whether the caller has `CAP_SYS_ADMIN` in the initial user namespace.
+pub(crate) fn is_administrator() -> bool {
+    // SAFETY: The capability's number is valid.
+    unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }
+}

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Who opened a device: what they may see, and what they call tasks.
+
+use super::{read_once, Pid, Scope, TaskRef};
+use crate::os::c;
+use kernel::{
+    bindings,
+    pid_namespace::PidNamespace,
+    prelude::*,
+    sync::{aref::ARef, rcu},
+};
+
+/// The part of a task's credentials that decides who may watch it.
+struct Credentials {
+    /// Real, effective and saved.
+    users: [u32; 3],
+    groups: [u32; 3],
+    /// Those permitted in the initial user namespace.
+    capabilities: u64,
+}
+
+impl Credentials {
+    fn of(task: TaskRef<'_>) -> Self {
+        let cred = read_once!(task, real_cred);
+        // SAFETY: By the invariant of `TaskRef` the credentials are valid, and these members
+        // never change once a task has them.
+        let (users, groups, permitted, namespace) = unsafe {
+            (
+                [(*cred).uid, (*cred).euid, (*cred).suid],
+                [(*cred).gid, (*cred).egid, (*cred).sgid],
+                (*cred).cap_permitted.val,
+                (*cred).user_ns,
+            )
+        };
+        let is_initial = namespace == &raw mut bindings::init_user_ns;
+        Self {
+            users: users.map(|user| user.val),
+            groups: groups.map(|group| group.val),
+            capabilities: if is_initial { permitted } else { 0 },
+        }
+    }
+}
+
+/// The rights and the pid namespace that a task had when it made this.
+pub(crate) struct Viewer {
+    /// `None` for one who may see everything.
+    confined_to: Option<Credentials>,
+    namespace: ARef<PidNamespace>,
+    has_global_ids: bool,
+}
+
+impl Viewer {
+    pub(crate) fn calling() -> Result<Self> {
+        // SAFETY: The helper has no requirements.
+        let sees_everything = unsafe { c::ibs_may_see_everything() };
+        let namespace = current!().get_pid_ns().ok_or(ESRCH)?;
+        let own = Credentials::of(TaskRef::calling(&rcu::read_lock()));
+        Ok(Self {
+            confined_to: (!sees_everything).then_some(own),
+            has_global_ids: namespace.as_ptr() == &raw mut bindings::init_pid_ns,
+            namespace,
+        })
+    }
+
+    pub(crate) fn is_confined(&self) -> bool {
+        self.confined_to.is_some()
+    }
+
+    /// Applies ptrace's tests of ids, capabilities and dumpability, which are not exported.
+    pub(crate) fn may_see(&self, task: TaskRef<'_>) -> bool {
+        let Some(own) = &self.confined_to else {
+            return true;
+        };
+        let _guard = rcu::read_lock();
+        let other = Credentials::of(task);
+        other.users == [own.users[0]; 3]
+            && other.groups == [own.groups[0]; 3]
+            && other.capabilities & !own.capabilities == 0
+            // Dropping privileges clears dumpability first, so it must be read last.
+            && {
+                core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
+                // SAFETY: By its invariant the task is valid, and the guard is held.
+                unsafe { c::ibs_is_dumpable(task.0.as_ptr()) }
+            }
+            && self.ids(task).0 != 0
+    }
+
+    /// The thread and process ids of `task`, or 0 if it has none in the viewer's namespace.
+    #[inline]
+    pub(crate) fn ids(&self, task: TaskRef<'_>) -> (u32, u32) {
+        if self.has_global_ids {
+            (read_once!(task, pid) as u32, read_once!(task, tgid) as u32)
+        } else {
+            (self.id(task, Scope::Thread), self.id(task, Scope::Process))
+        }
+    }
+
+    #[cold]
+    fn id(&self, task: TaskRef<'_>, scope: Scope) -> u32 {
+        let namespace = self.namespace.as_ptr();
+        // SAFETY: The task and the namespace are valid. It takes no lock, and perf calls it in NMIs.
+        unsafe { bindings::__task_pid_nr_ns(task.0.as_ptr(), scope.pid_type(), namespace) as u32 }
+    }
+
+    /// The thread or process that has `number` in the viewer's namespace.
+    pub(crate) fn look_up(&self, number: i32, scope: Scope) -> Result<Pid> {
+        let guard = rcu::read_lock();
+        // SAFETY: The namespace is valid, and the guard is held.
+        let pid = unsafe { bindings::find_pid_ns(number, self.namespace.as_ptr()) };
+        // SAFETY: The guard keeps the pid valid, if there is one.
+        unsafe { c::ibs_get_pid(pid) };
+        // SAFETY: That took a reference.
+        let pid = unsafe { Pid::adopt(pid) }?;
+        pid.find(scope, &guard).ok_or(ESRCH)?;
+        Ok(pid)
+    }
+}

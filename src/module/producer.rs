@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The interrupt side of a device: the core's [`Sampler`], tied to this kernel.
+
+use crate::channel::{Channel, Deferred};
+use crate::driver::Driver;
+use crate::os::cpu::{self, CpuCell, OnCpu};
+use crate::os::memory::Memory;
+use crate::os::perf::{self, Overflow, Standing};
+use crate::os::task::TaskRef;
+use crate::os::{deferred::IrqWork, msr, nmi};
+use crate::platform::SLOTS;
+use crate::target::Family;
+use ibs_core::accounts::{Accounts, Discarded};
+use ibs_core::device::{Device, Unit};
+use ibs_core::host::{self, Claim, Event, Identity, Registration, SignalGate, Stamp};
+use ibs_core::late::LateNmis;
+use ibs_core::registers::Msr;
+use ibs_core::ring::{Geometry, Ring};
+use ibs_core::sampler::Sampler;
+use kernel::{cpu::CpuId, sync::Arc};
+
+/// What a running sampler uses. None of it may be dropped in an interrupt.
+pub(crate) struct Links {
+    pub(crate) channel: Arc<Channel>,
+    pub(crate) memory: Arc<Memory>,
+    pub(crate) deferred: Arc<IrqWork<Deferred>>,
+    pub(crate) standing: Standing<Channel>,
+    pub(crate) target: Option<Family>,
+}
+
+/// A device that is running on its CPU.
+pub(crate) struct Producer {
+    pub(crate) sampler: Sampler,
+    pub(crate) links: Links,
+}
+
+impl Producer {
+    /// The sampler, and what to pass to it.
+    #[inline(always)]
+    pub(crate) fn parts<'a>(
+        &'a mut self,
+        on: OnCpu<'a>,
+        interrupts: &'a Interrupts,
+    ) -> (&'a mut Sampler, Host<'a>) {
+        let host = Host {
+            on,
+            links: &self.links,
+            late: &interrupts.late,
+        };
+        (&mut self.sampler, host)
+    }
+}
+
+/// What one CPU's interrupts work on.
+pub(crate) struct Interrupts {
+    producers: [CpuCell<Option<Producer>>; SLOTS],
+    late: LateNmis,
+}
+
+impl Interrupts {
+    pub(crate) fn new(cpu: CpuId) -> Self {
+        Self {
+            producers: core::array::from_fn(|_| CpuCell::new(cpu, None)),
+            late: LateNmis::default(),
+        }
+    }
+
+    #[inline(always)]
+    fn cell(&self, device: Device) -> &CpuCell<Option<Producer>> {
+        let [first, second] = &self.producers;
+        match device {
+            Device::OP | Device::Pebs => first,
+            Device::FETCH => second,
+        }
+    }
+
+    /// Serves one engine, and says whether the NMI may be its.
+    #[inline(always)]
+    fn serve(&self, unit: Unit, on: OnCpu<'_>) -> bool {
+        let served = self.cell(Device::Ibs(unit)).try_with(on, |producer| {
+            producer.as_mut().is_some_and(|producer| {
+                let (sampler, host) = producer.parts(on, self);
+                sampler.interrupt(unit, host)
+            })
+        });
+        // Otherwise this NMI has interrupted `change`, which will serve the engine.
+        served.unwrap_or(true)
+    }
+
+    /// Runs `work` on the producer of `device`, outside an NMI. Gives `None` on another CPU.
+    pub(crate) fn change<R>(
+        &self,
+        device: Device,
+        on: OnCpu<'_>,
+        work: impl FnOnce(&mut Option<Producer>) -> R,
+    ) -> Option<R> {
+        let result = self.cell(device).try_with(on, work)?;
+        self.catch_up(device, on);
+        Some(result)
+    }
+
+    /// Does the work of the NMIs that found the producer in use.
+    #[inline(never)]
+    fn catch_up(&self, device: Device, on: OnCpu<'_>) {
+        while self.cell(device).take_missed() {
+            if let Device::Ibs(unit) = device {
+                self.serve(unit, on);
+            }
+        }
+    }
+
+    /// Says whether to claim an NMI that found no sample.
+    #[cold]
+    #[inline(never)]
+    fn claim_late(&self, driver: &Driver, on: OnCpu<'_>) -> bool {
+        let one_second = u64::from(driver.platform.pace.tsc_khz.get()).saturating_mul(1000);
+        let is_ours = self.late.claim(on.tsc(), one_second);
+        if is_ours && driver.platform.is_alone() {
+            for device in driver.platform.devices.into_iter().flatten() {
+                self.wipe_late_sample(device, on);
+            }
+        }
+        is_ours
+    }
+
+    /// An item that was tagged before a stop can set Val after it.
+    fn wipe_late_sample(&self, device: Device, on: OnCpu<'_>) {
+        let Device::Ibs(unit) = device else { return };
+        self.cell(device).try_with(on, |producer| {
+            if producer.is_none() && msr::read(on, unit.ctl()) & unit.valid_bit() != 0 {
+                msr::write(on, unit.ctl(), 0);
+            }
+        });
+    }
+}
+
+impl nmi::Handler for Driver {
+    #[inline(always)]
+    fn nmi(&self, on: OnCpu<'_>) -> bool {
+        let Some(cpu) = self.cpus.get(on.id() as usize) else {
+            return false;
+        };
+        // The CPU merges NMIs, so one may stand for both engines.
+        let op = cpu.interrupts.serve(Unit::Op, on);
+        let fetch = cpu.interrupts.serve(Unit::Fetch, on);
+        op || fetch || cpu.interrupts.claim_late(self, on)
+    }
+}
+
+/// Every PEBS sample comes this way, and an IBS sample that perf's handler saw before ours did.
+impl perf::Handler for Channel {
+    fn overflow(&self, on: OnCpu<'_>, overflow: &Overflow) {
+        let Some(cpu) = self.driver.cpus.get(on.id() as usize) else {
+            return;
+        };
+        let interrupts = &cpu.interrupts;
+        match self.device {
+            // The sampler throttles the engine itself.
+            Device::Ibs(_) => overflow.skip_throttle(),
+            Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
+        }
+        let taken = interrupts.cell(self.device).try_with(on, |producer| {
+            let (sampler, host) = producer.as_mut()?.parts(on, interrupts);
+            match self.device {
+                Device::Ibs(_) => sampler.overflow(host),
+                Device::Pebs => sampler.pebs(overflow.pebs_record(), host),
+            }
+            Some(())
+        });
+        match taken {
+            Some(Some(())) => {}
+            Some(None) => self.accounts.discard(Discarded::Stopped),
+            None => self.accounts.discard(Discarded::Collision),
+        }
+    }
+}
+
+/// Whether some driver is running `unit` on `cpu`.
+pub(crate) fn is_busy(driver: &Driver, cpu: CpuId, unit: Unit) -> kernel::error::Result<bool> {
+    let kind = &driver.platform.cpu;
+    cpu::run_on(cpu, |on| {
+        ibs_core::sampler::is_busy(unit, kind, |register| msr::read(on, register))
+    })
+}
+
+/// This CPU, its task and one device, as the sampler sees them.
+#[derive(Clone, Copy)]
+pub(crate) struct Host<'a> {
+    on: OnCpu<'a>,
+    links: &'a Links,
+    late: &'a LateNmis,
+}
+
+impl<'a> Host<'a> {
+    #[inline(always)]
+    fn task(&self) -> TaskRef<'a> {
+        TaskRef::interrupted(self.on)
+    }
+}
+
+impl host::Hardware for Host<'_> {
+    #[inline(always)]
+    fn read(&self, register: Msr) -> u64 {
+        msr::read(self.on, register)
+    }
+
+    #[inline(always)]
+    fn write(&self, register: Msr, value: u64) {
+        msr::write(self.on, register, value);
+    }
+
+    #[inline(always)]
+    fn tsc(&self) -> u64 {
+        self.on.tsc()
+    }
+
+    #[inline(always)]
+    fn claim(&self) -> Claim {
+        self.links.standing.claim()
+    }
+
+    fn stopped_by_perf(&self) -> bool {
+        self.links.standing.is_stopped()
+    }
+
+    #[inline(always)]
+    fn expect_late_nmi(&self, now: u64) {
+        self.late.expect(now);
+    }
+}
+
+impl host::Task for Host<'_> {
+    #[inline(always)]
+    fn identity(&self) -> Identity {
+        let (tid, pid) = self.links.channel.viewer.ids(self.task());
+        let cpu = self.on.id();
+        Identity { tid, pid, cpu }
+    }
+
+    #[inline(always)]
+    fn cr3(&self) -> u64 {
+        self.on.cr3()
+    }
+
+    #[inline(always)]
+    fn in_kernel(&self) -> bool {
+        self.on.interrupted_kernel()
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        // The scheduler counts a switch a little before it makes it.
+        (!self.on.interrupted_with_irqs_off()).then(|| self.task().stamp())
+    }
+
+    fn is_visible(&self) -> bool {
+        self.links.channel.viewer.may_see(self.task())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.task().is_idle()
+    }
+
+    fn is_target(&self) -> bool {
+        let target = self.links.target.as_ref();
+        target.is_some_and(|family| family.includes(self.task()))
+    }
+
+    fn registration(&self) -> Registration {
+        let channel = &self.links.channel;
+        channel
+            .driver
+            .registry
+            .look_up(&channel.opener, self.task())
+    }
+}
+
+impl host::Reader for Host<'_> {
+    #[inline(always)]
+    fn ring(&self, geometry: Geometry) -> Ring<'_> {
+        self.links.memory.ring(geometry)
+    }
+
+    #[inline(always)]
+    fn accounts(&self) -> &Accounts {
+        &self.links.channel.accounts
+    }
+
+    fn signal_gate(&self) -> &SignalGate {
+        &self.links.channel.signal.gate
+    }
+
+    fn notify(&self, event: Event) {
+        if self.links.channel.post(event, self.task()) {
+            self.links.deferred.queue();
+        }
+    }
+}
