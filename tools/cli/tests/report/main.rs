@@ -1,0 +1,267 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! `ibs report`, as a user runs it. The figures themselves are tested in `ibs-analysis`.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+
+use ibs_core::abi::ibs_op;
+use ibs_core::registers::{OpData2, OpData3};
+use ibs_trace::{Account, Counter, End, Header, Mapping, Name, Stream, Writer};
+use serde_json::Value;
+use tempfile::TempDir;
+
+const HOSTILE: &str = "<img src=x onerror=\"a('&')\">\x1b[2J\n";
+
+/// A folder with an `ibs.data` of 100 slow loads, in which all that has a name is called `name`.
+fn recording(name: &str, hardware_filters: bool) -> TempDir {
+    let mut header = Header::default();
+    header.processor.name = name.into();
+    (header.processor.family, header.processor.model) = (0x19, 0x11);
+    header.processor.capabilities = 0xbff;
+    header.command = vec![name.into()];
+    header.streams = vec![Stream::default()];
+    header.streams[0].hardware_filters = hardware_filters;
+
+    let dir = TempDir::new().unwrap();
+    let file = File::create(dir.path().join("ibs.data")).unwrap();
+    let mut trace = Writer::new(file, &header).unwrap();
+    let mut mapping = Mapping::default();
+    (mapping.end, mapping.executable) = (1 << 20, true);
+    mapping.path = format!("/absent/{name}").into();
+    trace.write_event(mapping).unwrap();
+    let mut task = Name::default();
+    task.name = name.into();
+    trace.write_event(task).unwrap();
+    let mut account = Account::default();
+    (account.stored, account.lost, account.filtered) = (100, 25, vec![7]);
+    trace.write_event(account).unwrap();
+    for (name, value) in [("cycles", 4000), ("instructions", 6000), (name, 1)] {
+        let mut counter = Counter::default();
+        (counter.name, counter.value) = (name.into(), value);
+        (counter.enabled_ns, counter.running_ns) = (10, 10);
+        trace.write_event(counter).unwrap();
+    }
+
+    let miss = OpData3::new()
+        .with_ld_op(true)
+        .with_dc_miss(true)
+        .with_l2_miss(true);
+    let loads = (0..100).map(|index| ibs_op {
+        op_ctl: 0x100,
+        op_rip: 0x1234,
+        op_data2: OpData2::new().with_data_src_lo(3).into(),
+        op_data3: miss.with_lin_addr_valid(true).with_dc_miss_lat(300).into(),
+        dc_lin_ad: index << 12,
+        tsc: index + 1,
+        ..Default::default()
+    });
+    trace.write_records(&Vec::from_iter(loads)).unwrap();
+    trace.write_event(End::default()).unwrap();
+    dir
+}
+
+fn command(dir: &TempDir, arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ibs"));
+    command.arg("report").args(arguments).current_dir(dir);
+    command
+}
+
+/// Standard output and standard error, of a run that must end with `status`.
+fn run(dir: &TempDir, arguments: &[&str], status: i32) -> (String, String) {
+    let output = command(dir, arguments).output().unwrap();
+    assert_eq!(output.status.code(), Some(status), "{output:?}");
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (text(output.stdout), text(output.stderr))
+}
+
+fn json(dir: &TempDir, arguments: &[&str]) -> Value {
+    serde_json::from_str(&run(dir, &[&["--json"], arguments].concat(), 0).0).unwrap()
+}
+
+fn page(dir: &TempDir) -> String {
+    assert_eq!(run(dir, &["--html", "page.html"], 0).0, "");
+    fs::read_to_string(dir.path().join("page.html")).unwrap()
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+#[test]
+fn the_terminal_report_has_the_answer_and_its_limits() {
+    let (text, errors) = run(&recording("demo", false), &[], 0);
+    assert_eq!(errors, "");
+    let expected = [
+        "100 op, one in 4,096 ops, standing for about 512,000 ops",
+        "25 lost, 7 filtered, 0 discarded, 0 throttles",
+        "20.0% of the op samples were lost",
+        "1.50 instructions a cycle",
+        "No symbols for /absent/demo: it is missing.",
+        "demo:0x1234: 100.0% of load latency, 300 cycles on average",
+        "  Level        Share  Loads  Latency  p50  p90  p99  Max\n",
+        "  Local DRAM  100.0%    100   100.0%  300  300  300  300\n",
+    ];
+    assert_has(&text, &expected);
+}
+
+#[test]
+fn a_hardware_filter_is_stated_in_place_of_a_total() {
+    let dir = recording("demo", true);
+    for text in [run(&dir, &[], 0).0, page(&dir)] {
+        assert!(
+            text.contains("hardware filter") && !text.contains("standing for"),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn names_from_the_program_stay_text() {
+    let dir = recording(HOSTILE, false);
+    let (text, page) = (run(&dir, &[], 0).0, page(&dir));
+    assert!(
+        !text.contains('\x1b') && text.contains("\\u{1b}[2J\\n"),
+        "{text}"
+    );
+    for markup in ["<img", "onerror=\"", "'&'", "\x1b"] {
+        assert!(!page.contains(markup), "{markup} in:\n{page}");
+    }
+    assert_has(&page, &["&#60;img src=x onerror=&#34;"]);
+    assert_eq!(json(&dir, &[])["pages"][0]["command"], HOSTILE);
+}
+
+#[test]
+fn the_page_has_its_charts_and_refers_to_no_other_file() {
+    let page = page(&recording("demo", false));
+    assert_has(
+        &page,
+        &["Local DRAM: 100 of 256 to 319 cycles", "class=\"heat\""],
+    );
+    assert_eq!(
+        page.matches("href=").count(),
+        page.matches("href=\"#").count()
+    );
+    assert!(!page.contains("src=") && !page.contains("url("));
+}
+
+#[test]
+fn top_limits_the_rows_and_zero_does_not() {
+    let dir = recording("demo", false);
+    let rows = |top| {
+        json(&dir, &["--top", top])["pages"]
+            .as_array()
+            .unwrap()
+            .len()
+    };
+    assert_eq!(["3", "0x10", "0"].map(rows), [3, 16, 100]);
+}
+
+#[test]
+fn the_manual_names_every_member_of_the_json() {
+    fn check(value: &Value, manual: &str) {
+        for (name, member) in value.as_object().into_iter().flatten() {
+            assert!(
+                manual.contains(&format!("`{name}`")),
+                "{name} is not described"
+            );
+            check(member, manual);
+        }
+        value
+            .as_array()
+            .into_iter()
+            .flatten()
+            .for_each(|item| check(item, manual));
+    }
+    check(
+        &json(&recording("demo", false), &[]),
+        include_str!("../../../../docs/report.md"),
+    );
+}
+
+#[test]
+fn the_toolkits_files_are_read() {
+    let dir = TempDir::new().unwrap();
+    let data = concat!(env!("CARGO_MANIFEST_DIR"), "/../trace/tests/data/toolkit");
+    for (name, totals) in [
+        ("k10-op", "totals"),
+        ("zen2-op", "totals"),
+        ("zen2-fetch", "fetch_totals"),
+    ] {
+        let file = format!("{data}/{name}.dat");
+        let mut export = Command::new(env!("CARGO_BIN_EXE_ibs"));
+        let csv = export.args(["export", &file]).output().unwrap().stdout;
+        let rows = csv.iter().filter(|&&byte| byte == b'\n').count() - 1;
+        assert!(rows > 0);
+        assert_eq!(json(&dir, &[&file])[totals]["samples"], rows, "{name}");
+        assert_has(&run(&dir, &[&file], 0).0, &["[unknown]"]);
+        run(&dir, &[&file, "--html", "page.html"], 0);
+    }
+}
+
+#[test]
+fn a_truncated_trace_gives_its_whole_records_and_one_warning() {
+    let dir = recording("demo", false);
+    let file = File::options()
+        .write(true)
+        .open(dir.path().join("ibs.data"))
+        .unwrap();
+    file.set_len(file.metadata().unwrap().len() - 10 * 120)
+        .unwrap();
+    assert_eq!(run(&dir, &[], 0).1.matches("truncated").count(), 1);
+    assert_eq!(json(&dir, &[])["totals"]["samples"], 90);
+    assert_has(&page(&dir), &["truncated"]);
+}
+
+#[test]
+fn a_trace_without_samples_says_so() {
+    let dir = TempDir::new().unwrap();
+    Writer::new(
+        File::create(dir.path().join("ibs.data")).unwrap(),
+        &Header::default(),
+    )
+    .unwrap();
+    assert_has(&run(&dir, &[], 0).0, &["There are no samples"]);
+    assert_has(&page(&dir), &["There are no samples"]);
+}
+
+#[test]
+fn mistakes_are_named_and_no_trace_is_overwritten() {
+    let dir = recording("demo", false);
+    fs::write(dir.path().join("empty"), "").unwrap();
+    fs::copy(dir.path().join("ibs.data"), dir.path().join("other.data")).unwrap();
+    for (arguments, message) in [
+        (&["absent"][..], "cannot read absent: No such file"),
+        (&["empty"], "the file is empty"),
+        (&["-"], "save it as a file first"),
+        (&["--symfs", "absent"], "absent is not a folder"),
+        (
+            &["--html", "absent/page.html"],
+            "cannot write absent/page.html",
+        ),
+        (&["--html", "ibs.data"], "would overwrite the trace"),
+        (&["--html", "other.data"], "would overwrite the trace"),
+    ] {
+        assert_has(&run(&dir, arguments, 1).1, &[message]);
+    }
+    assert_eq!(json(&dir, &["other.data"]), json(&dir, &[]));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let dir = recording("demo", false);
+    for arguments in [&[][..], &["--json"]] {
+        // The far end of this pipe is closed before the report starts.
+        let mut reader = Command::new("true").stdin(Stdio::piped()).spawn().unwrap();
+        let pipe = reader.stdin.take().unwrap();
+        reader.wait().unwrap();
+        let output = command(&dir, arguments).stdout(pipe).output().unwrap();
+        assert!(
+            output.status.success() && output.stderr.is_empty(),
+            "{output:?}"
+        );
+    }
+}
