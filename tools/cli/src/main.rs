@@ -2,11 +2,16 @@
 
 //! The `ibs` command.
 
+mod cpus;
 mod doctor;
 mod errors;
 mod export;
 mod input;
+mod machine;
+mod manuals;
 mod number;
+mod os;
+mod processes;
 mod record;
 mod report;
 mod selftest;
@@ -14,7 +19,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Find the slow lines and the slow data of a program, with AMD IBS or Intel PEBS
 #[derive(Parser)]
@@ -36,6 +41,9 @@ enum Command {
     Export(export::Args),
     /// Check the driver and the hardware against known loops
     Selftest(selftest::Args),
+    /// Write man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Args),
 }
 
 fn main() -> ExitCode {
@@ -45,6 +53,7 @@ fn main() -> ExitCode {
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
         Command::Selftest(args) => selftest::run(args),
+        Command::Manuals(args) => manuals::run(args, Cli::command()),
     };
     outcome.unwrap_or_else(|error| errors::conclude(&error))
 }

@@ -19,7 +19,7 @@ mod event;
 mod pmu;
 mod request;
 
-pub use event::{Event, Modes};
+pub use event::{raw_event, Event, Modes};
 pub use pmu::Pmu;
 pub use request::{Encoding, FetchRequest, OpRequest, Register, Request};
 

@@ -85,7 +85,7 @@ impl Event {
         let text = text.to_ascii_lowercase().replace('_', "-");
         let mut words = text.split(':').map(str::trim);
         let name = words.next().unwrap_or_default();
-        let (mut event, named) = match raw_number(name) {
+        let (mut event, named) = match raw_event(name) {
             Some(raw) => (Self::from_raw(raw)?, None),
             None => find(pmu, name).map(|named| (Self::new(named.code, 0), Some(named)))?,
         };
@@ -196,7 +196,8 @@ impl Event {
     }
 }
 
-fn raw_number(name: &str) -> Option<u64> {
+/// The number in perf's raw form of an event, `rHEX`, or in `0xHEX`.
+pub fn raw_event(name: &str) -> Option<u64> {
     let digits = ["r0x", "r", "0x"]
         .iter()
         .find_map(|prefix| name.strip_prefix(prefix))?;

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Which kernel ran, and the symbols of it that were sampled.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use ibs_client::Sample;
+use ibs_trace::{Kernel, KernelSymbol, KernelSymbols};
+
+use super::output::Output;
+use crate::machine::setting;
+
+/// The kernel's image and its modules lie above this. Its heap, which has no symbols, lies below.
+const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
+const KALLSYMS: &str = "/proc/kallsyms";
+
+/// The sampled addresses that may have a kernel symbol.
+#[derive(Default)]
+pub struct Addresses(HashSet<u64>);
+
+impl Addresses {
+    pub fn note(&mut self, sample: &Sample) {
+        let addresses = [
+            sample.ip,
+            sample.data_address,
+            sample.branch.and_then(|branch| branch.target),
+        ];
+        self.0.extend(
+            addresses
+                .into_iter()
+                .flatten()
+                .filter(|&address| address >= IMAGE_START),
+        );
+    }
+
+    pub fn write_symbols(&self, output: &mut Output) {
+        if self.0.is_empty() {
+            return;
+        }
+        let table = fs::read(KALLSYMS).unwrap_or_default();
+        for part in self
+            .symbols(&String::from_utf8_lossy(&table))
+            .chunks(10_000)
+        {
+            let mut event = KernelSymbols::default();
+            event.symbols = part.to_vec();
+            output.event(event);
+        }
+    }
+
+    fn symbols(&self, kallsyms: &str) -> Vec<KernelSymbol> {
+        let mut table: Vec<_> = kallsyms.lines().filter_map(parse).collect();
+        table.sort_by_key(|entry| entry.0);
+        let place = |&address: &u64| {
+            table
+                .partition_point(|entry| entry.0 <= address)
+                .checked_sub(1)
+        };
+        let mut sampled: Vec<_> = self.0.iter().filter_map(place).collect();
+        sampled.sort_unstable();
+        sampled.dedup();
+        let symbol = |index: usize| {
+            let (start, name, module) = table[index];
+            let mut symbol = KernelSymbol::default();
+            symbol.start = start;
+            // kallsyms has no sizes, and a long way may lie between one module and the next.
+            symbol.end = match table.get(index + 1) {
+                Some(&(next, _, next_module)) if next_module == module => next,
+                next => (start | 0xfff)
+                    .saturating_add(1)
+                    .min(next.map_or(u64::MAX, |next| next.0)),
+            };
+            symbol.name = name.into();
+            symbol.module = module.into();
+            symbol
+        };
+        sampled.into_iter().map(symbol).collect()
+    }
+}
+
+/// A symbol's address, name and module. A reader who may not know addresses gets none.
+fn parse(line: &str) -> Option<(u64, &str, &str)> {
+    let mut words = line.split_ascii_whitespace();
+    let address = u64::from_str_radix(words.next()?, 16)
+        .ok()
+        .filter(|&address| address >= IMAGE_START)?;
+    let name = words.nth(1)?;
+    Some((
+        address,
+        name,
+        words.next().unwrap_or_default().trim_matches(['[', ']']),
+    ))
+}
+
+pub fn identity() -> Kernel {
+    let mut kernel = Kernel::default();
+    kernel.boot_id = setting("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    kernel.build_id = fs::read("/sys/kernel/notes")
+        .ok()
+        .and_then(|notes| build_id(&notes))
+        .unwrap_or_default();
+    let lines = File::open(KALLSYMS)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines());
+    let line = lines
+        .map_while(Result::ok)
+        .find(|line| line.ends_with(" _stext"));
+    kernel.text_start = line.as_deref().and_then(parse).map_or(0, |entry| entry.0);
+    kernel
+}
+
+fn build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
+    const NT_GNU_BUILD_ID: usize = 3;
+    loop {
+        let word = |index: usize| {
+            Some(u32::from_ne_bytes(*notes.get(4 * index..)?.first_chunk()?) as usize)
+        };
+        let (name_size, size, kind) = (word(0)?, word(1)?, word(2)?);
+        let (name, rest) = notes[12..].split_at_checked(name_size.next_multiple_of(4))?;
+        if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
+            return rest.get(..size).map(Vec::from);
+        }
+        notes = rest.get(size.next_multiple_of(4)..)?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_sampled_symbols_are_kept_with_their_ends() {
+        let kallsyms = "ffffffffc0000010 t nmi\t[ibs]\nffffffff81000000 T first\n\
+                        ffffffff81000100 t second\nffffffff81000200 T last\n";
+        let sampled = Addresses(
+            [
+                0xffff_ffff_8100_0100,
+                0xffff_ffff_8100_01ff,
+                0xffff_ffff_c000_0020,
+            ]
+            .into(),
+        );
+        let found: Vec<_> = sampled
+            .symbols(kallsyms)
+            .iter()
+            .map(|s| format!("{:x} {} {}", s.end, s.name, s.module))
+            .collect();
+        assert_eq!(
+            found,
+            ["ffffffff81000200 second ", "ffffffffc0001000 nmi ibs"]
+        );
+        assert_eq!(sampled.symbols("0000000000000000 T first\n"), []);
+    }
+
+    #[test]
+    fn the_build_id_is_found_behind_other_notes() {
+        let notes = b"\x06\0\0\0\x01\0\0\0\x03\0\0\0Linux\0\0\0x\0\0\0\x04\0\0\0\x02\0\0\0\x03\0\0\0GNU\0\xab\xcd\0\0";
+        assert_eq!(build_id(notes), Some(vec![0xab, 0xcd]));
+        assert_eq!(build_id(&notes[..30]), None);
+    }
+}
