@@ -105,6 +105,10 @@ check_hardware() {
     memory_mib=${BASH_REMATCH[1]}
     [ "${BASH_REMATCH[2]}" = M ] || memory_mib=$((memory_mib * 1024))
     ((memory_mib >= 128)) || die "--memory: the kernel needs at least 128M"
+    # Linux takes any eight CPUs of a Zen 1 to share a cache, and warns if a node splits them.
+    if $numa && [ "$cpu" = zen1 ] && ((smp % 16)); then
+        die "--numa needs a multiple of 16 CPUs on zen1"
+    fi
     if $numa && ((smp % (2 * threads) || memory_mib % 2)); then
         die "--numa needs an even number of cores, and of megabytes"
     fi
