@@ -197,10 +197,9 @@ struct Rest(Arc<Channel>);
 
 impl Alarm for Rest {
     fn ring(&self, on: OnCpu<'_>) {
-        let interrupts = self.0.interrupts();
-        interrupts.change(self.0.device, on, |producer| {
+        self.0.interrupts().change(self.0.device, on, |producer| {
             if let Some(producer) = producer {
-                let (sampler, host) = producer.parts(on, interrupts);
+                let (sampler, host) = producer.parts(on);
                 sampler.end_rest(host);
             }
         });

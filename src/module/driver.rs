@@ -76,7 +76,7 @@ impl Driver {
     ) -> Result<Arc<Self>> {
         let per_cpu = |index: usize| {
             try_pin_init!(PerCpu {
-                interrupts: Interrupts::new(CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?),
+                interrupts: Interrupts::new(CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?)?,
                 control <- new_mutex!(Control::default()),
             })
         };

@@ -3,14 +3,14 @@
 //! The file operations.
 
 use crate::channel::Channel;
-use crate::driver::{Availability, Driver};
+use crate::driver::{Availability, Control, Driver};
 use crate::os::chrdev::Operations;
 use crate::os::node::MINORS_PER_CPU;
 use crate::os::task::Viewer;
 use crate::os::wait::{Fasync, WaitQueue};
 use crate::session::Session;
 use core::sync::atomic::{AtomicBool, Ordering};
-use ibs_core::settings::Settings;
+use ibs_core::{settings::Settings, when};
 use kernel::{
     bindings::{POLLHUP, POLLIN, POLLPRI, POLLRDNORM},
     cpu::CpuId,
@@ -31,7 +31,7 @@ fn slot(minor: u32) -> usize {
 }
 
 /// Gives the error for a device that cannot be opened now.
-fn check_vacant(control: &crate::driver::Control, minor: u32) -> Result {
+fn check_vacant(control: &Control, minor: u32) -> Result {
     match (control.availability.online, &control.sessions[slot(minor)]) {
         (false, _) => Err(ENXIO),
         (true, Some(_)) => Err(EBUSY),
@@ -123,9 +123,9 @@ impl Operations for File {
         let has_ended = self.channel.has_ended();
         let queue = self.channel.queue.lock();
         let threshold = if has_ended { 1 } else { queue.poll_size() };
-        u32::from(queue.queued() >= threshold) * (POLLIN | POLLRDNORM)
-            | u32::from(has_ended) * POLLHUP
-            | u32::from(self.channel.has_message()) * POLLPRI
+        when(queue.queued() >= threshold, POLLIN | POLLRDNORM)
+            | when(has_ended, POLLHUP)
+            | when(self.channel.has_message(), POLLPRI)
     }
 
     fn fasync(&self) -> &Fasync {

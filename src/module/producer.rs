@@ -18,7 +18,7 @@ use ibs_core::late::LateNmis;
 use ibs_core::registers::Msr;
 use ibs_core::ring::{Geometry, Ring};
 use ibs_core::sampler::Sampler;
-use kernel::{cpu::CpuId, sync::Arc};
+use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
 /// What a running sampler uses. None of it may be dropped in an interrupt.
 pub(crate) struct Links {
@@ -27,6 +27,7 @@ pub(crate) struct Links {
     pub(crate) deferred: Arc<IrqWork<Deferred>>,
     pub(crate) standing: Standing<Channel>,
     pub(crate) target: Option<Family>,
+    pub(crate) late: Arc<Late>,
 }
 
 /// A device that is running on its CPU.
@@ -38,32 +39,29 @@ pub(crate) struct Producer {
 impl Producer {
     /// The sampler, and what to pass to it.
     #[inline(always)]
-    pub(crate) fn parts<'a>(
-        &'a mut self,
-        on: OnCpu<'a>,
-        interrupts: &'a Interrupts,
-    ) -> (&'a mut Sampler, Host<'a>) {
-        let host = Host {
-            on,
-            links: &self.links,
-            late: &interrupts.late,
-        };
-        (&mut self.sampler, host)
+    pub(crate) fn parts<'a>(&'a mut self, on: OnCpu<'a>) -> (&'a mut Sampler, Host<'a>) {
+        let links = &self.links;
+        (&mut self.sampler, Host { on, links })
     }
 }
+
+/// One CPU's late NMIs, in a cache line of their own.
+#[derive(Default)]
+#[repr(align(64))]
+pub(crate) struct Late(LateNmis);
 
 /// What one CPU's interrupts work on.
 pub(crate) struct Interrupts {
     producers: [CpuCell<Option<Producer>>; SLOTS],
-    late: LateNmis,
+    pub(crate) late: Arc<Late>,
 }
 
 impl Interrupts {
-    pub(crate) fn new(cpu: CpuId) -> Self {
-        Self {
+    pub(crate) fn new(cpu: CpuId) -> Result<Self> {
+        Ok(Self {
             producers: core::array::from_fn(|_| CpuCell::new(cpu, None)),
-            late: LateNmis::default(),
-        }
+            late: Arc::new(Late::default(), GFP_KERNEL)?,
+        })
     }
 
     #[inline(always)]
@@ -78,12 +76,17 @@ impl Interrupts {
     /// Serves one engine, and says whether the NMI may be its.
     #[inline(always)]
     fn serve(&self, unit: Unit, on: OnCpu<'_>) -> bool {
-        let served = self.cell(Device::Ibs(unit)).try_with(on, |producer| {
-            producer.as_mut().is_some_and(|producer| {
-                let (sampler, host) = producer.parts(on, self);
+        let served = self.cell(Device::Ibs(unit)).try_with(
+            on,
+            #[inline(always)]
+            |producer| {
+                let Some(producer) = producer else {
+                    return false;
+                };
+                let (sampler, host) = producer.parts(on);
                 sampler.interrupt(unit, host)
-            })
-        });
+            },
+        );
         // Otherwise this NMI has interrupted `change`, which will serve the engine.
         served.unwrap_or(true)
     }
@@ -115,7 +118,7 @@ impl Interrupts {
     #[inline(never)]
     fn claim_late(&self, driver: &Driver, on: OnCpu<'_>) -> bool {
         let one_second = u64::from(driver.platform.pace.tsc_khz.get()).saturating_mul(1000);
-        let is_ours = self.late.claim(on.tsc(), one_second);
+        let is_ours = self.late.0.claim(on.tsc(), one_second);
         if is_ours && driver.platform.is_alone() {
             for device in driver.platform.devices.into_iter().flatten() {
                 self.wipe_late_sample(device, on);
@@ -154,14 +157,13 @@ impl perf::Handler for Channel {
         let Some(cpu) = self.driver.cpus.get(on.id() as usize) else {
             return;
         };
-        let interrupts = &cpu.interrupts;
         match self.device {
             // The sampler throttles the engine itself.
             Device::Ibs(_) => overflow.skip_throttle(),
             Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
         }
-        let taken = interrupts.cell(self.device).try_with(on, |producer| {
-            let (sampler, host) = producer.as_mut()?.parts(on, interrupts);
+        let taken = cpu.interrupts.cell(self.device).try_with(on, |producer| {
+            let (sampler, host) = producer.as_mut()?.parts(on);
             match self.device {
                 Device::Ibs(_) => sampler.overflow(host),
                 Device::Pebs => sampler.pebs(overflow.pebs_record(), host),
@@ -177,19 +179,18 @@ impl perf::Handler for Channel {
 }
 
 /// Whether some driver is running `unit` on `cpu`.
-pub(crate) fn is_busy(driver: &Driver, cpu: CpuId, unit: Unit) -> kernel::error::Result<bool> {
+pub(crate) fn is_busy(driver: &Driver, cpu: CpuId, unit: Unit) -> Result<bool> {
     let kind = &driver.platform.cpu;
     cpu::run_on(cpu, |on| {
         ibs_core::sampler::is_busy(unit, kind, |register| msr::read(on, register))
     })
 }
 
-/// This CPU, its task and one device, as the sampler sees them.
+/// This CPU, its task and one device, as the sampler sees them. Two words travel in registers.
 #[derive(Clone, Copy)]
 pub(crate) struct Host<'a> {
     on: OnCpu<'a>,
     links: &'a Links,
-    late: &'a LateNmis,
 }
 
 impl<'a> Host<'a> {
@@ -226,7 +227,7 @@ impl host::Hardware for Host<'_> {
 
     #[inline(always)]
     fn expect_late_nmi(&self, now: u64) {
-        self.late.expect(now);
+        self.links.late.0.expect(now);
     }
 }
 

@@ -210,7 +210,7 @@ impl Queue {
         work: impl FnOnce(&mut Sampler, Host<'_>) -> R + Send,
     ) -> Result<R> {
         let result = on_cpu(channel, |place, on| {
-            let (sampler, host) = place.as_mut()?.parts(on, channel.interrupts());
+            let (sampler, host) = place.as_mut()?.parts(on);
             Some(work(sampler, host))
         });
         result?.ok_or(ENXIO)
@@ -248,7 +248,7 @@ impl Queue {
         on_cpu(channel, |place, on| {
             core::mem::swap(place, &mut producer);
             if let Some(producer) = place {
-                let (sampler, host) = producer.parts(on, channel.interrupts());
+                let (sampler, host) = producer.parts(on);
                 sampler.prepare(host);
             }
         })?;
@@ -261,7 +261,7 @@ impl Queue {
     /// The links may hold the last reference to a perf event, so drop them after this lock.
     pub(crate) fn park(&mut self, channel: &Channel) -> Option<Links> {
         let producer = on_cpu(channel, |place, on| {
-            let (sampler, host) = place.as_mut()?.parts(on, channel.interrupts());
+            let (sampler, host) = place.as_mut()?.parts(on);
             sampler.switch_off(host);
             place.take()
         });

@@ -15,7 +15,7 @@ use ibs_core::device::Device;
 use ibs_core::events::unsupported_pebs_event;
 use ibs_core::host::Claim;
 use ibs_core::sampler::Sampler;
-use ibs_core::settings::Settings;
+use ibs_core::{settings::Settings, when};
 use kernel::{prelude::*, sync::Arc};
 
 /// Which interface chose the filters.
@@ -146,21 +146,13 @@ impl Session {
         let is_ibs = self.channel.device != Device::Pebs;
         let claims_pmu = is_ibs && source::pmu(&self.channel).is_some();
         let unhidden = self.channel.driver.platform.zen1.is_some();
-        let bits = [
-            (self.enabled, abi::IBS_STATE_ENABLED),
-            (self.paused, abi::IBS_STATE_PAUSED),
-            (
-                self.update(|sampler| sampler.is_full())?,
-                abi::IBS_STATE_FULL,
-            ),
-            (self.settings.is_confined(), abi::IBS_STATE_CONFINED),
-            (claims_pmu, abi::IBS_STATE_CLAIMS_PMU),
-            (unhidden, abi::IBS_STATE_ZEN1_ENABLED),
-        ];
-        Ok(bits
-            .iter()
-            .map(|&(holds, bit)| u32::from(holds) * bit)
-            .sum())
+        let is_full = self.update(|sampler| sampler.is_full())?;
+        Ok(when(self.enabled, abi::IBS_STATE_ENABLED)
+            | when(self.paused, abi::IBS_STATE_PAUSED)
+            | when(is_full, abi::IBS_STATE_FULL)
+            | when(self.settings.is_confined(), abi::IBS_STATE_CONFINED)
+            | when(claims_pmu, abi::IBS_STATE_CLAIMS_PMU)
+            | when(unhidden, abi::IBS_STATE_ZEN1_ENABLED))
     }
 
     /// How often a PEBS device's event has occurred.
@@ -279,6 +271,7 @@ impl Session {
             deferred: self.deferred.clone(),
             standing: Standing::new(self.source.clone()),
             target: self.target.as_ref().map(Target::family),
+            late: channel.interrupts().late.clone(),
         };
         let launched = queue.launch(channel, links);
         drop(queue);

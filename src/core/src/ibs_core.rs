@@ -24,3 +24,13 @@ pub mod ring;
 pub mod sampler;
 pub mod settings;
 pub mod throttle;
+
+/// `bits` if `condition` holds, else none.
+#[inline]
+pub const fn when(condition: bool, bits: u32) -> u32 {
+    if condition {
+        bits
+    } else {
+        0
+    }
+}

@@ -9,13 +9,9 @@ use crate::device::Device;
 use crate::period::MODULUS;
 use crate::refusal::Refusal;
 use crate::registers::PERIOD_STEP;
+use crate::when;
 
 const HIGHEST_SIGNAL: u32 = 64;
-
-/// `bits` if `condition` holds, else none.
-fn when(condition: bool, bits: u32) -> u32 {
-    u32::from(condition) * bits
-}
 
 /// The settings of one open device. They are always ones that its CPU accepts.
 #[derive(Clone, Copy, Debug)]

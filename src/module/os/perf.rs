@@ -8,7 +8,7 @@ use core::ptr::{null_mut, NonNull};
 use core::sync::atomic::{AtomicI32, Ordering};
 use ibs_core::abi::{self, pebs_record};
 use ibs_core::events::Request;
-use ibs_core::host::Claim;
+use ibs_core::{host::Claim, when};
 use kernel::{
     bindings,
     cpu::CpuId,
@@ -145,14 +145,13 @@ impl Overflow {
         // SAFETY: By the invariant.
         let r = unsafe { &*self.regs };
         // Hardware gives 0 for an event that has no address, or no latency.
-        let valid = [
-            (true, abi::PEBS_VALID_IP | abi::PEBS_VALID_REGISTERS),
-            (sample.is_exact, abi::PEBS_VALID_EXACT_IP),
-            (sample.address != 0, abi::PEBS_VALID_DATA_ADDRESS),
-            (sample.has_data_source, abi::PEBS_VALID_DATA_SOURCE),
-            (sample.weight != 0, abi::PEBS_VALID_LATENCY),
-            (sample.has_transaction, abi::PEBS_VALID_TSX),
-        ];
+        let valid = abi::PEBS_VALID_IP
+            | abi::PEBS_VALID_REGISTERS
+            | when(sample.is_exact, abi::PEBS_VALID_EXACT_IP)
+            | when(sample.address != 0, abi::PEBS_VALID_DATA_ADDRESS)
+            | when(sample.has_data_source, abi::PEBS_VALID_DATA_SOURCE)
+            | when(sample.weight != 0, abi::PEBS_VALID_LATENCY)
+            | when(sample.has_transaction, abi::PEBS_VALID_TSX);
         let registers = [
             r.ax, r.bx, r.cx, r.dx, r.si, r.di, r.bp, r.sp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
             r.r14, r.r15,
@@ -161,8 +160,7 @@ impl Overflow {
             flags: r.flags as u64 & !u64::from(c::IBS_EFLAGS_EXACT),
             ip: r.ip as u64,
             registers: registers.map(|value| value as u64),
-            valid: (valid.iter().filter(|(holds, _)| *holds))
-                .fold(0, |mask, &(_, bit)| mask | u64::from(bit)),
+            valid: valid.into(),
             data_address: sample.address,
             data_source: sample.data_source,
             latency: sample.weight,

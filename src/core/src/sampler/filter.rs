@@ -8,6 +8,7 @@ use crate::abi::{self, ibs_config};
 use crate::accounts::Filtered;
 use crate::decode::{is_kernel_address, Fetch, Op, Pebs, Source};
 use crate::host::{Registration, Task};
+use crate::when;
 
 /// What filters ask of a sample. `None` means that it cannot say.
 pub(super) trait Facts: Copy {
@@ -22,15 +23,6 @@ pub(super) trait Facts: Copy {
     fn source(self) -> Option<Source>;
 }
 
-#[inline]
-fn kind(is: bool, bit: u32) -> u32 {
-    if is {
-        bit
-    } else {
-        0
-    }
-}
-
 impl Facts for Op<'_> {
     #[inline]
     fn ip(self) -> Option<u64> {
@@ -40,11 +32,11 @@ impl Facts for Op<'_> {
     #[inline]
     fn kinds(self) -> u32 {
         let streaming = self.is_streaming_store() == Some(true);
-        kind(self.is_load(), abi::IBS_KIND_LOAD)
-            | kind(self.is_store(), abi::IBS_KIND_STORE)
-            | kind(self.branch().is_some(), abi::IBS_KIND_BRANCH)
-            | kind(self.is_locked(), abi::IBS_KIND_LOCKED)
-            | kind(streaming, abi::IBS_KIND_STREAMING_STORE)
+        when(self.is_load(), abi::IBS_KIND_LOAD)
+            | when(self.is_store(), abi::IBS_KIND_STORE)
+            | when(self.branch().is_some(), abi::IBS_KIND_BRANCH)
+            | when(self.is_locked(), abi::IBS_KIND_LOCKED)
+            | when(streaming, abi::IBS_KIND_STREAMING_STORE)
     }
 
     #[inline]
@@ -122,9 +114,9 @@ impl Facts for Pebs<'_> {
 
     #[inline]
     fn kinds(self) -> u32 {
-        kind(self.is_load(), abi::IBS_KIND_LOAD)
-            | kind(self.is_store(), abi::IBS_KIND_STORE)
-            | kind(self.is_locked(), abi::IBS_KIND_LOCKED)
+        when(self.is_load(), abi::IBS_KIND_LOAD)
+            | when(self.is_store(), abi::IBS_KIND_STORE)
+            | when(self.is_locked(), abi::IBS_KIND_LOCKED)
     }
 
     #[inline]

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The rules that need no hardware: settings, random periods, throttling, late NMIs and signals.
+
+use ibs_core::abi::*;
+use ibs_core::cpu::Cpu;
+use ibs_core::device::{Device, Unit};
+use ibs_core::events::Countable;
+use ibs_core::host::SignalGate;
+use ibs_core::late::LateNmis;
+use ibs_core::period::Randomiser;
+use ibs_core::ring::Geometry;
+use ibs_core::sampler::{uses_hardware_filters, Sampler};
+use ibs_core::settings::Settings;
+use ibs_core::throttle::{Pace, Throttle};
+use proptest::prelude::*;
+
+/// A clock of one cycle a nanosecond, and 100,000 samples a second.
+fn pace() -> Pace {
+    Pace {
+        tsc_khz: 1_000_000.try_into().unwrap(),
+        max_sample_rate: 100_000.try_into().unwrap(),
+    }
+}
+
+#[test]
+fn random_periods_follow_perfmons_test_vector() {
+    let mut randomiser = Randomiser::new(1, u32::MAX);
+    let expected = [1, 16807, 282_475_249, 1_622_650_073, 984_943_658];
+    assert_eq!([0; 5].map(|period| randomiser.lengthen(period)), expected);
+    let mut masked = Randomiser::new(16807, 0xff0);
+    assert_eq!(masked.lengthen(4096), 4096 + 0x1a0);
+}
+
+#[test]
+fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
+    let rest = |took, period| {
+        let mut throttle = Throttle::new(pace());
+        let samples = (1..).find(|_| throttle.count());
+        assert_eq!(samples, Some(64));
+        throttle.end_burst(took, period)
+    };
+    assert_eq!(rest(640_000, 65536), None);
+    assert_eq!(rest(40_000, 65536), Some(600_000));
+    assert_eq!(rest(5_000_000, 4096), None);
+    assert_eq!(rest(5_000_000, 4080), Some(5_000_000));
+    assert_eq!(rest(90_000_000, 144), Some(20_000_000));
+    assert_eq!(rest(900_000_000, 144), None);
+}
+
+#[test]
+fn late_nmis_are_few_and_soon() {
+    let late = LateNmis::default();
+    assert!(!late.claim(0, 100));
+    late.expect(1000);
+    assert_eq!(
+        [0; 5].map(|_| late.claim(1100, 100)),
+        [true, true, true, true, false]
+    );
+    late.expect(1000);
+    assert!(!late.claim(1101, 100));
+    assert!(!late.claim(1000, 100));
+}
+
+#[test]
+fn one_signal_is_outstanding_until_the_reader_moves() {
+    let gate = SignalGate::default();
+    assert!(gate.pass(0, || true));
+    assert!(!gate.pass(0, || true));
+    assert!(!gate.pass(1, || false));
+    assert!(gate.pass(0, || true), "the tail has come full circle");
+    gate.open();
+    assert!(gate.pass(0, || true));
+}
+
+#[test]
+fn a_confined_opener_gets_no_hardware_filters() {
+    let config = ibs_config {
+        period: 4096,
+        require: IBS_REQUIRE_L3_MISS,
+        ..Default::default()
+    };
+    let uses = |capabilities, confined| {
+        let settings = Settings::new(Device::OP, Cpu::new(0x19, 0x11, capabilities), confined);
+        uses_hardware_filters(Unit::Op, &settings.with_config(&config).unwrap())
+    };
+    assert_eq!(
+        [uses(0xbff, false), uses(0xbff, true), uses(0x3ff, false)],
+        [true, false, false]
+    );
+}
+
+#[test]
+fn counters_are_translated_for_perf() {
+    let (user, kernel, guest, host) = (1 << 16, 1 << 17, 1 << 40, 1 << 41);
+    let amd = Countable::new(true, false);
+    let request = amd.request(0, 0x1_00d0_00c0 | user | guest).unwrap();
+    assert_eq!(request.config, 0x1_0080_00c0);
+    assert!(request.exclude_kernel && request.exclude_host);
+    assert!(!request.exclude_user && !request.exclude_guest);
+    let both = amd.request(0, 0xc0 | kernel | guest | host).unwrap();
+    assert!(both.exclude_user && !both.exclude_host && !both.exclude_guest);
+
+    assert_eq!(amd.request(2, 0xc0).unwrap_err().field, "counters[2].event");
+    assert!(Countable::new(true, true)
+        .request(0, 0xc0 | kernel)
+        .is_err());
+    assert!(Countable::new(false, false)
+        .request(0, 0x1_0000_00c0 | user)
+        .is_err());
+}
+
+/// Mostly harmless values, so that some whole configurations are accepted.
+fn field() -> impl Strategy<Value = u64> {
+    let edges = prop::sample::select(vec![1, 16, 144, 0xf_fff0, 0x7ff_fff0, u64::MAX]);
+    prop_oneof![24 => Just(0), 2 => edges, 1 => 0..4096u64, 1 => any::<u64>()]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig::with_cases(4096))]
+
+    #[test]
+    fn any_configuration_is_refused_by_name_or_can_be_programmed(
+        device in prop::sample::select(vec![Device::OP, Device::FETCH, Device::Pebs]),
+        capabilities in prop::sample::select(vec![0x7, 0x1f, 0xbff, 0x9_fbff]),
+        period in prop_oneof![field(), (1..0x1_0000u64).prop_map(|steps| steps * 16)],
+        f in prop::array::uniform12(field()),
+    ) {
+        let config = ibs_config {
+            period,
+            flags: f[0] as u32,
+            restart_period: f[1],
+            random_mask: f[2] as u32,
+            random_seed: f[3] as u32,
+            require: f[4] as u32,
+            kinds: f[5] as u32,
+            min_latency: f[6] as u32,
+            code_start: f[7],
+            code_end: f[8],
+            target: f[9] as i32,
+            signal: f[10] as u32,
+            event: f[11],
+            ..Default::default()
+        };
+        let defaults = Settings::new(device, Cpu::new(0x1a, 2, capabilities), false);
+        prop_assert!(defaults.with_config(defaults.config()).is_ok());
+        match defaults.with_config(&config) {
+            Ok(settings) => {
+                let longest = period.max(config.restart_period) + u64::from(config.random_mask);
+                prop_assert!(longest <= device.periods(settings.cpu()).max.into());
+                prop_assert_eq!(settings.config(), &config);
+                Sampler::new(&settings, Geometry::new(4096, 120), pace()).restart();
+            }
+            Err(refusal) => {
+                let declaration = format!(" {};", refusal.field);
+                prop_assert!(include_str!("../../../include/ibs.h").contains(&declaration));
+                prop_assert!(refusal.min <= refusal.max);
+            }
+        }
+    }
+}
