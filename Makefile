@@ -3,6 +3,7 @@
 # $IBS_CACHE (by default ~/.cache/ibs), and everything else goes to build/ and target/.
 
 .PHONY: help demo test bench stress kernel module machine tools abi lint clean
+.PHONY: install install-tools uninstall deb test-distro
 .NOTPARALLEL:
 
 help:
@@ -14,6 +15,11 @@ help:
 	@echo 'make kernel module     build build/bzImage and build/ibs.ko'
 	@echo 'make module KDIR=DIR   build build/ibs.ko for your own kernel'
 	@echo 'make tools             build target/release/ibs'
+	@echo 'make install           install the module and the tools (see docs/install.md)'
+	@echo 'make install-tools     install all but the module'
+	@echo 'make uninstall         undo either'
+	@echo 'make deb               build Debian packages in build/deb'
+	@echo 'make test-distro       install those on Debian 13, and boot it on the emulated machine'
 	@echo 'make abi               refresh the Rust copy of include/ibs.h'
 
 demo: machine tools
@@ -33,7 +39,11 @@ kernel:
 	@scripts/build-kernel
 
 module:
+ifdef KDIR
+	@scripts/build-own-module "$$KDIR"
+else
 	@scripts/build-module
+endif
 
 machine:
 	@scripts/build-module
@@ -41,6 +51,22 @@ machine:
 
 tools:
 	@scripts/build-tools
+
+install:
+	@scripts/install all
+
+install-tools:
+	@scripts/install tools
+
+uninstall:
+	@scripts/install undo
+
+deb:
+	@scripts/build-deb
+
+test-distro: deb
+	@scripts/build-qemu
+	@tests/distro/run
 
 abi:
 	@scripts/lint --write-abi

@@ -6,8 +6,9 @@
 build_macros() {
     local target
     target=$cache/macros-$({ "${RUSTC:-rustc}" -V && cat "$root/src/macros/Cargo.lock"; } | digest)
-    logged macros cargo build --locked --manifest-path "$root/src/macros/Cargo.toml" \
-        --package bitfield-struct --target-dir "$target"
+    # The DKMS package has a .cargo folder there, which points at its vendored crates.
+    (cd "$root/src/macros" &&
+        logged macros cargo build --locked --package bitfield-struct --target-dir "$target") || exit
     printf '%s\n' "$target/debug/libbitfield_struct.so"
 }
 
