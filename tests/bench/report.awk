@@ -1,0 +1,95 @@
+# SPDX-License-Identifier: GPL-2.0
+# Turns the benchmark's lines (a name, then keys and values) into tables.
+# A target is judged only if the rows that it needs were run. A missed one gives status 1.
+
+{
+    ran[$1] = 1
+    for (i = 2; i < NF; i += 2)
+        value[$1, $i] = $(i + 1)
+    if ($2 == "samples")
+        order[++rows] = $1
+}
+
+function cost(row) { return value[row, "instructions"] }
+function engine(row) { return substr(row, 1, index(row, "-")) }
+function above_floor(row) { return cost(row) - cost(engine(row) "floor") }
+function of_perf(row) { return cost(row) / cost(engine(row) "perf") }
+
+function judge(what, format, figure, target, met) {
+    printf "%-58s %8s  %-14s %s\n", what, sprintf(format, figure), target, met ? "met" : "MISSED"
+    passed += met
+    failed += !met
+}
+
+function at_most(what, format, figure, limit) {
+    judge(what, format, figure, "at most " sprintf(format, limit),
+          sprintf(format, figure) + 0 <= sprintf(format, limit) + 0)
+}
+
+function msrs_by_kind(row) {
+    return 6 * value[row, "plain"] + 7 * value[row, "branch"] + \
+           8 * value[row, "hit"] + 9 * value[row, "miss"]
+}
+
+function near_base(what, row,    change) {
+    if (!(row in ran && "op-read" in ran))
+        return
+    change = 100 * (cost(row) / cost("op-read") - 1)
+    judge(what, "%+.1f%%", change, "within 5%", change <= 5 && change >= -5)
+}
+
+function per_cpu(key) {
+    return (value["memory-many", key] - value["memory-one", key]) / (value["memory-many", "cpus"] - 1)
+}
+
+function print_costs(    i, row, format) {
+    format = "%-16s %8s %13s %12s %8s %13s %9s\n"
+    printf format, "Per sample", "samples", "instructions", "above floor", "of perf", \
+        "MSR accesses", "wake-ups"
+    for (i = 1; i <= rows; i++) {
+        row = order[i]
+        printf format, row, value[row, "samples"], sprintf("%.0f", cost(row)),
+            (engine(row) "floor" in ran) ? sprintf("%.0f", above_floor(row)) : "-",
+            (engine(row) "perf" in ran) ? sprintf("%.2f", of_perf(row)) : "-",
+            sprintf("%.2f", value[row, "msrs"]), value[row, "wakeups"]
+    }
+    print ""
+}
+
+END {
+    if (rows)
+        print_costs()
+    if ("op-read" in ran && "op-floor" in ran)
+        at_most("op, read: instructions above the floor", "%.0f", above_floor("op-read"), 140)
+    if ("op-read" in ran && "op-perf" in ran)
+        at_most("op, read: share of perf's instructions", "%.2f", of_perf("op-read"), 0.40)
+    if ("op-mmap" in ran && "op-floor" in ran)
+        at_most("op, mmap: instructions above the floor", "%.0f", above_floor("op-mmap"), 120)
+    if ("op-read" in ran) {
+        at_most("op: MSR accesses (plain 6, branch 7, hit 8, miss 9)", "%.2f",
+                value["op-read", "msrs"], msrs_by_kind("op-read"))
+        at_most("wake-ups with no waiter", "%d", value["op-read", "wakeups"], 0)
+    }
+    if ("op-poll" in ran)
+        judge("wake-ups with a waiter", "%d", value["op-poll", "wakeups"],
+              value["op-poll", "crossings"] " crossings",
+              value["op-poll", "wakeups"] == value["op-poll", "crossings"] &&
+              value["op-poll", "crossings"] > 0)
+    if ("op-drop-mode" in ran)
+        at_most("dropped by mode: MSR accesses", "%.2f", value["op-drop-mode", "msrs"], 6)
+    if ("op-drop-kind" in ran)
+        at_most("dropped by kind: MSR accesses", "%.2f", value["op-drop-kind", "msrs"], 6)
+    if ("fetch-read" in ran)
+        at_most("fetch: MSR accesses", "%.2f", value["fetch-read", "msrs"], 6)
+    near_base("4 CPUs sampling: instructions", "op-4-cpus")
+    near_base("a ring 10 times the size: instructions", "op-big-ring")
+    if ("sharing" in ran)
+        at_most("cache lines written by two CPUs, of " value["sharing", "lines"] " seen", "%d",
+                value["sharing", "shared"], 0)
+    if ("memory-one" in ran && "memory-many" in ran) {
+        at_most("idle bytes a CPU: the driver's own", "%.0f", per_cpu("loaded") - per_cpu("nodes"), 4095)
+        printf "%-58s %8.0f\n", "idle bytes a CPU: the kernel's, for two device nodes", per_cpu("nodes")
+    }
+    printf "bench: %d passed, %d failed\n", passed, failed
+    exit failed > 0
+}

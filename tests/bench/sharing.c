@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which cache lines the handlers of different CPUs write. IBS itself tells: with
+ * both engines interrupting often, the op engine tags the driver's own stores.
+ * It sees all of a fetch sample's path, and an op sample's from the re-arm on.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <ibs.h>
+
+#include "bench.h"
+
+#define MODULES_START 0xffffffffa0000000
+#define STORES_WANTED 150
+#define MAX_LINES 4096
+
+static struct line {
+	uint64_t number;
+	unsigned int cpus;
+} lines[MAX_LINES];
+static int line_count, shared_count;
+
+static void note_store(const struct ibs_op *op)
+{
+	struct line *line = lines;
+	unsigned int before;
+
+	while (line < lines + line_count && line->number != op->dc_lin_ad / 64)
+		line++;
+	if (line == lines + MAX_LINES)
+		errx(1, "the driver wrote more than %d lines", MAX_LINES);
+	line_count += line == lines + line_count;
+	line->number = op->dc_lin_ad / 64;
+	before = line->cpus;
+	line->cpus |= 1U << op->cpu;
+	if (line->cpus != before && __builtin_popcount(line->cpus) == 2) {
+		warnx("the store at %#llx shares the line of %#llx", op->op_rip, op->dc_lin_ad);
+		shared_count++;
+	}
+}
+
+static void start(int fd, struct ibs_config *config)
+{
+	config->size = sizeof(*config);
+	if (ioctl(fd, IBS_SET_CONFIG, config) || ioctl(fd, SET_BUFFER_SIZE, RING_BYTES) ||
+	    ioctl(fd, IBS_ENABLE))
+		err(1, "cannot start sampling");
+}
+
+/* Gives the number of the driver's stores that were seen on this CPU. */
+static int watch(int cpu, int op, int fetch, void *memory)
+{
+	static struct ibs_op ops[RING_BYTES / sizeof(struct ibs_op)];
+	struct ibs_config stores = {
+		.period = 144, .random_mask = 0x1f0, .random_seed = 1 + cpu,
+		.kinds = IBS_KIND_STORE, .code_start = MODULES_START, .code_end = UINT64_MAX,
+	};
+	struct ibs_config fetches = { .period = 16 };
+	int seen = 0;
+
+	pin(cpu);
+	for (int round = 0; seen < STORES_WANTED; round++) {
+		ssize_t bytes;
+
+		if (round == 300)
+			errx(1, "sampled only %d of the driver's stores", seen);
+		start(fetch, &fetches);
+		start(op, &stores);
+		workload(memory, 20000);
+		if (ioctl(op, IBS_DISABLE) || ioctl(fetch, IBS_DISABLE) ||
+		    (bytes = read(op, ops, sizeof(ops))) < 0)
+			err(1, "cannot collect the samples");
+		for (size_t i = 0; i < bytes / sizeof(*ops); i++, seen++)
+			note_store(&ops[i]);
+	}
+	return seen;
+}
+
+void measure_sharing(void)
+{
+	int cpus = sysconf(_SC_NPROCESSORS_ONLN), fds[MAX_CPUS][2], stores = 0;
+	void *memory = workload_memory();
+
+	if (cpus < 2 || cpus > MAX_CPUS)
+		errx(1, "sharing needs 2 to %d CPUs", MAX_CPUS);
+	load_module("ibs", "");
+	for (int cpu = 0; cpu < cpus; cpu++)
+		for (int fetch = 0; fetch < 2; fetch++)
+			fds[cpu][fetch] = open_engine(cpu, fetch);
+	for (int cpu = 0; cpu < cpus; cpu++)
+		stores += watch(cpu, fds[cpu][0], fds[cpu][1], memory);
+	for (int cpu = 0; cpu < cpus; cpu++)
+		for (int fetch = 0; fetch < 2; fetch++)
+			close(fds[cpu][fetch]);
+	unload_module("ibs");
+	free(memory);
+	pin(0);
+	printf("sharing stores %d lines %d shared %d\n", stores, line_count, shared_count);
+}
