@@ -18,6 +18,21 @@ $(OUT)/%-32: %.c $(addprefix $(OUT)/lib32/,$(LIBRARY))
 $(OUT)/%: %.c $(addprefix $(OUT)/lib64/,$(LIBRARY))
 	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lm
 
+$(OUT)/stress: $(wildcard ../stress/*.[ch]) $(addprefix $(OUT)/lib64/,$(LIBRARY))
+	$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $(filter-out %.h,$^) -lm
+
+# The header must give the same layout in each language and word size.
+$(OUT)/layout: | $(OUT)/layout.checked
+$(OUT)/layout.checked: layout.h $(ROOT)/include/ibs.h
+	@mkdir -p $(@D)
+	for language in 'c -std=c11' 'c++ -std=c++11' 'c++ -std=c++20'; do \
+		for variant in -m64 -m32 '-m64 -DIBS_RAW_REGISTERS'; do \
+			$(CC) -x $$language $$variant -I$(ROOT)/include -pedantic -Wall -Wextra \
+				-Wpadded -Werror -fsyntax-only $< || exit; \
+		done; \
+	done
+	touch $@
+
 $(OUT)/lib32/%.o: lib/% $(HEADERS)
 	@mkdir -p $(@D)
 	$(CC) -m32 $(CPPFLAGS) $(CFLAGS) -c -o $@ $<

@@ -9,7 +9,7 @@
 
 #include "guest.h"
 
-#define KNOBS (MODEL_CXL_END - MODEL_NMI_DELAY_NS + 1)
+#define MAX_KNOBS 64
 
 /* Shared by the harness and every process of the case. */
 static struct verdict {
@@ -18,6 +18,7 @@ static struct verdict {
 } *verdict;
 
 static struct test_case *cases, **last_case = &cases;
+static uint64_t online_at_start;
 static __thread char current_context[160];
 
 void register_case(struct test_case *test)
@@ -61,6 +62,20 @@ void note(const char *format, ...)
 	dprintf(STDOUT_FILENO, "# %s\n", text);
 }
 
+unsigned long setting(const char *name, unsigned long usual)
+{
+	const char *text = getenv(name);
+	unsigned long value;
+	char *end;
+
+	if (!text)
+		return usual;
+	value = strtoul(text, &end, 10);
+	if (end == text || *end)
+		FAIL("%s is '%s', not a number", name, text);
+	return value;
+}
+
 void allow_violations(uint64_t kinds)
 {
 	verdict->allowed_violations |= kinds;
@@ -100,6 +115,13 @@ static bool run_in_child(const struct test_case *test)
 	return ended && status == 0;
 }
 
+/* Under lockdown an MSR can still be read. */
+static void restore(int cpu, uint32_t msr, uint64_t value)
+{
+	if (model_read(cpu, msr) != value)
+		model_write(cpu, msr, value);
+}
+
 static bool machine_is_at_rest(void)
 {
 	bool at_rest = true;
@@ -107,10 +129,12 @@ static bool machine_is_at_rest(void)
 	for (int cpu = 0; cpu < cpu_count(); cpu++) {
 		uint64_t violations;
 
+		if (!(online_at_start & BIT(cpu)))
+			continue;
 		if (!cpu_is_online(cpu))
 			set_cpu_online(cpu, true);
 		violations = model_read(cpu, MODEL_VIOLATIONS) & ~verdict->allowed_violations;
-		model_write(cpu, MODEL_VIOLATIONS, 0);
+		restore(cpu, MODEL_VIOLATIONS, 0);
 		if (violations) {
 			note("CPU %d: violations %#llx", cpu, (unsigned long long)violations);
 			at_rest = false;
@@ -125,15 +149,16 @@ static bool machine_is_at_rest(void)
 
 static bool run_case(const struct test_case *test)
 {
-	uint64_t knobs[KNOBS], start = now_ns();
+	uint64_t knobs[MAX_KNOBS], start = now_ns();
+	int count = 0;
 	bool passed;
 
 	*verdict = (struct verdict){};
-	for (int i = 0; i < KNOBS; i++)
-		knobs[i] = model_read(0, MODEL_NMI_DELAY_NS + i);
+	while (count < MAX_KNOBS && !model_try_access(0, MODEL_NMI_DELAY_NS + count, &knobs[count], 0))
+		count++;
 	passed = run_in_child(test);
-	for (int i = 0; i < KNOBS; i++)
-		model_write(0, MODEL_NMI_DELAY_NS + i, knobs[i]);
+	for (int i = 0; i < count; i++)
+		restore(0, MODEL_NMI_DELAY_NS + i, knobs[i]);
 	passed = machine_is_at_rest() && passed && !verdict->failed;
 	dprintf(STDOUT_FILENO, "%s %s %s (%.2f s)\n", passed ? "ok" : "FAIL",
 		program_invocation_short_name, test->name, (now_ns() - start) / 1e9);
@@ -167,6 +192,8 @@ __attribute__((weak)) int main(int argc, char **argv)
 			FAIL("no case matches '%s': try --list", argv[i]);
 	}
 	require_emulated_machine();
+	for (int cpu = 0; cpu < cpu_count(); cpu++)
+		online_at_start |= (uint64_t)cpu_is_online(cpu) << cpu;
 	verdict = shared_memory(sizeof(*verdict));
 	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	OK(sigaction(SIGALRM, &on_alarm, NULL));

@@ -44,6 +44,9 @@ __attribute__((format(printf, 1, 2))) void context(const char *format, ...);
 /* Prints a measurement. */
 __attribute__((format(printf, 1, 2))) void note(const char *format, ...);
 
+/* A number from the environment, with which the stress run makes a case longer. */
+unsigned long setting(const char *name, unsigned long usual);
+
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s", #condition))
 
 /* Both sides are compared as signed 64-bit numbers. */
@@ -85,7 +88,7 @@ __attribute__((format(printf, 1, 2))) void note(const char *format, ...);
 })
 
 /*
- * After each case the harness restores the model's knobs and brings all CPUs online.
+ * After each case the harness restores the model's knobs and brings CPUs back online.
  * It fails the case if an engine still runs, or if the model saw programming that is
  * undefined, other than these kinds (enum model_violation).
  */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stddef.h>
 #include <sys/mman.h>
 
 #include "guest.h"
@@ -23,6 +24,32 @@ void spin_until_queued(int fd, int records)
 {
 	while (queued_records(fd) < records)
 		spin(2000);
+}
+
+void expect_spin_samples(int fd)
+{
+	struct ibs_info info = get_info(fd);
+	size_t address = info.device == OP ? offsetof(struct ibs_op, op_rip) :
+					     offsetof(struct ibs_fetch, fetch_lin_ad);
+	uint64_t record[sizeof(struct ibs_op) / 8], rounds = OK(ioctl(fd, GET_MAX_CNT));
+	int in_loop = 0;
+
+	/* One period's worth. */
+	rounds *= info.device == OP ? 16 / SPIN_OPS : 16;
+	pin(info.cpu);
+	for (int stale = queued_records(fd); stale > 0;) {
+		static __thread struct ibs_op unwanted[64];
+
+		stale -= read_records(fd, unwanted, info.record_size, ARRAY_SIZE(unwanted));
+	}
+	for (int tries = 0; in_loop < 8; tries++) {
+		CHECK_LT(tries, 10000);
+		spin(8 * rounds);
+		for (int left = queued_records(fd); left > 0; left--) {
+			CHECK_EQ(read_records(fd, record, info.record_size, 1), 1);
+			in_loop += IN_WORKLOAD(record[address / 8], spin);
+		}
+	}
 }
 
 pid_t start_spinner(int cpu)

@@ -53,6 +53,8 @@ void *make_chain(size_t size);
 
 /* Spins on the calling CPU until the device has queued that many records. */
 void spin_until_queued(int fd, int records);
+/* Moves to the CPU of an enabled device, and spins until new records show that loop. */
+void expect_spin_samples(int fd);
 /* Starts a process that spins on a CPU until it is killed or the case ends. */
 pid_t start_spinner(int cpu);
 

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Needs two nodes and 64 CPUs, which is all that the kernel allows, with few of them online. */
+#include "guest.h"
+
+#define LAST_CPU 63
+
+static long long free_kib(int node)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/sys/devices/system/node/node%d/meminfo", node);
+	return read_keyed_number(path, "MemFree:");
+}
+
+TEST(loading_allocates_no_ring)
+{
+	long long before;
+
+	unload_module();
+	before = read_keyed_number("/proc/meminfo", "VmallocUsed:");
+	OK(try_load_module(""));
+	CHECK_LT(read_keyed_number("/proc/meminfo", "VmallocUsed:") - before, 1024);
+}
+
+TEST(last_cpu_gets_its_nodes_when_it_comes_online)
+{
+	CHECK_ERRNO(access(device_path(LAST_CPU, OP), F_OK), ENOENT);
+	set_cpu_online(LAST_CPU, true);
+	FOR_EACH_ENGINE(engine) {
+		int fd = start_sampling(LAST_CPU, engine, 4096);
+
+		expect_spin_samples(fd);
+		OK(close(fd));
+	}
+}
+
+TEST(ring_is_on_the_node_of_its_cpu)
+{
+	const int ring_kib = 64 * 1024;
+
+	set_cpu_online(LAST_CPU, true);
+	for (int node = 0; node < 2; node++) {
+		int fd = open_device(node ? LAST_CPU : 0, OP);
+		long long before;
+
+		pin(node ? 0 : LAST_CPU);
+		before = free_kib(node);
+		OK(ioctl(fd, SET_BUFFER_SIZE, ring_kib * 1024));
+		CHECK_NEAR(before - free_kib(node), ring_kib, 30);
+	}
+}

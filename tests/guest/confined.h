@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What a confined reader's records may hold. */
+#include "guest.h"
+
+struct sighting {
+	uint64_t address;
+	pid_t pid;
+};
+
+/* Takes the next record of a confined device, if there is one, and checks all its fields. */
+static inline bool next_confined(int fd, enum engine engine, struct sighting *seen)
+{
+	struct ibs_fetch fetch;
+	struct ibs_op op;
+
+	if (engine == OP) {
+		if (!read_records(fd, &op, sizeof(op), 1))
+			return false;
+		CHECK(!op.op_data.reg.ibs_rip_invalid);
+		CHECK(!IS_KERNEL_ADDRESS(op.dc_lin_ad));
+		CHECK(!IS_KERNEL_ADDRESS(op.br_target));
+		CHECK_EQ(op.dc_phys_ad.val, 0);
+		CHECK_EQ(op.cr3, 0);
+		*seen = (struct sighting){ op.op_rip, op.pid };
+	} else {
+		if (!read_records(fd, &fetch, sizeof(fetch), 1))
+			return false;
+		CHECK_EQ(fetch.fetch_phys_ad.val, 0);
+		CHECK_EQ(fetch.cr3, 0);
+		*seen = (struct sighting){ fetch.fetch_lin_ad, fetch.pid };
+	}
+	CHECK_GT(seen->address, 0);
+	return true;
+}

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sampling goes on after each kind of sleep, on every CPU, and a blocked reader sees no end. */
+#include <sys/timerfd.h>
+
+#include "guest.h"
+
+#define MAX_DEVICES 8
+
+/* A busy host can be late for any one alarm, so there are several. */
+static void set_alarms(int timers[4])
+{
+	for (int i = 0; i < 4; i++) {
+		struct itimerspec when = { .it_value = { 2 << 2 * i, 500000000 } };
+
+		timers[i] = OK(timerfd_create(CLOCK_BOOTTIME_ALARM, 0));
+		OK(timerfd_settime(timers[i], 0, &when, NULL));
+	}
+}
+
+static void sleep_until_alarm(const char *state)
+{
+	int result, timers[4];
+
+	write_file("/sys/power/pm_test", "none");
+	write_file("/sys/power/mem_sleep", state);
+	/* Linux refuses to sleep within 2 s of an alarm. */
+	do {
+		set_alarms(timers);
+		result = try_write_file("/sys/power/state", "mem");
+		CHECK(!result || errno == EBUSY);
+		FOR_EACH(timer, timers)
+			OK(close(*timer));
+	} while (result && !sleep(2));
+}
+
+static void rehearse(const char *level)
+{
+	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");
+	write_file("/sys/power/mem_sleep", "deep");
+	write_file("/sys/power/pm_test", level);
+	write_file("/sys/power/state", "mem");
+}
+
+static void wait_for_hangup(int fd)
+{
+	struct pollfd request = { .fd = fd };
+
+	CHECK_EQ(poll(&request, 1, -1), 1);
+	CHECK(!(get_info(fd).state & IBS_STATE_ENABLED));
+}
+
+static void read_without_end(int fd)
+{
+	struct ibs_op records[64];
+
+	set_blocking(fd);
+	for (;;)
+		CHECK_GT(read(fd, records, sizeof(records)), 0);
+}
+
+static void sample_through(void (*suspend)(const char *), const char *kind)
+{
+	int fds[MAX_DEVICES], count = 2 * cpu_count();
+	pid_t reader, poller;
+
+	context("%s", kind);
+	CHECK_LE(count, MAX_DEVICES);
+	for (int i = 0; i < count; i++)
+		fds[i] = start_sampling(i / 2, i % 2, i % 2 == OP ? 65536 : 16384);
+	reader = IN_CHILD(read_without_end(fds[2]));
+	poller = IN_CHILD(wait_for_hangup(fds[3]));
+	wait_until_asleep(reader);
+	wait_until_asleep(poller);
+
+	suspend(kind);
+
+	wait_until_asleep(poller);
+	kill_child(reader);
+	for (int i = 0; i < count; i++) {
+		context("%s, %s", kind, device_path(i / 2, i % 2));
+		CHECK(get_info(fds[i]).state & IBS_STATE_ENABLED);
+		expect_spin_samples(fds[i]);
+		OK(ioctl(fds[i], IBS_DISABLE));
+		balanced_stats(fds[i]);
+	}
+	join_child(poller);
+	for (int i = 0; i < count; i++)
+		OK(close(fds[i]));
+}
+
+TEST(to_ram)
+{
+	sample_through(sleep_until_alarm, "deep");
+}
+
+TEST(to_idle)
+{
+	sample_through(sleep_until_alarm, "s2idle");
+}
+
+/* These turn back part of the way down, as a suspend that fails does. */
+TEST(rehearsals)
+{
+	static const char *const levels[] = { "freezer", "processors", "core" };
+
+	FOR_EACH(level, levels)
+		sample_through(rehearse, *level);
+}
+
+TEST(stopped_devices_stay_stopped)
+{
+	int paused = start_sampling(0, OP, 4096), disabled = start_sampling(1, OP, 4096);
+
+	OK(ioctl(paused, IBS_PAUSE));
+	OK(ioctl(disabled, IBS_DISABLE));
+	rehearse("core");
+	CHECK(!engine_runs(0, OP) && !engine_runs(1, OP));
+	OK(ioctl(paused, IBS_RESUME));
+	expect_spin_samples(paused);
+	OK(ioctl(disabled, IBS_ENABLE));
+	expect_spin_samples(disabled);
+}

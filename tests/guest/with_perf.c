@@ -1,0 +1,236 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The driver and perf share the engines of CPU 1, and never each other's samples. */
+#include <sched.h>
+
+#include "guest.h"
+#include "perf_ibs.h"
+
+#define OUR_PERIOD 8192
+#define PERF_PERIOD 32768
+#define CPU_WIDE (-1)
+#define THIS_THREAD 0
+
+static struct perf_ibs open_rival(enum engine engine, pid_t pid, bool pinned, bool disabled)
+{
+	struct perf_event_attr attributes = perf_ibs_attributes(engine, PERF_PERIOD);
+
+	attributes.pinned = pinned;
+	attributes.disabled = disabled;
+	return perf_ibs_open(&attributes, pid, 1);
+}
+
+static void spin_periods(enum engine engine, int periods)
+{
+	pin(1);
+	spin(periods * PERF_PERIOD / (engine == OP ? SPIN_OPS : 1));
+}
+
+/* Perf must get what the hardware takes. Its own throttle can make that less on a slow host. */
+static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
+{
+	struct perf_ibs_samples samples = {};
+	uint64_t before;
+
+	pin(1);
+	perf_ibs_drain(rival);
+	before = hardware_samples(1, engine);
+	for (int tries = 0; samples.in_spin < 10; tries++) {
+		struct perf_ibs_samples more;
+
+		CHECK_LT(tries, 1000);
+		spin_periods(engine, 12);
+		more = perf_ibs_drain(rival);
+		samples.all += more.all;
+		samples.in_spin += more.in_spin;
+	}
+	CHECK_GE(samples.all + 2, hardware_samples(1, engine) - before);
+}
+
+/* Drains the device. Perf may shorten one period each time that it restarts our claim. */
+static void check_unmixed(int fd, enum engine engine, int restarts)
+{
+	uint64_t record[sizeof(struct ibs_op) / 8];
+	int shortened = 0;
+
+	for (int left = queued_records(fd); left > 0; left--) {
+		CHECK_EQ(read_records(fd, record, record_size(engine), 1), 1);
+		CHECK_GT(record[0] & 0xffff, 0);
+		CHECK_LE(record[0] & 0xffff, OUR_PERIOD / 16);
+		shortened += (record[0] & 0xffff) < OUR_PERIOD / 16;
+	}
+	CHECK_LE(shortened, restarts);
+}
+
+TEST(idle_driver_touches_no_register)
+{
+	uint64_t before = msr_accesses(1);
+
+	FOR_EACH_ENGINE(engine) {
+		int fd = open_device(1, engine);
+
+		OK(ioctl(fd, SET_MAX_CNT, 0x100));
+		OK(ioctl(fd, SET_BUFFER_SIZE, 4096));
+		OK(ioctl(fd, IBS_DISABLE));
+		get_info(fd);
+		spin_periods(engine, 1);
+		OK(close(fd));
+	}
+	CHECK_EQ(msr_accesses(1), before);
+}
+
+TEST(perf_runs_on_through_open_close_and_reload)
+{
+	FOR_EACH_ENGINE(engine) {
+		struct perf_ibs rival = open_rival(engine, CPU_WIDE, false, false);
+		int fd;
+
+		expect_perf_works(&rival, engine);
+		fd = open_device(1, engine);
+		OK(ioctl(fd, IBS_DISABLE));
+		OK(close(fd));
+		expect_perf_works(&rival, engine);
+		unload_module();
+		expect_perf_works(&rival, engine);
+		reload_module("");
+		expect_perf_works(&rival, engine);
+		perf_ibs_close(&rival);
+	}
+}
+
+/* Perf would otherwise choose its limit by the speed of the host. */
+static void set_perf_rate(const char *samples_a_second)
+{
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "25");
+	write_file("/proc/sys/kernel/perf_event_max_sample_rate", samples_a_second);
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
+}
+
+/* Samples of a short period often reach us through perf's handler, and so meet its throttle. */
+TEST(perf_throttle_spoils_no_record)
+{
+	set_perf_rate("100");
+	pin(1);
+	FOR_EACH_ENGINE(engine) {
+		uint64_t before = hardware_samples(1, engine), record[sizeof(struct ibs_op) / 8];
+		int fd = start_sampling(1, engine, engine == OP ? 144 : 16);
+
+		spin_until_queued(fd, 30);
+		OK(ioctl(fd, IBS_DISABLE));
+		while (read_records(fd, record, record_size(engine), 1))
+			CHECK_GT(record[0] & 0xffff, 0);
+		CHECK_NEAR(balanced_stats(fd).taken, hardware_samples(1, engine) - before, 10);
+		OK(close(fd));
+	}
+}
+
+TEST(enable_is_busy_while_perf_samples)
+{
+	/* An event that perf has throttled looks like none. */
+	set_perf_rate("10000000");
+	pin(1);
+	FOR_EACH_ENGINE(engine) {
+		for (int kind = 0; kind < 3; kind++) {
+			struct perf_ibs rival =
+				open_rival(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
+			int fd = open_device(1, engine);
+
+			context("%s, kind %d", engine_name(engine), kind);
+			OK(ioctl(fd, SET_MAX_CNT, OUR_PERIOD / 16));
+			CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+			expect_perf_works(&rival, engine);
+			CHECK_EQ(get_stats(fd).taken, 0);
+			CHECK_EQ(poll_now(fd), POLLHUP);
+			perf_ibs_close(&rival);
+			OK(ioctl(fd, IBS_ENABLE));
+			expect_spin_samples(fd);
+			OK(close(fd));
+		}
+	}
+}
+
+TEST(each_can_have_one_engine)
+{
+	FOR_EACH_ENGINE(engine) {
+		struct perf_ibs rival = open_rival(!engine, CPU_WIDE, false, false);
+		int fd = start_sampling(1, engine, OUR_PERIOD);
+
+		expect_perf_works(&rival, !engine);
+		check_unmixed(fd, engine, 1);
+		expect_spin_samples(fd);
+		perf_ibs_close(&rival);
+		OK(close(fd));
+	}
+}
+
+TEST(later_perf_gets_nothing_until_we_stop)
+{
+	FOR_EACH_ENGINE(engine) {
+		for (int kind = 0; kind < 3; kind++) {
+			int fd = start_sampling(1, engine, OUR_PERIOD);
+			struct perf_ibs rival =
+				open_rival(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
+
+			context("%s, kind %d", engine_name(engine), kind);
+			for (int round = 0; round < 5; round++) {
+				spin_periods(engine, 2);
+				sleep_ms(1);
+			}
+			CHECK_GE(queued_records(fd), 30);
+			check_unmixed(fd, engine, 12);
+			CHECK_EQ(perf_ibs_drain(&rival).all, 0);
+			OK(ioctl(fd, IBS_DISABLE));
+			/* A pinned event that found no place waits to be enabled again. */
+			OK(ioctl(rival.fd, PERF_EVENT_IOC_DISABLE, 0));
+			OK(ioctl(rival.fd, PERF_EVENT_IOC_ENABLE, 0));
+			expect_perf_works(&rival, engine);
+			perf_ibs_close(&rival);
+			OK(close(fd));
+		}
+	}
+}
+
+/* Each new pinned event makes perf stop and restart ours, with its own idea of the register. */
+TEST(rescheduling_leaves_our_stream_exact)
+{
+	const int rounds = 30;
+
+	FOR_EACH_ENGINE(engine) {
+		uint64_t before = hardware_samples(1, engine);
+		int fd = start_sampling(1, engine, OUR_PERIOD);
+
+		for (int round = 0; round < rounds; round++) {
+			struct perf_ibs rival = open_rival(engine, CPU_WIDE, true, false);
+
+			spin_periods(engine, 1);
+			CHECK_EQ(perf_ibs_drain(&rival).all, 0);
+			perf_ibs_close(&rival);
+		}
+		OK(ioctl(fd, IBS_DISABLE));
+		CHECK_GE(queued_records(fd), 3 * rounds);
+		check_unmixed(fd, engine, 2 * rounds);
+		CHECK_LE(balanced_stats(fd).taken, hardware_samples(1, engine) - before);
+		CHECK_GE(get_stats(fd).taken + rounds + 1, hardware_samples(1, engine) - before);
+		OK(close(fd));
+	}
+}
+
+TEST(older_pinned_event_ends_our_stream_unmixed)
+{
+	FOR_EACH_ENGINE(engine) {
+		struct perf_ibs rival = open_rival(engine, CPU_WIDE, true, true);
+		int fd = start_sampling(1, engine, OUR_PERIOD);
+
+		spin_periods(engine, 2);
+		OK(ioctl(rival.fd, PERF_EVENT_IOC_ENABLE, 0));
+		expect_perf_works(&rival, engine);
+		WAIT_UNTIL(poll_now(fd) & POLLHUP);
+		check_unmixed(fd, engine, 1);
+		CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+		OK(ioctl(fd, IBS_DISABLE));
+		expect_perf_works(&rival, engine);
+		perf_ibs_close(&rival);
+		OK(ioctl(fd, IBS_ENABLE));
+		expect_spin_samples(fd);
+		OK(close(fd));
+	}
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Every allocation fails in turn, and nothing leaks. Needs the debug kernel. */
+#include <sys/mount.h>
+
+#include "stress.h"
+
+#define DEBUGFS "/sys/kernel/debug"
+
+static void mount_debugfs(void)
+{
+	if (access(DEBUGFS "/kmemleak", F_OK))
+		OK(mount("none", DEBUGFS, "debugfs", 0, NULL));
+}
+
+/* Gives the descriptor that makes an allocation of that task fail. */
+static int open_injector(pid_t task)
+{
+	char path[32];
+
+	mount_debugfs();
+	write_file(DEBUGFS "/failslab/ignore-gfp-wait", "0");
+	write_file(DEBUGFS "/failslab/verbose", "0");
+	write_file(DEBUGFS "/fail_page_alloc/ignore-gfp-wait", "0");
+	write_file(DEBUGFS "/fail_page_alloc/ignore-gfp-highmem", "0");
+	write_file(DEBUGFS "/fail_page_alloc/min-order", "0");
+	write_file(DEBUGFS "/fail_page_alloc/verbose", "0");
+	snprintf(path, sizeof(path), "/proc/%d/fail-nth", task);
+	return OK(open(path, O_RDWR));
+}
+
+/*
+ * Runs `attempt` with the first allocation of `task` failing, then the second, and so on until
+ * it makes no more. `check` learns whether the attempt succeeded, and undoes it.
+ */
+static void fail_each(pid_t task, int (*attempt)(void), void (*check)(bool succeeded))
+{
+	int injector = open_injector(task), refusals = 0, nth;
+	char text[16] = "0";
+
+	for (nth = 1; text[0] == '0'; nth++) {
+		int length = snprintf(text, sizeof(text), "%d", nth), result, error;
+
+		context("allocation %d", nth);
+		OK(write(injector, text, length));
+		result = attempt();
+		error = errno;
+		OK(pread(injector, text, sizeof(text), 0));
+		OK(write(injector, "0", 1));
+		if (result < 0) {
+			/* Sysfs and the page-fault path turn some failures into these. */
+			CHECK(error == ENOMEM || error == ENOENT || error == EFAULT || error == EINVAL);
+			CHECK_EQ(text[0], '0');
+			refusals++;
+		}
+		check(result >= 0);
+	}
+	note("%d allocations failed in turn, and %d of them were refusals", nth - 2, refusals);
+	CHECK_GT(refusals, 0);
+}
+
+static int device;
+
+static int load(void)
+{
+	return try_load_module("");
+}
+
+static void check_load(bool succeeded)
+{
+	char devices[2048];
+
+	if (succeeded) {
+		for (int cpu = 0; cpu < cpu_count(); cpu++)
+			FOR_EACH_ENGINE(engine)
+				OK(access(device_path(cpu, engine), F_OK));
+		OK(try_unload_module());
+	}
+	CHECK_ERRNO(access("/sys/class/ibs", F_OK), ENOENT);
+	for (int cpu = 0; cpu < cpu_count(); cpu++)
+		CHECK_ERRNO(access(device_path(cpu, OP), F_OK), ENOENT);
+	OK(try_read_file("/proc/devices", devices, sizeof(devices)));
+	CHECK(!strstr(devices, "cpu/ibs"));
+}
+
+static void fail_each_in_load(pid_t task)
+{
+	/* This also reads the module's file, before any allocation fails. */
+	reload_module("");
+	unload_module();
+	fail_each(task, load, check_load);
+	reload_module("");
+	expect_spin_samples(start_sampling(1, OP, 16384));
+}
+
+TEST_WITH_LIMIT(fail_in_load, 3600)
+{
+	fail_each_in_load(getpid());
+}
+
+static pid_t find_task(const char *name)
+{
+	char path[32], comm[32];
+
+	for (pid_t pid = 2; pid < 1000; pid++) {
+		snprintf(path, sizeof(path), "/proc/%d/comm", pid);
+		if (try_read_file(path, comm, sizeof(comm)) > 0 && !strcmp(comm, name))
+			return pid;
+	}
+	FAIL("no task is called %s", name);
+}
+
+/* A CPU's own thread does its part of the load, after CPU 0 has succeeded. */
+TEST_WITH_LIMIT(fail_in_load_on_a_later_cpu, 3600)
+{
+	fail_each_in_load(find_task("cpuhp/1\n"));
+}
+
+static int open_it(void)
+{
+	return device = open(device_path(1, OP), O_RDWR | O_NONBLOCK);
+}
+
+static void check_open(bool succeeded)
+{
+	OK(close(succeeded ? device : open_device(1, OP)));
+}
+
+TEST_WITH_LIMIT(fail_in_open, 3600)
+{
+	fail_each(getpid(), open_it, check_open);
+}
+
+static void fill_small_ring(void)
+{
+	OK(ioctl(device, SET_BUFFER_SIZE, 1200));
+	OK(ioctl(device, IBS_ENABLE));
+	spin_until_queued(device, 9);
+	OK(ioctl(device, IBS_DISABLE));
+}
+
+static int resize(void)
+{
+	return ioctl(device, SET_BUFFER_SIZE, 65536);
+}
+
+static void check_resize(bool succeeded)
+{
+	CHECK_EQ(ioctl(device, GET_BUFFER_SIZE), succeeded ? 65536 : 1200);
+	CHECK_EQ(queued_records(device), succeeded ? 0 : 9);
+	fill_small_ring();
+}
+
+TEST_WITH_LIMIT(fail_in_resize, 3600)
+{
+	pin(1);
+	device = open_device(1, OP);
+	OK(ioctl(device, SET_MAX_CNT, 0x400));
+	fill_small_ring();
+	fail_each(getpid(), resize, check_resize);
+}
+
+static int set_up_and_enable(void)
+{
+	struct ibs_config config = {
+		.size = sizeof(config), .period = 16384,
+		.target_type = IBS_TARGET_PROCESS, .target = getpid(),
+	};
+
+	return ioctl(device, IBS_SET_CONFIG, &config) ?: ioctl(device, IBS_REGISTER_THREAD) ?:
+	       ioctl(device, IBS_ENABLE);
+}
+
+static void check_enable(bool succeeded)
+{
+	CHECK_EQ(engine_runs(1, OP), succeeded);
+	if (!succeeded)
+		OK(set_up_and_enable());
+	expect_spin_samples(device);
+	OK(close(device));
+	device = open_device(1, OP);
+}
+
+TEST_WITH_LIMIT(fail_in_enable, 3600)
+{
+	device = open_device(1, OP);
+	fail_each(getpid(), set_up_and_enable, check_enable);
+}
+
+/* This comes last, to see what all the rest has left. */
+TEST_WITH_LIMIT(no_leaks, 600)
+{
+	char report[8192];
+
+	mount_debugfs();
+	unload_module();
+	/* Kmemleak reports only what is 5 s old, and has not changed between two scans. */
+	sleep_ms(5000);
+	write_file(DEBUGFS "/kmemleak", "scan");
+	write_file(DEBUGFS "/kmemleak", "scan");
+	if (OK(try_read_file(DEBUGFS "/kmemleak", report, sizeof(report)))) {
+		fputs(report, stdout);
+		fflush(stdout);
+		FAIL("kmemleak found leaks");
+	}
+	reload_module("");
+}
