@@ -4,7 +4,9 @@
 obj-m := ibs.o
 ibs-y := src/module/ibs_main.o src/core/src/ibs_core.o src/module/os/helpers.o
 
+# The accessors that bitfield-struct writes lack #[inline], and would be calls in the NMI.
 RUSTFLAGS_src/core/src/ibs_core.o := --extern bitfield_struct=$(BITFIELD_STRUCT) \
+	-Zcross-crate-inline-threshold=always \
 	--emit=metadata=$(obj)/libibs_core.rmeta
 RUSTFLAGS_src/module/ibs_main.o := --extern ibs_core=$(obj)/libibs_core.rmeta \
 	-L$(dir $(BITFIELD_STRUCT))

@@ -317,7 +317,7 @@ struct ibs_refusal {
 
 /* ibs_config.flags */
 #define IBS_COUNT_CYCLES	(1U << 0)	/* op: the period is in cycles, not ops */
-#define IBS_NO_JITTER		(1U << 1)	/* do not randomise the low 4 bits */
+#define IBS_NO_JITTER		(1U << 1)	/* start no period at a random count */
 #define IBS_SOFTWARE_FILTERS	(1U << 2)	/* do not use the hardware's filters */
 #define IBS_STOP_WHEN_FULL	(1U << 3)	/* instead of dropping samples */
 

@@ -88,8 +88,13 @@ impl Counters {
         })
     }
 
+    /// Whether they count a thread, and not the whole CPU.
+    pub(crate) fn follow_thread(&self) -> bool {
+        self.thread != 0
+    }
+
     pub(crate) fn start(&mut self, cpu: CpuId) -> Result {
-        for slot in &mut self.slots {
+        for slot in self.slots.iter_mut().filter(|slot| slot.at_start.is_none()) {
             if slot.event.is_none() {
                 slot.event = Some(Counter::new(&slot.request, cpu, None)?);
             }
@@ -105,11 +110,9 @@ impl Counters {
         }
     }
 
-    /// Lets go of the events that will not outlast their CPU.
+    /// Lets go of the events of a whole CPU, which will not outlast it.
     pub(crate) fn leave_cpu(&mut self) {
-        if self.thread == 0 {
-            self.slots.iter_mut().for_each(|slot| slot.event = None);
-        }
+        self.slots.iter_mut().for_each(|slot| slot.event = None);
     }
 
     pub(crate) fn read(&self) -> ibs_counters {

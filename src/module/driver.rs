@@ -74,9 +74,10 @@ impl Driver {
         platform: Platform,
         class: Arc<Class>,
     ) -> Result<Arc<Self>> {
+        let platform_ref = &platform;
         let per_cpu = |index: usize| {
             try_pin_init!(PerCpu {
-                interrupts: Interrupts::new(CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?)?,
+                interrupts: Interrupts::new(CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?, platform_ref)?,
                 control <- new_mutex!(Control::default()),
             })
         };

@@ -3,6 +3,7 @@
 //! The file operations.
 
 use crate::channel::Channel;
+use crate::counters::Counters;
 use crate::driver::{Availability, Control, Driver};
 use crate::os::chrdev::Operations;
 use crate::os::node::MINORS_PER_CPU;
@@ -15,8 +16,9 @@ use kernel::{
     bindings::{POLLHUP, POLLIN, POLLPRI, POLLRDNORM},
     cpu::CpuId,
     mm::virt::VmaNew,
+    new_mutex,
     prelude::*,
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 /// An open device. Its [`Session`] lives with its CPU, where hotplug and sleep can reach it.
@@ -24,6 +26,9 @@ pub(crate) struct File {
     pub(crate) channel: Arc<Channel>,
     minor: u32,
     has_registered: AtomicBool,
+    /// These need perf's lock for a task, which that task can hold for as long as it likes. They
+    /// are therefore kept out of the way of hotplug and sleep.
+    pub(crate) thread_counters: Pin<KBox<Mutex<Counters>>>,
 }
 
 fn slot(minor: u32) -> usize {
@@ -52,6 +57,18 @@ impl File {
         work(session, availability)
     }
 
+    /// Runs `work`, which may enable or disable, and makes the thread counters follow.
+    pub(crate) fn switch(&self, work: impl FnOnce(&mut Session, Availability) -> Result) -> Result {
+        let mut counters = self.thread_counters.lock();
+        let is_enabled =
+            self.with_session(|session, cpu| work(session, cpu).map(|()| session.is_enabled()))?;
+        if is_enabled {
+            return counters.start(self.channel.cpu);
+        }
+        counters.stop();
+        Ok(())
+    }
+
     /// Registers the calling thread for signals.
     pub(crate) fn register_caller(&self) -> Result {
         self.has_registered.store(true, Ordering::Relaxed);
@@ -76,6 +93,7 @@ impl Operations for File {
         let settings = Settings::new(device, driver.platform.cpu, viewer.is_confined());
         let channel = Channel::new(driver.clone(), cpu, viewer, &settings)?;
         let session = KBox::new(Session::new(channel.clone(), settings)?, GFP_KERNEL_ACCOUNT)?;
+        let thread_counters = KBox::pin_init(new_mutex!(Counters::default()), GFP_KERNEL_ACCOUNT)?;
 
         let mut control = driver.cpu(cpu).control.lock();
         check_vacant(&control, minor)?;
@@ -84,6 +102,7 @@ impl Operations for File {
             channel,
             minor,
             has_registered: AtomicBool::new(false),
+            thread_counters,
         })
     }
 

@@ -4,9 +4,9 @@
 //!
 //! `docs/architecture.md` explains the parts. Locks nest in this order:
 //!
-//! 1. the CPU hotplug lock;
+//! 1. the CPU hotplug lock, or a file's thread counters;
 //! 2. a CPU's [`driver::Control`];
-//! 3. the Zen 1 cores, or perf's own locks;
+//! 3. the Zen 1 cores, or perf's lock for a CPU;
 //! 4. `mmap_lock`, which perf takes under its own and `mmap` is called with;
 //! 5. a device's [`queue::Queue`].
 //!
@@ -95,7 +95,7 @@ struct Ibs {
     _files: chrdev::Registration<file::File>,
     _hotplug: hotplug::Registration<Driver>,
     _power: power::Registration<Driver>,
-    _nmi: Option<nmi::Registration<Driver>>,
+    _nmi: nmi::Registration<Driver>,
     _zen1: Option<zen1::Unhidden>,
 }
 
@@ -106,9 +106,7 @@ impl kernel::Module for Ibs {
         let class = Class::new(c"ibs", c"cpu/ibs")?;
         let driver = Driver::new(parameters, platform, class.clone())?;
 
-        // PEBS arrives through perf's handler.
-        let nmi = driver.platform.has_ibs().then(|| driver.clone());
-        let nmi = nmi.map(nmi::Registration::new).transpose()?;
+        let nmi = nmi::Registration::new(driver.clone())?;
         let power = power::Registration::new(driver.clone())?;
         let hotplug = hotplug::Registration::new(c"x86/ibs:online", driver.clone())?;
         let files = chrdev::Registration::new(class, driver.clone())?;

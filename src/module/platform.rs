@@ -22,6 +22,7 @@ pub(crate) struct Platform {
     pub(crate) devices: [Option<Device>; SLOTS],
     /// The PMU behind each device. IBS has none if Linux did not find it at boot.
     pub(crate) pmus: [Option<Pmu>; SLOTS],
+    pub(crate) has_exact_pebs: bool,
     pub(crate) zen1: Option<Arc<zen1::Cores>>,
     /// Whether routing the interrupt falls to this driver.
     owns_lvt: bool,
@@ -64,6 +65,7 @@ impl Platform {
             },
             devices: [Some(Device::Pebs), None],
             pmus: [Some(Pmu::CORE), None],
+            has_exact_pebs: processor.has_exact_pebs,
             zen1: None,
             owns_lvt: false,
         };

@@ -9,8 +9,9 @@ use crate::os::memory::Memory;
 use crate::os::perf::{self, Overflow, Standing};
 use crate::os::task::TaskRef;
 use crate::os::{deferred::IrqWork, msr, nmi};
-use crate::platform::SLOTS;
+use crate::platform::{Platform, SLOTS};
 use crate::target::Family;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ibs_core::accounts::{Accounts, Discarded};
 use ibs_core::device::{Device, Unit};
 use ibs_core::host::{self, Claim, Event, Identity, Registration, SignalGate, Stamp};
@@ -53,29 +54,48 @@ pub(crate) struct Late(LateNmis);
 /// What one CPU's interrupts work on.
 pub(crate) struct Interrupts {
     producers: [CpuCell<Option<Producer>>; SLOTS],
+    /// Which IBS engines have a producer. Looking here is cheaper than opening an empty cell.
+    occupied: [AtomicBool; SLOTS],
     pub(crate) late: Arc<Late>,
+    /// One second, in cycles.
+    late_window: u64,
+    /// The engines that no other driver can be using, even while this one is not.
+    unshared: [Option<Device>; SLOTS],
+}
+
+/// The one of a CPU's `pair` that belongs to `device`.
+#[inline(always)]
+fn of<T>([first, second]: &[T; SLOTS], device: Device) -> &T {
+    match device {
+        Device::OP | Device::Pebs => first,
+        Device::FETCH => second,
+    }
 }
 
 impl Interrupts {
-    pub(crate) fn new(cpu: CpuId) -> Result<Self> {
+    pub(crate) fn new(cpu: CpuId, platform: &Platform) -> Result<Self> {
         Ok(Self {
             producers: core::array::from_fn(|_| CpuCell::new(cpu, None)),
+            occupied: Default::default(),
             late: Arc::new(Late::default(), GFP_KERNEL)?,
+            late_window: u64::from(platform.pace.tsc_khz.get()) * 1000,
+            unshared: platform
+                .devices
+                .map(|device| device.filter(|_| platform.is_alone())),
         })
     }
 
     #[inline(always)]
     fn cell(&self, device: Device) -> &CpuCell<Option<Producer>> {
-        let [first, second] = &self.producers;
-        match device {
-            Device::OP | Device::Pebs => first,
-            Device::FETCH => second,
-        }
+        of(&self.producers, device)
     }
 
     /// Serves one engine, and says whether the NMI may be its.
     #[inline(always)]
     fn serve(&self, unit: Unit, on: OnCpu<'_>) -> bool {
+        if !of(&self.occupied, Device::Ibs(unit)).load(Relaxed) {
+            return false;
+        }
         let served = self.cell(Device::Ibs(unit)).try_with(
             on,
             #[inline(always)]
@@ -98,7 +118,12 @@ impl Interrupts {
         on: OnCpu<'_>,
         work: impl FnOnce(&mut Option<Producer>) -> R,
     ) -> Option<R> {
-        let result = self.cell(device).try_with(on, work)?;
+        let (occupied, is_ibs) = (of(&self.occupied, device), device != Device::Pebs);
+        let result = self.cell(device).try_with(on, |producer| {
+            let result = work(producer);
+            occupied.store(is_ibs && producer.is_some(), Relaxed);
+            result
+        })?;
         self.catch_up(device, on);
         Some(result)
     }
@@ -116,13 +141,10 @@ impl Interrupts {
     /// Says whether to claim an NMI that found no sample.
     #[cold]
     #[inline(never)]
-    fn claim_late(&self, driver: &Driver, on: OnCpu<'_>) -> bool {
-        let one_second = u64::from(driver.platform.pace.tsc_khz.get()).saturating_mul(1000);
-        let is_ours = self.late.0.claim(on.tsc(), one_second);
-        if is_ours && driver.platform.is_alone() {
-            for device in driver.platform.devices.into_iter().flatten() {
-                self.wipe_late_sample(device, on);
-            }
+    fn claim_late(&self, on: OnCpu<'_>) -> bool {
+        let is_ours = self.late.0.claim(on.tsc(), self.late_window);
+        for &device in self.unshared.iter().flatten().filter(|_| is_ours) {
+            self.wipe_late_sample(device, on);
         }
         is_ours
     }
@@ -139,15 +161,18 @@ impl Interrupts {
 }
 
 impl nmi::Handler for Driver {
+    type State = Interrupts;
+
+    fn state(&self, cpu: CpuId) -> &Interrupts {
+        &self.cpu(cpu).interrupts
+    }
+
     #[inline(always)]
-    fn nmi(&self, on: OnCpu<'_>) -> bool {
-        let Some(cpu) = self.cpus.get(on.id() as usize) else {
-            return false;
-        };
+    fn nmi(interrupts: &Interrupts, on: OnCpu<'_>) -> bool {
         // The CPU merges NMIs, so one may stand for both engines.
-        let op = cpu.interrupts.serve(Unit::Op, on);
-        let fetch = cpu.interrupts.serve(Unit::Fetch, on);
-        op || fetch || cpu.interrupts.claim_late(self, on)
+        let op = interrupts.serve(Unit::Op, on);
+        let fetch = interrupts.serve(Unit::Fetch, on);
+        op || fetch || interrupts.claim_late(on)
     }
 }
 
@@ -166,7 +191,7 @@ impl perf::Handler for Channel {
             let (sampler, host) = producer.as_mut()?.parts(on);
             match self.device {
                 Device::Ibs(_) => sampler.overflow(host),
-                Device::Pebs => sampler.pebs(overflow.pebs_record(), host),
+                Device::Pebs => sampler.pebs(&overflow.pebs_record(), host),
             }
             Some(())
         });

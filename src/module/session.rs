@@ -32,6 +32,7 @@ pub(crate) struct Session {
     settings: Settings,
     dialect: Dialect,
     target: Option<Target>,
+    /// Those that count the whole CPU.
     pub(crate) counters: Counters,
     /// Kept from one enable to the next, since the fork's clients toggle at every sample.
     source: Option<Source>,
@@ -80,6 +81,10 @@ impl Session {
     /// See [`crate::queue::Queue::widen`].
     pub(crate) fn widen(&self) -> Result {
         self.channel.queue.lock().widen(&self.channel)
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.enabled
     }
 
     /// Gives `EBUSY` while enabled.
@@ -185,7 +190,9 @@ impl Session {
             if !cpu.online {
                 return Err(ENXIO);
             }
+            // Widening cannot be undone, so what is likely to fail comes before it.
             self.check_engine_free()?;
+            self.create_source()?;
         }
         if widen {
             self.widen()?;
@@ -256,11 +263,16 @@ impl Session {
         }
     }
 
-    fn start(&mut self) -> Result {
-        let channel = &self.channel;
+    fn create_source(&mut self) -> Result {
         if self.source.is_none() {
-            self.source = source::create(channel, &self.settings)?;
+            self.source = source::create(&self.channel, &self.settings)?;
         }
+        Ok(())
+    }
+
+    fn start(&mut self) -> Result {
+        self.create_source()?;
+        let channel = &self.channel;
         let zen1 = channel.driver.platform.zen1.as_ref();
         zen1.map_or(Ok(()), |cores| cores.engine_starts(channel.cpu))?;
 

@@ -42,28 +42,19 @@ pub(crate) fn create(channel: &Arc<Channel>, settings: &Settings) -> Result<Opti
         }
         Device::Pebs => {
             let request = pebs_request(settings).map_err(|_| EINVAL)?;
-            most_precise(|precision| create(&request, precision)).map_err(unsupported)?
+            // For older formats perf would get the exact address from branch records, and take
+            // the hotplug lock under ours to set those up.
+            let level = 1 + u32::from(channel.driver.platform.has_exact_pebs);
+            let pebs = |data_source| create(&request, Precision { level, data_source });
+            match pebs(true) {
+                // Some models give the source only in a group, which a kernel event cannot be in.
+                Err(error) if error == ENODATA => pebs(false),
+                result => result,
+            }
+            .map_err(unsupported)?
         }
     };
     Ok(Some(Arc::new(event, GFP_KERNEL_ACCOUNT)?))
-}
-
-fn most_precise<T>(create: impl Fn(Precision) -> Result<T>) -> Result<T> {
-    let mut precision = Precision {
-        level: 2,
-        data_source: true,
-    };
-    loop {
-        match create(precision) {
-            // Old formats do not have the address of the instruction itself.
-            Err(error) if error == EOPNOTSUPP && precision.level == 2 => precision.level = 1,
-            // Some models give the source only in a group, which a kernel event cannot be in.
-            Err(error) if error == ENODATA && precision.data_source => {
-                precision.data_source = false
-            }
-            result => return result,
-        }
-    }
 }
 
 /// Makes `EINVAL` of perf's several ways to say that it does not know an event.

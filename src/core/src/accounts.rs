@@ -11,13 +11,13 @@ pub struct Total(AtomicU64);
 
 impl Total {
     /// Adds to the total. With a single writer this needs no locked instruction.
-    #[inline]
+    #[inline(always)]
     pub fn add(&self, amount: u64) {
         self.0.store(self.get().wrapping_add(amount), Relaxed);
     }
 
     /// The total so far.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self) -> u64 {
         self.0.load(Relaxed)
     }
@@ -70,7 +70,7 @@ pub struct Accounts {
 
 impl Accounts {
     /// Counts a sample that a filter dropped.
-    #[inline]
+    #[inline(always)]
     pub fn filter(&self, reason: Filtered) {
         if let Some(total) = self.filtered.get(reason as usize) {
             total.add(1);
@@ -78,7 +78,7 @@ impl Accounts {
     }
 
     /// Counts a sample that was thrown away.
-    #[inline]
+    #[inline(always)]
     pub fn discard(&self, reason: Discarded) {
         if let Some(total) = self.discarded.get(reason as usize) {
             total.add(1);

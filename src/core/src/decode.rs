@@ -15,7 +15,7 @@ pub use pebs::Pebs;
 use crate::abi;
 
 /// Whether `address` lies in the kernel's half of the address space.
-#[inline]
+#[inline(always)]
 pub const fn is_kernel_address(address: u64) -> bool {
     address >> 63 != 0
 }
@@ -53,7 +53,7 @@ impl Source {
     pub const ALL_BITS: u32 = (Self::Other as u32) * 2 - 1;
 
     /// Whether data from here has missed the core's L3.
-    #[inline]
+    #[inline(always)]
     pub fn is_beyond_l3(self) -> bool {
         self > Self::L3
     }

@@ -17,7 +17,7 @@ pub enum Unit {
 
 impl Unit {
     /// Its control register.
-    #[inline]
+    #[inline(always)]
     pub fn ctl(self) -> Msr {
         match self {
             Self::Op => Msr::OpCtl,
@@ -26,7 +26,7 @@ impl Unit {
     }
 
     /// Its second control register, on CPUs that have one.
-    #[inline]
+    #[inline(always)]
     pub fn ctl2(self) -> Msr {
         match self {
             Self::Op => Msr::OpCtl2,
@@ -35,7 +35,7 @@ impl Unit {
     }
 
     /// The En bit.
-    #[inline]
+    #[inline(always)]
     pub fn enable_bit(self) -> u64 {
         match self {
             Self::Op => OpCtl::new().with_en(true).into(),
@@ -44,7 +44,7 @@ impl Unit {
     }
 
     /// The Val bit.
-    #[inline]
+    #[inline(always)]
     pub fn valid_bit(self) -> u64 {
         match self {
             Self::Op => OpCtl::new().with_val(true).into(),
@@ -53,7 +53,7 @@ impl Unit {
     }
 
     /// The period in `ctl`.
-    #[inline]
+    #[inline(always)]
     pub fn period(self, ctl: u64) -> u32 {
         match self {
             Self::Op => OpCtl::from(ctl).period(),
@@ -62,7 +62,7 @@ impl Unit {
     }
 
     /// `ctl` with another period.
-    #[inline]
+    #[inline(always)]
     pub fn with_period(self, ctl: u64, period: u32) -> u64 {
         match self {
             Self::Op => OpCtl::from(ctl).with_period(period).into(),

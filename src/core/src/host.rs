@@ -24,6 +24,15 @@ pub enum Claim {
 pub trait Hardware {
     /// Reads an IBS register.
     fn read(&self, msr: Msr) -> u64;
+    /// Reads an IBS register that `is_valid`, and else gives zero.
+    #[inline(always)]
+    fn read_if(&self, is_valid: bool, msr: Msr) -> u64 {
+        if is_valid {
+            self.read(msr)
+        } else {
+            0
+        }
+    }
     /// Writes an IBS register.
     fn write(&self, msr: Msr, value: u64);
     /// The time-stamp counter.

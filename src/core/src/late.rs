@@ -14,23 +14,31 @@ pub const ALLOWANCE: u32 = 4;
 /// What one CPU may still claim. Only that CPU uses it.
 #[derive(Default)]
 pub struct LateNmis {
-    allowance: AtomicU32,
-    since: AtomicU64,
+    /// The time of the last sample or stop. Storing it is all that a sample pays.
+    latest: AtomicU64,
+    /// The one of those that `left` is the rest of the allowance for.
+    granted: AtomicU64,
+    left: AtomicU32,
 }
 
 impl LateNmis {
     /// Notes a sample or a stop at time `now`.
-    #[inline]
+    #[inline(always)]
     pub fn expect(&self, now: u64) {
-        self.since.store(now, Relaxed);
-        self.allowance.store(ALLOWANCE, Relaxed);
+        self.latest.store(now, Relaxed);
     }
 
     /// Whether to claim an NMI that found no sample. The allowance lapses after `window`.
     pub fn claim(&self, now: u64, window: u64) -> bool {
-        let left = self.allowance.load(Relaxed).checked_sub(1);
-        let left = left.filter(|_| now.wrapping_sub(self.since.load(Relaxed)) <= window);
-        self.allowance.store(left.unwrap_or(0), Relaxed);
+        let latest = self.latest.load(Relaxed);
+        let left = if self.granted.swap(latest, Relaxed) == latest {
+            self.left.load(Relaxed)
+        } else {
+            ALLOWANCE
+        };
+        let is_soon = now.wrapping_sub(latest) <= window;
+        let left = left.checked_sub(1).filter(|_| is_soon);
+        self.left.store(left.unwrap_or(0), Relaxed);
         left.is_some()
     }
 }

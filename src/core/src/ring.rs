@@ -64,7 +64,7 @@ impl Geometry {
         self.record_words * WORD
     }
 
-    #[inline]
+    #[inline(always)]
     fn distance(self, tail: u32, head: u32) -> u32 {
         match head.overflowing_sub(tail) {
             (distance, false) => distance,
@@ -112,40 +112,69 @@ pub struct Ring<'a> {
     pub words: &'a [AtomicU64],
 }
 
-impl Ring<'_> {
-    /// Stores as much of `record` as a slot holds, which is at least `MIN` words, unless the ring
-    /// is full.
+/// The free slot at the head of a ring, with the words up to `N` from its start.
+pub struct Slot<'a, const N: usize> {
+    ring: Ring<'a>,
+    words: &'a [AtomicU64; N],
+    next_head: u32,
+}
+
+impl<const N: usize> Slot<'_, N> {
+    /// Whether the ring's records have all `N` words. If not, the last belong to the next slot.
     #[inline(always)]
-    pub fn push<const MIN: usize, const MAX: usize>(self, record: [u64; MAX]) -> Option<Pushed> {
-        let slot = self.head.load(Ordering::Relaxed);
-        let mut head = slot.wrapping_add(1);
-        if head == self.geometry.slots {
-            head = 0;
-        }
-        // (A)
-        if head == self.tail.load(Ordering::Acquire) {
-            return None;
-        }
+    pub fn is_full_size(&self) -> bool {
+        self.ring.geometry.record_words as usize == N
+    }
 
-        // Two constant lengths let the compiler unroll the copy and keep `record` in registers.
-        let words = self.words.get(self.geometry.first_word(slot)..)?;
-        let (common, optional) = record.split_at_checked(MIN)?;
-        let words: &[AtomicU64; MAX] = words.first_chunk()?;
-        let copy = |(word, &value): (&AtomicU64, &u64)| word.store(value, Ordering::Relaxed);
-        words.iter().zip(common).for_each(copy);
-        if self.geometry.record_words as usize == MAX {
-            words.iter().skip(MIN).zip(optional).for_each(copy);
+    /// Writes `values` from word `first` on.
+    #[inline(always)]
+    pub fn write<const COUNT: usize>(&self, first: usize, values: [u64; COUNT]) {
+        // Iterator adapters would be left as calls here, and the values would go through memory.
+        let mut index = 0;
+        while let Some(&value) = values.get(index) {
+            if let Some(word) = self.words.get(first.wrapping_add(index)) {
+                word.store(value, Ordering::Relaxed);
+            }
+            index = index.wrapping_add(1);
         }
+    }
 
+    /// Gives the record to the consumer.
+    #[inline(always)]
+    pub fn publish(self) -> Pushed {
+        let (ring, head) = (self.ring, self.next_head);
         // (B)
-        self.head.store(head, Ordering::Release);
-        self.mapped_head.store(head, Ordering::Release);
+        ring.head.store(head, Ordering::Release);
+        ring.mapped_head.store(head, Ordering::Release);
         // (E)
         fence(Ordering::SeqCst);
-        let tail = self.tail.load(Ordering::Relaxed);
-        Some(Pushed {
-            queued: self.geometry.distance(tail, head),
+        let tail = ring.tail.load(Ordering::Relaxed);
+        Pushed {
+            queued: ring.geometry.distance(tail, head),
             tail,
+        }
+    }
+}
+
+impl<'a> Ring<'a> {
+    /// The slot for the next record, unless the ring is full.
+    #[inline(always)]
+    pub fn reserve<const N: usize>(self) -> Option<Slot<'a, N>> {
+        let head = self.head.load(Ordering::Relaxed);
+        let mut next_head = head.wrapping_add(1);
+        if next_head == self.geometry.slots {
+            next_head = 0;
+        }
+        // (A)
+        if next_head == self.tail.load(Ordering::Acquire) {
+            return None;
+        }
+        let first = self.geometry.first_word(head);
+        let words = self.words.get(first..first.wrapping_add(N))?;
+        Some(Slot {
+            ring: self,
+            words: words.try_into().ok()?,
+            next_head,
         })
     }
 
@@ -193,7 +222,7 @@ impl Ring<'_> {
 
 /// The bytes of memory for a buffer of `buffer_size` whose records may grow to `max_record_size`.
 ///
-/// The spare record lets [`Ring::push`] check one length for both sizes.
+/// The spare record lets [`Ring::reserve`] check one length for both sizes.
 pub fn memory_size(buffer_size: u32, max_record_size: u32) -> usize {
     buffer_size.max(2 * max_record_size) as usize + max_record_size as usize
 }

@@ -9,23 +9,23 @@
 mod engine;
 mod fetch;
 mod filter;
+mod interrupt;
 mod op;
 mod pebs;
 mod stream;
 
 pub use engine::{counting_mode, is_busy, uses_hardware_filters};
 
-use crate::abi::pebs_record;
-use crate::accounts::{Discarded, Filtered};
+use crate::accounts::Discarded;
 use crate::cpu::Cpu;
-use crate::device::{Device, Unit};
-use crate::host::{Claim, Event, Hardware, Host};
+use crate::device::Device;
+use crate::host::{Claim, Hardware, Host};
 use crate::ring::Geometry;
 use crate::settings::Settings;
 use crate::throttle::{Pace, Throttle};
 use bitfield_struct::bitfield;
-use engine::Engine;
-use stream::{Outcome, Stream};
+use engine::{Engine, NextPeriod};
+use stream::Stream;
 
 /// The reasons for an engine to stand still. It runs when there is none.
 #[bitfield(u8)]
@@ -51,6 +51,8 @@ pub struct Sampler {
     holds: Holds,
     /// Whether samples are expected and stored.
     running: bool,
+    /// Set while a sample needs nothing but to be stored, and the engine but this one write.
+    shortcut: Option<NextPeriod>,
     /// Whether a running engine must be set afresh.
     stale: bool,
     /// Where the counter starts next time, if not at the start count.
@@ -80,6 +82,7 @@ impl Sampler {
             throttle: Throttle::new(pace),
             holds: Holds::new().with_off(true),
             running: false,
+            shortcut: None,
             stale: false,
             next_count: None,
             last_count: 0,
@@ -150,7 +153,7 @@ impl Sampler {
     /// starts the engine. [`Self::take_over`] must follow.
     pub fn prepare(&mut self, host: impl Host) {
         self.holds.set_off(false);
-        self.running = self.holds == Holds::new();
+        self.follow_holds();
         self.samples_before = self.throttle.samples();
         self.throttle.lap(host.tsc());
         self.stream.note_armed(host);
@@ -181,7 +184,7 @@ impl Sampler {
         self.end_rest(host);
     }
 
-    /// Ends the rest that [`Event::Rest`] announced.
+    /// Ends the rest that [`Event::Rest`](crate::host::Event::Rest) announced.
     pub fn end_rest(&mut self, host: impl Host) {
         if self.holds.resting() {
             self.holds.set_resting(false);
@@ -193,9 +196,9 @@ impl Sampler {
 
     /// Starts, stops or sets the engine, as the calls since the last one have asked.
     pub fn apply(&mut self, host: impl Host) {
-        let wanted = self.holds == Holds::new();
-        let stale = core::mem::take(&mut self.stale);
-        let was_running = core::mem::replace(&mut self.running, wanted);
+        let (stale, was_running) = (core::mem::take(&mut self.stale), self.running);
+        self.follow_holds();
+        let wanted = self.running;
         let Some(engine) = self.engine.as_ref().filter(|_| may_program(&host)) else {
             return;
         };
@@ -214,7 +217,18 @@ impl Sampler {
         if starts {
             self.stream.note_armed(host);
             engine.start(self.next_count.take(), &host);
+            // perf's handler may have throttled the claim in an NMI since the look above.
+            if host.stopped_by_perf() {
+                engine.stop(&host);
+            }
         }
+    }
+
+    fn follow_holds(&mut self) {
+        self.running = self.holds == Holds::new();
+        let is_plain = self.running && self.stream.is_plain();
+        let engine = self.engine.as_ref().filter(|_| is_plain);
+        self.shortcut = engine.and_then(Engine::shortcut);
     }
 
     /// How far the engine has counted.
@@ -228,171 +242,4 @@ impl Sampler {
 
 fn may_program(hardware: &impl Hardware) -> bool {
     hardware.claim() == Claim::Held && !hardware.stopped_by_perf()
-}
-
-/// The interrupt.
-impl Sampler {
-    /// Serves the engine, which is `unit`, and says whether the NMI may be its.
-    #[inline(always)]
-    pub fn interrupt(&mut self, unit: Unit, host: impl Host) -> bool {
-        if host.claim() != Claim::Held {
-            return self.interrupt_without_claim(host);
-        }
-        let ctl = host.read(unit.ctl());
-        if ctl & unit.valid_bit() == 0 {
-            return false;
-        }
-        let tsc = host.tsc();
-        host.expect_late_nmi(tsc);
-        let Some(engine) = &self.engine else {
-            return true;
-        };
-        if !self.running {
-            self.discard_and_stop(host);
-        } else if engine.was_counting(unit, ctl, &host) {
-            let goes_on = self.take(unit, (ctl, tsc), host);
-            match &mut self.engine {
-                Some(engine) if goes_on => engine.rearm(unit, ctl, host),
-                _ => self.stop_after_sample(host),
-            }
-        }
-        true
-    }
-
-    /// Takes a sample that perf's handler found first. perf re-arms the engine with our period
-    /// and no filters, and the next [`Self::interrupt`] puts that right.
-    pub fn overflow(&mut self, host: impl Host) {
-        let Some(engine) = self.engine else { return };
-        let (unit, tsc) = (engine.unit, host.tsc());
-        host.expect_late_nmi(tsc);
-        if self.running {
-            // If perf is throttling, it has already cleared these.
-            let ctl = host.read(unit.ctl()) | unit.enable_bit() | unit.valid_bit();
-            self.take(unit, (ctl, tsc), host);
-        } else {
-            host.accounts().discard(Discarded::Stopped);
-        }
-        engine.clear_sticky_bits(&host);
-    }
-
-    /// Takes a PEBS sample, which is filled in up to its `tsc`.
-    pub fn pebs(&mut self, record: pebs_record, host: impl Host) {
-        if !self.running {
-            return host.accounts().discard(Discarded::Stopped);
-        }
-        if settle(pebs::take(&mut self.stream, record, host), host) {
-            self.hold_full(host);
-        }
-    }
-
-    /// Passes a sample on, and says whether the engine is to go on.
-    #[inline(always)]
-    fn take(&mut self, unit: Unit, sample: (u64, u64), host: impl Host) -> bool {
-        let stop = if self.stream.selective {
-            self.capture_selectively(unit, sample, host)
-        } else {
-            self.capture::<false>(unit, sample, host)
-        };
-        if stop {
-            self.hold_full(host);
-        }
-        if self.throttle.count() {
-            self.end_burst(host);
-        }
-        self.running
-    }
-
-    #[inline(never)]
-    fn capture_selectively(&mut self, unit: Unit, sample: (u64, u64), host: impl Host) -> bool {
-        self.capture::<true>(unit, sample, host)
-    }
-
-    #[inline(always)]
-    fn capture<const SELECTIVE: bool>(
-        &mut self,
-        unit: Unit,
-        sample: (u64, u64),
-        host: impl Host,
-    ) -> bool {
-        let (cpu, stream) = (&self.cpu, &mut self.stream);
-        let result = match unit {
-            Unit::Op => op::take::<SELECTIVE>(cpu, stream, &mut self.counts, sample, host),
-            Unit::Fetch => {
-                let workarounds = self.engine.as_ref().map(|engine| engine.workarounds);
-                let workarounds = workarounds.unwrap_or_default();
-                fetch::take::<SELECTIVE>(cpu, stream, workarounds, sample, host)
-            }
-        };
-        settle(result, host)
-    }
-
-    #[cold]
-    fn hold_full(&mut self, host: impl Host) {
-        self.holds.set_full(true);
-        self.running = false;
-        host.notify(Event::Overflow);
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn end_burst(&mut self, host: impl Host) {
-        let interval = self.engine.as_ref().map_or(u32::MAX, Engine::interval);
-        if let Some(rest) = self.throttle.end_burst(host.tsc(), interval) {
-            self.holds.set_resting(true);
-            self.running = false;
-            host.accounts().throttles.add(1);
-            host.notify(Event::Rest(rest));
-        }
-    }
-
-    /// Val must go, or perf's handler would take the sample again.
-    #[cold]
-    #[inline(never)]
-    fn stop_after_sample(&mut self, host: impl Host) {
-        if let Some(engine) = &mut self.engine {
-            engine.stop(&host);
-            if !self.holds.full() {
-                engine.next_period();
-            }
-            self.last_count = 0;
-        }
-    }
-
-    /// For a sample that was tagged before a stop, or that came because perf restarted the engine.
-    #[cold]
-    #[inline(never)]
-    fn discard_and_stop(&mut self, host: impl Host) {
-        if let Some(engine) = self.engine.as_ref().filter(|_| may_program(&host)) {
-            host.accounts().discard(Discarded::Stopped);
-            engine.stop(&host);
-        }
-    }
-
-    /// The registers may be another event's, so a sample of ours in flight is given up.
-    #[cold]
-    #[inline(never)]
-    fn interrupt_without_claim(&mut self, host: impl Host) -> bool {
-        if self.holds.off() {
-            return false;
-        }
-        if host.claim() == Claim::Lost {
-            self.holds.set_off(true);
-            self.running = false;
-            host.notify(Event::Evicted);
-        }
-        host.expect_late_nmi(host.tsc());
-        true
-    }
-}
-
-/// Counts a sample that was filtered out, and says whether a full ring stops the engine.
-#[inline(always)]
-fn settle(result: Result<Outcome, Filtered>, host: impl Host) -> bool {
-    match result {
-        Ok(outcome) => outcome.stop,
-        Err(reason) => {
-            host.accounts().filter(reason);
-            false
-        }
-    }
 }

@@ -12,7 +12,9 @@ use core::num::{NonZeroU32, NonZeroU64};
 const BURST: u32 = 64;
 /// Periods below this may be shorter than the way out of an NMI and back in.
 const SHORT_PERIOD: u32 = 4096;
-const LONGEST_REST_NS: u64 = 20_000_000;
+/// A quarter of the time for each of the two engines leaves half for everything else.
+const REST_PER_BURST: u64 = 3;
+const LONGEST_REST_NS: u64 = 100_000_000;
 /// A burst slower than this was not back to back: the CPU was idle, or hardware was filtering.
 const SLOW_BURST_NS: u64 = 500_000_000;
 
@@ -56,7 +58,7 @@ impl Throttle {
     }
 
     /// Counts a sample, and says whether it is time to call [`Self::end_burst`].
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self) -> bool {
         self.samples = self.samples.wrapping_add(1);
         self.samples & (BURST - 1) == 0
@@ -69,7 +71,7 @@ impl Throttle {
         let allowed = allowed / NonZeroU64::from(self.pace.max_sample_rate);
         let mut rest = allowed.saturating_sub(took);
         if period < SHORT_PERIOD && took < SLOW_BURST_NS {
-            rest = rest.max(took.min(LONGEST_REST_NS));
+            rest = rest.max(took.saturating_mul(REST_PER_BURST).min(LONGEST_REST_NS));
         }
         (rest != 0).then_some(rest)
     }

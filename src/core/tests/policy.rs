@@ -43,8 +43,8 @@ fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
     assert_eq!(rest(640_000, 65536), None);
     assert_eq!(rest(40_000, 65536), Some(600_000));
     assert_eq!(rest(5_000_000, 4096), None);
-    assert_eq!(rest(5_000_000, 4080), Some(5_000_000));
-    assert_eq!(rest(90_000_000, 144), Some(20_000_000));
+    assert_eq!(rest(5_000_000, 4080), Some(15_000_000));
+    assert_eq!(rest(90_000_000, 144), Some(100_000_000));
     assert_eq!(rest(900_000_000, 144), None);
 }
 
@@ -57,9 +57,10 @@ fn late_nmis_are_few_and_soon() {
         [0; 5].map(|_| late.claim(1100, 100)),
         [true, true, true, true, false]
     );
-    late.expect(1000);
-    assert!(!late.claim(1101, 100));
-    assert!(!late.claim(1000, 100));
+    late.expect(2000);
+    assert!(late.claim(2000, 100));
+    assert!(!late.claim(2101, 100));
+    assert!(!late.claim(2000, 100));
 }
 
 #[test]

@@ -25,6 +25,16 @@ fn record(number: usize) -> [u64; 15] {
     std::array::from_fn(|word| (number * 100 + word) as u64)
 }
 
+/// The number of records queued afterwards, unless the ring was full.
+fn push(ring: Ring<'_>, number: usize) -> Option<u32> {
+    let (slot, [common @ .., counts, more_counts]) = (ring.reserve::<15>()?, record(number));
+    slot.write(0, common);
+    if slot.is_full_size() {
+        slot.write(13, [counts, more_counts]);
+    }
+    Some(slot.publish().queued)
+}
+
 fn take(ring: Ring<'_>, limit: u32) -> Vec<u64> {
     let batch = ring.peek(limit);
     let words = batch
@@ -68,7 +78,7 @@ proptest! {
                     if has_room {
                         model.push_back(record(number)[..record_size as usize / 8].to_vec());
                     }
-                    let queued = ring.push::<13, 15>(record(number)).map(|pushed| pushed.queued);
+                    let queued = push(ring, number);
                     assert_eq!(queued, has_room.then_some(model.len() as u32));
                 }
                 assert_eq!(ring.queued() as usize, model.len());
@@ -84,7 +94,7 @@ proptest! {
         with_ring(buffer_size, 120, |ring| {
             for tail in tails {
                 ring.tail.store(tail, Relaxed);
-                ring.push::<13, 15>(record(0));
+                push(ring, 0);
                 assert!(ring.head.load(Relaxed) < ring.geometry.slots());
                 assert!(take(ring, u32::MAX).len() <= ring.geometry.capacity() as usize * 15);
                 assert_eq!(ring.queued(), 0);

@@ -39,8 +39,9 @@ impl Memory {
 
     /// The number of records queued afterwards, unless the ring was full.
     fn push(&self, number: u64) -> Option<u32> {
-        let pushed = self.ring().push::<2, 2>([number, !number]);
-        pushed.map(|pushed| pushed.queued)
+        let slot = self.ring().reserve::<2>()?;
+        slot.write(0, [number, !number]);
+        Some(slot.publish().queued)
     }
 
     fn drain(&self, ring: Ring<'_>, into: &mut Vec<u64>) {

@@ -9,6 +9,7 @@ use crate::file::File;
 use crate::os::task;
 use crate::queue::MAX_BUFFER_SIZE;
 use crate::session::Session;
+use core::mem::swap;
 use ibs_core::abi::*;
 use ibs_core::sampler::Sampler;
 use kernel::{
@@ -25,7 +26,7 @@ pub(super) fn call(file: &File, command: u32, address: UserPtr) -> Result {
     let channel = &file.channel;
     match command {
         // Its number carries the size of the record that the caller expects.
-        IBS_ENABLE => file.with_session(|session, cpu| session.enable(cpu, true)),
+        IBS_ENABLE => file.switch(|session, cpu| session.enable(cpu, true)),
         IBS_PAUSE => when_enabled(file, |session| session.set_paused(true)),
         IBS_RESUME => when_enabled(file, |session| session.set_paused(false)),
         IBS_RESTART => when_enabled(file, |session| session.update(Sampler::restart)),
@@ -43,9 +44,7 @@ pub(super) fn call(file: &File, command: u32, address: UserPtr) -> Result {
                 ..channel.accounts.stats()
             })
         }),
-        _ if is(command, IBS_GET_COUNTERS) => {
-            report(file, address, |session| Ok(session.counters.read()))
-        }
+        _ if is(command, IBS_GET_COUNTERS) => Output::new(address)?.write(&counters(file)?),
         _ if is(command, IBS_GET_MESSAGE) => {
             let output = Output::new(address)?;
             channel.take_message(|type_| output.write(&ibs_message { size: 0, type_ }))
@@ -150,10 +149,25 @@ fn set_counters(file: &File, wanted: &ibs_counters) -> Result<(), Failure> {
     };
     file.with_session(|session, cpu| is_ready(session, cpu.online))?;
     let counters = Counters::new(wanted, &file.channel)?;
+    let (mut of_thread, mut of_cpu) = (counters, Counters::default());
+    if !of_thread.follow_thread() {
+        swap(&mut of_thread, &mut of_cpu);
+    }
+    // Swapping leaves the old counters, or the refused ones, to be dropped with no lock held.
+    let mut thread_counters = file.thread_counters.lock();
     file.with_session(|session, cpu| {
         is_ready(session, cpu.online)?;
         session.widen()?;
-        session.counters = counters;
+        swap(&mut session.counters, &mut of_cpu);
+        swap(&mut *thread_counters, &mut of_thread);
         Ok(())
     })
+}
+
+fn counters(file: &File) -> Result<ibs_counters> {
+    let of_thread = file.thread_counters.lock();
+    if of_thread.follow_thread() {
+        return Ok(of_thread.read());
+    }
+    file.with_session(|session, _| Ok(session.counters.read()))
 }

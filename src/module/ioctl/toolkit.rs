@@ -21,11 +21,11 @@ pub(super) fn call(file: &File, command: u32, argument: usize) -> Result<u64> {
     let value = argument as u64;
     let done = |result: Result| result.map(|()| 0);
     match command {
-        IBS_ENABLE_V1 => done(file.with_session(|session, cpu| session.enable(cpu, false))),
-        IBS_DISABLE => file.with_session(|session, _| {
+        IBS_ENABLE_V1 => done(file.switch(|session, cpu| session.enable(cpu, false))),
+        IBS_DISABLE => done(file.switch(|session, _| {
             session.disable();
-            Ok(0)
-        }),
+            Ok(())
+        })),
 
         SET_CNT => set(file, |settings| refused(settings.with_start_steps(value))),
         GET_CNT | GET_CUR_CNT => file.with_session(|session, _| count(session)),
@@ -108,7 +108,9 @@ impl Switch {
 
 fn count(session: &Session) -> Result<u64> {
     let channel = &session.channel;
-    let count = if session.speaks_fork() && channel.device == Device::OP {
+    // The live count is of all users' ops.
+    let is_live = session.speaks_fork() && !session.settings().is_confined();
+    let count = if is_live && channel.device == Device::OP {
         channel.queue.lock().count(channel)?
     } else {
         session.settings().start_count()

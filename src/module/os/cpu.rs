@@ -22,7 +22,7 @@ impl<'a> OnCpu<'a> {
     /// # Safety
     ///
     /// Interrupts must stay off for `'a`.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn new(regs: Option<&'a bindings::pt_regs>) -> Self {
         Self {
             regs,
@@ -31,7 +31,7 @@ impl<'a> OnCpu<'a> {
     }
 
     /// This CPU's number.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn id(self) -> u32 {
         unsafe extern "C" {
             static cpu_number: c_int;
@@ -51,7 +51,7 @@ impl<'a> OnCpu<'a> {
     }
 
     /// Whether the interrupted code was the kernel's.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn interrupted_kernel(self) -> bool {
         // SAFETY: Every member of the union is plain integers.
         let selector = |regs: &bindings::pt_regs| unsafe { regs.__bindgen_anon_1.cs };
@@ -65,14 +65,14 @@ impl<'a> OnCpu<'a> {
     }
 
     /// The time-stamp counter.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn tsc(self) -> u64 {
         // SAFETY: Every x86-64 CPU has the instruction, and it has no effects.
         unsafe { core::arch::x86_64::_rdtsc() }
     }
 
     /// The root of the page tables, with the PCID.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn cr3(self) -> u64 {
         let value;
         // SAFETY: Reading CR3 has no effects.
@@ -193,7 +193,7 @@ pub(crate) fn builtin_ibs_capabilities() -> u32 {
 }
 
 /// The rate of the time-stamp counter, or 0 if Linux does not know it.
-#[inline]
+#[inline(always)]
 pub(crate) fn tsc_khz() -> u32 {
     // SAFETY: The variable is always there, and an aligned read of it is whole.
     unsafe { (&raw const bindings::tsc_khz).read_volatile() }

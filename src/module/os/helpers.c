@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The kernel's inline functions, macros and unbound structs, as functions for Rust. */
 
+#include <linux/bitfield.h>
 #include <linux/capability.h>
 #include <linux/cred.h>
 #include <linux/device.h>
@@ -39,6 +40,7 @@ void ibs_describe_processor(struct ibs_processor *processor)
 {
 	/* Linux's copy of the IBS bit is from boot, before a Zen 1 part could show it. */
 	bool has_ibs = cpuid_ecx(0x80000001) & BIT(X86_FEATURE_IBS % 32);
+	u64 features;
 
 	*processor = (struct ibs_processor){
 		.family = boot_cpu_data.x86,
@@ -53,6 +55,9 @@ void ibs_describe_processor(struct ibs_processor *processor)
 	};
 	if (has_ibs && cpuid_eax(0x80000000) >= IBS_CPUID_FEATURES)
 		processor->ibs_capabilities = cpuid_eax(IBS_CPUID_FEATURES);
+	/* Record format 2 is the first with the address of the instruction itself. */
+	if (processor->has_pebs && !rdmsrq_safe(MSR_IA32_PERF_CAPABILITIES, &features))
+		processor->has_exact_pebs = FIELD_GET(PERF_CAP_PEBS_FORMAT, features) >= 2;
 }
 
 bool ibs_cpu_online(unsigned int cpu)
@@ -85,6 +90,21 @@ int ibs_write_msr(unsigned int msr, u64 value)
 	return wrmsrq_safe(msr, value);
 }
 
+/* nmi.rs reads the first and writes the second, in every NMI. */
+DEFINE_PER_CPU(const void *, ibs_nmi_state);
+DEFINE_PER_CPU(struct pt_regs *, ibs_nmi_regs);
+
+void ibs_set_nmi_state(unsigned int cpu, const void *state)
+{
+	if (cpu_possible(cpu))
+		per_cpu(ibs_nmi_state, cpu) = state;
+}
+
+struct pt_regs *ibs_interrupted_regs(void)
+{
+	return in_nmi() ? this_cpu_read(ibs_nmi_regs) : NULL;
+}
+
 static struct nmiaction nmi_action = {
 	.list = LIST_HEAD_INIT(nmi_action.list),
 	.flags = NMI_FLAG_FIRST,
@@ -99,7 +119,11 @@ int ibs_register_nmi(nmi_handler_t handler)
 
 void ibs_unregister_nmi(void)
 {
+	unsigned int cpu;
+
 	unregister_nmi_handler(NMI_LOCAL, nmi_action.name);
+	for_each_possible_cpu(cpu)
+		per_cpu(ibs_nmi_regs, cpu) = NULL;
 }
 
 static struct syscore_ops syscore_ops;

@@ -43,7 +43,7 @@ void vfree(const void *memory);
 struct ibs_processor {
 	unsigned int family, model, stepping;
 	unsigned int ibs_capabilities;
-	_Bool is_amd, is_intel, is_guest, has_ibs, has_pebs;
+	_Bool is_amd, is_intel, is_guest, has_ibs, has_pebs, has_exact_pebs;
 };
 
 void ibs_describe_processor(struct ibs_processor *processor);
@@ -56,6 +56,8 @@ int ibs_write_msr(unsigned int msr, unsigned long long value);
 
 int ibs_register_nmi(int (*handler)(unsigned int type, struct pt_regs *regs));
 void ibs_unregister_nmi(void);
+void ibs_set_nmi_state(unsigned int cpu, const void *state);
+struct pt_regs *ibs_interrupted_regs(void);
 void ibs_register_resume(void (*resume)(void *data));
 void ibs_unregister_resume(void);
 int ibs_register_pm_notifier(struct notifier_block *block);

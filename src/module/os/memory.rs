@@ -61,14 +61,14 @@ impl Memory {
         PAGE_SIZE + self.words * size_of::<u64>()
     }
 
-    #[inline]
+    #[inline(always)]
     fn control<const OFFSET: usize>(&self) -> &AtomicU32 {
         const { assert!(OFFSET < PAGE_SIZE && OFFSET & 3 == 0) };
         // SAFETY: The offset is aligned and in the first page, and any bits are a valid value.
         unsafe { self.pages.add(OFFSET).cast().as_ref() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn words(&self) -> &[AtomicU64] {
         // SAFETY: By the invariant, the words follow the first page.
         let first = unsafe { self.pages.add(PAGE_SIZE) }.cast().as_ptr();
@@ -76,7 +76,7 @@ impl Memory {
         unsafe { core::slice::from_raw_parts(first, self.words) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ring(&self, geometry: Geometry) -> Ring<'_> {
         Ring {
             geometry,

@@ -2,30 +2,43 @@
 
 //! A handler at the head of the chain for local NMIs.
 
+use super::c;
+use super::cpu::{self, OnCpu};
 use super::singleton::{Filled, Singleton};
-use super::{c, cpu::OnCpu};
-use kernel::{bindings, error::to_result, prelude::*, sync::Arc, time::Delta};
+use kernel::{bindings, cpu::CpuId, error::to_result, prelude::*, sync::Arc, time::Delta};
 
 /// How long the handler stays for NMIs that are still on their way.
 const DRAIN: Delta = Delta::from_millis(20);
 
 pub(crate) trait Handler: Send + Sync + 'static {
+    /// What one CPU's NMIs work on.
+    type State: Sync;
+
+    fn state(&self, cpu: CpuId) -> &Self::State;
     /// Says whether it claims the NMI. It must not lock, allocate or panic.
-    fn nmi(&self, on: OnCpu<'_>) -> bool;
+    fn nmi(state: &Self::State, on: OnCpu<'_>) -> bool;
 }
 
 static HANDLER: Singleton = Singleton::new();
 
+/// # Invariants
+///
+/// Each CPU's `ibs_nmi_state` is its `T::State`, borrowed from `_handler`.
 pub(crate) struct Registration<T: Handler> {
     _handler: Filled<T>,
 }
 
 impl<T: Handler> Registration<T> {
     pub(crate) fn new(handler: Arc<T>) -> Result<Self> {
-        let filled = HANDLER.fill(handler)?;
-        // SAFETY: Having filled `HANDLER`, this is the only registration, and `drop` ends it
-        // before `filled` goes.
+        let filled = HANDLER.fill(handler.clone())?;
+        for cpu in cpu::possible() {
+            let state = core::ptr::from_ref(handler.state(cpu));
+            // SAFETY: Having filled `HANDLER`, this is the only registration, so no NMI reads it.
+            unsafe { c::ibs_set_nmi_state(cpu.into(), state.cast()) };
+        }
+        // SAFETY: As above, and `drop` ends the registration before `filled` goes.
         to_result(unsafe { c::ibs_register_nmi(Some(Self::nmi)) })?;
+        // INVARIANT: The states were just set.
         Ok(Self { _handler: filled })
     }
 
@@ -33,11 +46,28 @@ impl<T: Handler> Registration<T> {
     ///
     /// Only the NMI chain may call this.
     unsafe extern "C" fn nmi(_type: c_uint, regs: *mut bindings::pt_regs) -> c_int {
-        // SAFETY: The registration holds a `Filled<T>` for as long as this can run.
-        let handler = unsafe { HANDLER.get::<T>() };
+        unsafe extern "C" {
+            static ibs_nmi_state: *const c_void;
+            static ibs_nmi_regs: *const c_void;
+        }
+        let state: *const c_void;
+        // SAFETY: This is `this_cpu_write()` and `this_cpu_read()`, of the helpers' variables.
+        unsafe {
+            core::arch::asm!(
+                "mov qword ptr gs:[rip + {regs_variable}], {regs}",
+                "mov {state}, qword ptr gs:[rip + {state_variable}]",
+                regs = in(reg) regs,
+                state = lateout(reg) state,
+                regs_variable = sym ibs_nmi_regs,
+                state_variable = sym ibs_nmi_state,
+                options(nostack, preserves_flags),
+            );
+        }
+        // SAFETY: By the invariant, which holds for as long as this can run.
+        let state = unsafe { &*state.cast::<T::State>() };
         // SAFETY: The chain passes valid registers, and runs with interrupts off.
         let on = unsafe { OnCpu::new(Some(&*regs)) };
-        handler.nmi(on).into()
+        T::nmi(state, on).into()
     }
 }
 

@@ -212,8 +212,11 @@ impl<T: Handler> Sampling<T> {
     ) {
         // SAFETY: `new` made the context a `T` that outlives the event.
         let handler = unsafe { &*c::ibs_event_context(event).cast::<T>() };
-        // SAFETY: perf calls with interrupts off, and with valid registers.
-        let on = unsafe { OnCpu::new(Some(&*regs)) };
+        // `regs` describe the sample. What the NMI interrupted was noted by our own handler.
+        // SAFETY: That handler comes first in the chain, so the note is null or from this NMI.
+        let interrupted = unsafe { c::ibs_interrupted_regs().as_ref() };
+        // SAFETY: perf calls with interrupts off.
+        let on = unsafe { OnCpu::new(interrupted) };
         // INVARIANT: These are this callback's arguments, and the value does not outlive it.
         handler.overflow(on, &Overflow { event, data, regs });
     }
@@ -263,7 +266,7 @@ impl<T: Handler> Standing<T> {
         Self { state, event }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(&self) -> Claim {
         // SAFETY: By the invariant, it is an aligned `int` that lives as long as `self`.
         match unsafe { self.state.as_ref() }.load(Ordering::Relaxed) {

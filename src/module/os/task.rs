@@ -35,7 +35,7 @@ pub(crate) struct TaskRef<'a>(NonNull<bindings::task_struct>, PhantomData<&'a ()
 
 impl<'a> TaskRef<'a> {
     /// The task that is on this CPU.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn interrupted(_: OnCpu<'a>) -> Self {
         unsafe extern "C" {
             static current_task: *mut c_void;
@@ -63,7 +63,7 @@ impl<'a> TaskRef<'a> {
         Self(task, PhantomData)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_idle(self) -> bool {
         read_once!(self, pid) == 0
     }
@@ -78,13 +78,13 @@ impl<'a> TaskRef<'a> {
     }
 
     /// Its thread id, unless it has been reaped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn thread(self) -> PidKey {
         PidKey::new(read_once!(self, thread_pid))
     }
 
     /// Its process id, unless that has been reaped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn process(self) -> PidKey {
         let signal = read_once!(self, signal);
         const TGID: usize = bindings::pid_type_PIDTYPE_TGID as usize;

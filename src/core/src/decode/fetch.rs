@@ -16,18 +16,18 @@ pub struct Fetch<'a> {
 
 impl<'a> Fetch<'a> {
     /// Reads `record` as `cpu` meant it.
-    #[inline]
+    #[inline(always)]
     pub fn new(cpu: &'a Cpu, record: &'a abi::ibs_fetch) -> Self {
         Self { cpu, record }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ctl(self) -> FetchCtl {
         self.record.fetch_ctl.into()
     }
 
     /// The control word, where its latency and miss flags are valid.
-    #[inline]
+    #[inline(always)]
     fn status(self) -> Option<FetchCtl> {
         let valid = self.ctl().phy_addr_valid() || !self.cpu.quirks.fetch_needs_physical();
         valid.then(|| self.ctl())
@@ -39,7 +39,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// The address fetched, which need not be the start of an instruction.
-    #[inline]
+    #[inline(always)]
     pub fn ip(self) -> Option<u64> {
         let address = self.record.fetch_lin_ad;
         (address != 0 || !self.cpu.quirks.erratum_1197()).then_some(address)
@@ -56,13 +56,13 @@ impl<'a> Fetch<'a> {
     }
 
     /// Cycles from its start to its completion or abort.
-    #[inline]
+    #[inline(always)]
     pub fn latency(self) -> Option<u16> {
         self.status().map(|ctl| ctl.lat())
     }
 
     /// Whether it missed the instruction cache.
-    #[inline]
+    #[inline(always)]
     pub fn cache_miss(self) -> Option<bool> {
         let ctl = self.status().filter(|_| !self.cpu.quirks.erratum_1238())?;
         Some(ctl.ic_miss())
@@ -81,7 +81,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// Whether it missed L3.
-    #[inline]
+    #[inline(always)]
     pub fn l3_miss(self) -> Option<bool> {
         let ctl = self.status().filter(|_| self.cpu.capabilities.zen4())?;
         Some(ctl.l3_miss())
@@ -105,6 +105,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// Cycles spent refilling the instruction TLB.
+    #[inline(always)]
     pub fn tlb_refill_latency(self) -> Option<u16> {
         let valid = self.status()?.comp() && self.cpu.capabilities.fetch_ctl_extd();
         valid.then(|| FetchCtlExtd::from(self.record.fetch_ctl_extd).itlb_refill_lat())

@@ -29,43 +29,43 @@ pub struct Op<'a> {
 
 impl<'a> Op<'a> {
     /// Reads `record` as `cpu` meant it.
-    #[inline]
+    #[inline(always)]
     pub fn new(cpu: &'a Cpu, record: &'a abi::ibs_op) -> Self {
         Self { cpu, record }
     }
 
-    #[inline]
+    #[inline(always)]
     fn data(self) -> OpData {
         self.record.op_data.into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn data2(self) -> OpData2 {
         self.record.op_data2.into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn data3(self) -> OpData3 {
         self.record.op_data3.into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn memory(self) -> Option<OpData3> {
         Some(self.data3()).filter(|data| data.accesses_memory())
     }
 
-    #[inline]
+    #[inline(always)]
     fn cacheable(self) -> Option<OpData3> {
         self.memory().filter(|data| !data.uncacheable())
     }
 
     /// OpData3, where it has its later fields.
-    #[inline]
+    #[inline(always)]
     fn extended(self) -> Option<OpData3> {
         self.memory().filter(|_| !self.cpu.quirks.short_op_data3())
     }
 
-    #[inline]
+    #[inline(always)]
     fn spoiled_by_1293(self) -> bool {
         self.cpu.quirks.erratum_1293() && (self.data3().sw_pf() || self.data3().no_mab_alloc())
     }
@@ -76,7 +76,7 @@ impl<'a> Op<'a> {
     }
 
     /// The address of the op's instruction.
-    #[inline]
+    #[inline(always)]
     pub fn ip(self) -> Option<u64> {
         let invalid = self.data().rip_invalid() && self.cpu.capabilities.rip_invalid();
         (!invalid).then_some(self.record.op_rip)
@@ -93,7 +93,7 @@ impl<'a> Op<'a> {
     }
 
     /// What the op did, if it is a branch.
-    #[inline]
+    #[inline(always)]
     pub fn branch(self) -> Option<Branch> {
         let data = self.data();
         let has_target = self.cpu.capabilities.branch_target() && !self.cpu.quirks.erratum_717();
@@ -106,19 +106,19 @@ impl<'a> Op<'a> {
     }
 
     /// Whether the op loads.
-    #[inline]
+    #[inline(always)]
     pub fn is_load(self) -> bool {
         self.data3().ld_op()
     }
 
     /// Whether the op stores.
-    #[inline]
+    #[inline(always)]
     pub fn is_store(self) -> bool {
         self.data3().st_op()
     }
 
     /// Whether the op is a locked access.
-    #[inline]
+    #[inline(always)]
     pub fn is_locked(self) -> bool {
         self.memory().is_some_and(|data| data.locked_op())
     }
@@ -129,7 +129,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a store is a streaming one.
-    #[inline]
+    #[inline(always)]
     pub fn is_streaming_store(self) -> Option<bool> {
         (self.is_store() && self.cpu.capabilities.streaming_store()).then(|| self.data2().strm_st())
     }
@@ -145,14 +145,14 @@ impl<'a> Op<'a> {
     }
 
     /// The virtual address of a load or store.
-    #[inline]
+    #[inline(always)]
     pub fn data_address(self) -> Option<u64> {
         let valid = self.memory()?.lin_addr_valid();
         valid.then_some(self.record.dc_lin_ad)
     }
 
     /// Whether hardware has the physical address of a load or store.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn has_physical_address(self) -> bool {
         self.memory().is_some_and(|data| {
             data.phy_addr_valid() && (data.lin_addr_valid() || !self.cpu.capabilities.zen4())
@@ -165,7 +165,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a load or store missed the data cache.
-    #[inline]
+    #[inline(always)]
     pub fn cache_miss(self) -> Option<bool> {
         self.cacheable().map(|data| data.dc_miss())
     }
@@ -177,7 +177,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a load or store missed L2.
-    #[inline]
+    #[inline(always)]
     pub fn l2_miss(self) -> Option<bool> {
         let missed_l1 = self.cache_miss()?;
         let data = self.extended().filter(|_| !self.spoiled_by_1293())?;
@@ -185,7 +185,7 @@ impl<'a> Op<'a> {
     }
 
     /// Cycles that a load which missed the data cache waited.
-    #[inline]
+    #[inline(always)]
     pub fn miss_latency(self) -> Option<u16> {
         (self.is_load() && self.cache_miss()?).then(|| self.data3().dc_miss_lat())
     }
@@ -197,7 +197,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether the op is a load that left the core, so that OpData2 describes it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn left_core(self) -> bool {
         let data = self.data3();
         let missed = data.dc_miss() && (data.l2_miss() || self.cpu.quirks.short_op_data3());
@@ -205,7 +205,7 @@ impl<'a> Op<'a> {
     }
 
     /// The hardware's code for where a load that left the core found its data.
-    #[inline]
+    #[inline(always)]
     pub fn source_code(self) -> Option<u8> {
         let data = self.data2();
         let high = u8::from(self.cpu.capabilities.zen4()) * data.data_src_hi();
@@ -218,7 +218,7 @@ impl<'a> Op<'a> {
     }
 
     /// Where a load found its data.
-    #[inline]
+    #[inline(always)]
     pub fn source(self) -> Option<Source> {
         if let Some(code) = self.source_code() {
             return Some(self.source_of(code));
@@ -232,7 +232,7 @@ impl<'a> Op<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn source_of(self, code: u8) -> Source {
         let remote = self.data2().rmt_node() && !self.cpu.quirks.no_remote_node();
         match (code, self.cpu.capabilities.zen4()) {

@@ -8,7 +8,7 @@ use crate::device::{Device, Unit};
 use crate::host::Hardware;
 use crate::period::Randomiser;
 use crate::registers::{FetchCtl, FetchCtl2, Msr, OpCtl, OpCtl2, LATENCY_STEP, PERIOD_STEP};
-use crate::settings::Settings;
+use crate::{settings::Settings, when};
 
 /// Dis is bit 0 of both second control registers.
 const DIS: u64 = OpCtl2::new().with_dis(true).into_bits();
@@ -20,18 +20,30 @@ pub(super) struct Stopped {
     pub(super) had_sample: bool,
 }
 
+/// The control word that starts a period.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct NextPeriod {
+    ctl: u64,
+    /// The bits of a sample's control word that hardware has made random and the next period keeps.
+    jitter: u64,
+}
+
+impl NextPeriod {
+    #[inline(always)]
+    pub(super) fn after(self, sample: u64) -> u64 {
+        self.ctl | sample & self.jitter
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Engine {
     pub(super) unit: Unit,
     pub(super) workarounds: Quirks,
-    /// The word that starts the present period.
-    ctl: u64,
+    next: NextPeriod,
     /// The second control word, on CPUs that have one.
     ctl2: Option<u64>,
-    /// The bits of a sample's control word that hardware has made random and the next period keeps.
-    jitter: u64,
-    /// Whether writing `ctl` again is all that a new period takes.
-    is_plain: bool,
+    /// Whether writing `next` is all that a new period takes.
+    rearms_at_once: bool,
     has_dis: bool,
     has_counter: bool,
     period: u32,
@@ -123,15 +135,23 @@ impl Engine {
         let has_counter = Device::Ibs(unit).has_counter(settings.cpu());
         let ctl2 = (has_dis || ctl2 != 0).then_some(ctl2);
         let jitters = unit == Unit::Op && has_counter && !settings.has_flag(abi::IBS_NO_JITTER);
+        // Hardware offers 7 random bits. They all help, where they shorten the period by under 1%.
+        let jitter = if start == 0 && period >= 8192 {
+            0x7f
+        } else {
+            0xf
+        };
         let randomiser = Randomiser::new(config.random_seed, config.random_mask);
         let workarounds = settings.workarounds();
         Self {
             unit,
             workarounds,
-            ctl,
+            next: NextPeriod {
+                ctl,
+                jitter: unit.with_count(0, when(jitters, jitter)),
+            },
             ctl2,
-            jitter: unit.with_count(0, if jitters { PERIOD_STEP - 1 } else { 0 }),
-            is_plain: ctl2.is_none()
+            rearms_at_once: ctl2.is_none()
                 && !randomiser.is_active()
                 && settings.restart_period() == period
                 && !workarounds.erratum_718()
@@ -146,7 +166,7 @@ impl Engine {
 
     /// How much is counted between two samples.
     pub(super) fn interval(&self) -> u32 {
-        self.period.saturating_sub(self.unit.count(self.ctl))
+        self.period.saturating_sub(self.unit.count(self.next.ctl))
     }
 
     /// Chooses the length of the period after this one.
@@ -161,7 +181,7 @@ impl Engine {
 
     fn set_period(&mut self, base: u32) {
         let period = self.randomiser.lengthen(base);
-        self.ctl = self.unit.with_period(self.ctl, period);
+        self.next.ctl = self.unit.with_period(self.next.ctl, period);
     }
 
     /// Whether an engine whose control word is `ctl` was counting until it took its sample.
@@ -175,35 +195,35 @@ impl Engine {
             && !(self.has_dis && hardware.read(unit.ctl2()) & DIS != 0)
     }
 
+    /// How to start the next period, if that takes one write and no erratum is in the way.
+    pub(super) fn shortcut(&self) -> Option<NextPeriod> {
+        let is_simple = self.rearms_at_once && self.workarounds == Quirks::new();
+        is_simple.then_some(self.next)
+    }
+
     /// Starts the next period, after the sample whose control word is `sample`.
     #[inline(always)]
     pub(super) fn rearm(&mut self, unit: Unit, sample: u64, hardware: impl Hardware) {
-        if self.is_plain {
-            hardware.write(unit.ctl(), self.ctl | sample & self.jitter);
-        } else {
-            self.rearm_with_care(sample, hardware);
+        if self.rearms_at_once {
+            return hardware.write(unit.ctl(), self.next.after(sample));
         }
-    }
-
-    #[inline(never)]
-    fn rearm_with_care(&mut self, sample: u64, hardware: impl Hardware) {
         self.next_period();
         // Nothing says that a lone write re-arms an engine that has Dis, so do as Linux does.
         if self.has_dis {
-            hardware.write(self.unit.ctl2(), DIS);
+            hardware.write(unit.ctl2(), DIS);
         }
         if self.workarounds.fetch_reset() {
-            hardware.write(self.unit.ctl(), 0);
+            hardware.write(unit.ctl(), 0);
         }
-        self.program(self.ctl | sample & self.jitter, &hardware);
+        self.program(self.next.after(sample), &hardware);
     }
 
     /// Starts a stopped engine, at `count` or else at the start count.
     pub(super) fn start(&self, count: Option<u32>, hardware: &impl Hardware) {
-        let last = self.unit.period(self.ctl).saturating_sub(1);
+        let last = self.unit.period(self.next.ctl).saturating_sub(1);
         let ctl = match count.filter(|_| self.has_counter) {
-            Some(count) => self.unit.with_count(self.ctl, count.min(last)),
-            None => self.ctl,
+            Some(count) => self.unit.with_count(self.next.ctl, count.min(last)),
+            None => self.next.ctl,
         };
         self.program(ctl, hardware);
     }

@@ -24,12 +24,12 @@ pub(super) trait Facts: Copy {
 }
 
 impl Facts for Op<'_> {
-    #[inline]
+    #[inline(always)]
     fn ip(self) -> Option<u64> {
         self.ip()
     }
 
-    #[inline]
+    #[inline(always)]
     fn kinds(self) -> u32 {
         let streaming = self.is_streaming_store() == Some(true);
         when(self.is_load(), abi::IBS_KIND_LOAD)
@@ -39,22 +39,22 @@ impl Facts for Op<'_> {
             | when(streaming, abi::IBS_KIND_STREAMING_STORE)
     }
 
-    #[inline]
+    #[inline(always)]
     fn cache_miss(self) -> Option<bool> {
         self.cache_miss()
     }
 
-    #[inline]
+    #[inline(always)]
     fn latency(self) -> Option<u64> {
         self.miss_latency().map(u64::from)
     }
 
-    #[inline]
+    #[inline(always)]
     fn data_address(self) -> Option<u64> {
         self.data_address()
     }
 
-    #[inline]
+    #[inline(always)]
     fn l3_miss(self) -> Option<bool> {
         if self.is_load() {
             self.source().map(Source::is_beyond_l3)
@@ -63,83 +63,83 @@ impl Facts for Op<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn source(self) -> Option<Source> {
         self.source()
     }
 }
 
 impl Facts for Fetch<'_> {
-    #[inline]
+    #[inline(always)]
     fn ip(self) -> Option<u64> {
         self.ip()
     }
 
-    #[inline]
+    #[inline(always)]
     fn kinds(self) -> u32 {
         0
     }
 
-    #[inline]
+    #[inline(always)]
     fn cache_miss(self) -> Option<bool> {
         self.cache_miss()
     }
 
-    #[inline]
+    #[inline(always)]
     fn latency(self) -> Option<u64> {
         self.latency().map(u64::from)
     }
 
-    #[inline]
+    #[inline(always)]
     fn data_address(self) -> Option<u64> {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn l3_miss(self) -> Option<bool> {
         self.l3_miss()
     }
 
-    #[inline]
+    #[inline(always)]
     fn source(self) -> Option<Source> {
         None
     }
 }
 
 impl Facts for Pebs<'_> {
-    #[inline]
+    #[inline(always)]
     fn ip(self) -> Option<u64> {
         self.ip()
     }
 
-    #[inline]
+    #[inline(always)]
     fn kinds(self) -> u32 {
         when(self.is_load(), abi::IBS_KIND_LOAD)
             | when(self.is_store(), abi::IBS_KIND_STORE)
             | when(self.is_locked(), abi::IBS_KIND_LOCKED)
     }
 
-    #[inline]
+    #[inline(always)]
     fn cache_miss(self) -> Option<bool> {
         self.cache_miss()
     }
 
-    #[inline]
+    #[inline(always)]
     fn latency(self) -> Option<u64> {
         self.latency()
     }
 
-    #[inline]
+    #[inline(always)]
     fn data_address(self) -> Option<u64> {
         self.data_address()
     }
 
-    #[inline]
+    #[inline(always)]
     fn l3_miss(self) -> Option<bool> {
         self.source().map(Source::is_beyond_l3)
     }
 
-    #[inline]
+    #[inline(always)]
     fn source(self) -> Option<Source> {
         self.source()
     }
@@ -153,7 +153,7 @@ struct Span {
 }
 
 impl Span {
-    #[inline]
+    #[inline(always)]
     fn admits(self, address: Option<u64>) -> bool {
         self.end == 0 || address.is_some_and(|address| (self.start..self.end).contains(&address))
     }
@@ -171,7 +171,7 @@ pub(super) struct Filter {
     has_target: bool,
 }
 
-#[inline]
+#[inline(always)]
 fn test(passes: bool, reason: Filtered) -> Result<(), Filtered> {
     passes.then_some(()).ok_or(reason)
 }
@@ -196,7 +196,7 @@ impl Filter {
     }
 
     /// Whether telling a store's kind takes its OpData2.
-    #[inline]
+    #[inline(always)]
     pub(super) fn needs_streaming_flag(&self) -> bool {
         self.kinds & abi::IBS_KIND_STREAMING_STORE != 0
     }

@@ -2,13 +2,16 @@
 
 //! Turns the op engine's registers into a record, reading only those that are valid.
 
-use super::stream::{identity_words, pair, Outcome, Stream};
+use super::stream::{identity_words, is_user_address, pair, word, Stream};
 use crate::abi::ibs_op;
 use crate::accounts::Filtered;
 use crate::cpu::Cpu;
 use crate::decode::{is_kernel_address, Op};
 use crate::host::Host;
 use crate::registers::{Msr, OpData, OpData3};
+use crate::ring::Slot;
+
+const WORDS: usize = size_of::<ibs_op>() / size_of::<u64>();
 
 /// The running counts at the end of [`ibs_op`].
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,106 +21,174 @@ pub(super) struct Counts {
     valid_memory: u32,
 }
 
-/// Takes the sample whose control word is `ctl`. `SELECTIVE` is [`Stream::selective`].
+impl Counts {
+    /// Counts a sample, and says whether it is a user's access with both of its addresses.
+    #[inline(always)]
+    fn add(&mut self, op: Op<'_>, host: impl Host) -> bool {
+        self.all = self.all.wrapping_add(1);
+        let is_users = match op.ip() {
+            _ if !(op.is_load() || op.is_store()) => return false,
+            Some(ip) => !is_kernel_address(ip),
+            None => !host.in_kernel(),
+        };
+        if is_users {
+            self.memory = self.memory.wrapping_add(1);
+        }
+        is_users && op.ip().is_some() && op.data_address().is_some()
+    }
+
+    /// Ends a record that is being stored.
+    #[inline(always)]
+    fn write(&mut self, is_complete_access: bool, slot: &Slot<'_, WORDS>) {
+        if is_complete_access {
+            self.valid_memory = self.valid_memory.wrapping_add(1);
+        }
+        if slot.is_full_size() {
+            let words = [pair(self.all, self.memory), pair(self.valid_memory, 0)];
+            slot.write(word!(ibs_op, micro_op_sample), words);
+        }
+    }
+}
+
+/// Reads the registers that say what the op is.
 #[inline(always)]
-pub(super) fn take<const SELECTIVE: bool>(
-    cpu: &Cpu,
-    stream: &mut Stream,
-    counts: &mut Counts,
-    (ctl, tsc): (u64, u64),
-    host: impl Host,
-) -> Result<Outcome, Filtered> {
-    let confined = SELECTIVE && stream.confined;
+fn read_first(cpu: &Cpu, ctl: u64, host: impl Host) -> ibs_op {
     let mut record = ibs_op {
         op_ctl: ctl,
         op_data: host.read(Msr::OpData),
         op_data3: host.read(Msr::OpData3),
         ..Default::default()
     };
-    counts.all = counts.all.wrapping_add(1);
-    let has_ip = Op::new(cpu, &record).ip().is_some();
-    if has_ip {
-        record.op_rip = host.read(Msr::OpRip);
-    }
-    if SELECTIVE {
-        stream.confine(Op::new(cpu, &record), host)?;
-    }
-
-    let data3 = OpData3::from(record.op_data3);
-    let is_user_access = data3.accesses_memory()
-        && match has_ip {
-            true => !is_kernel_address(record.op_rip),
-            false => !host.in_kernel(),
-        };
-    if is_user_access {
-        counts.memory = counts.memory.wrapping_add(1);
-    }
-
-    let has_streaming_flag = data3.st_op() && cpu.capabilities.streaming_store();
-    let early_data2 = SELECTIVE && has_streaming_flag && stream.filter.needs_streaming_flag();
-    if early_data2 {
-        record.op_data2 = host.read(Msr::OpData2);
-    }
-    if SELECTIVE {
-        stream.filter.first_stage(Op::new(cpu, &record), &host)?;
-    }
-
-    if data3.accesses_memory() {
-        if data3.lin_addr_valid() {
-            record.dc_lin_ad = host.read(Msr::DcLinAd);
-        }
-        if !confined && Op::new(cpu, &record).has_physical_address() {
-            record.dc_phys_ad = host.read(Msr::DcPhysAd);
-        }
-        if !early_data2 && (has_streaming_flag || Op::new(cpu, &record).left_core()) {
-            record.op_data2 = host.read(Msr::OpData2);
-        }
-    }
-    if OpData::from(record.op_data).brn_ret() && cpu.capabilities.branch_target() {
-        record.br_target = host.read(Msr::BrTarget);
-    }
-    if cpu.capabilities.op_data4() {
-        record.op_data4 = host.read(Msr::OpData4);
-    }
-    if confined {
-        withhold(cpu, &mut record);
-    }
-    if SELECTIVE {
-        stream.filter.second_stage(Op::new(cpu, &record))?;
-    }
-
-    let complete = is_user_access && has_ip && OpData3::from(record.op_data3).lin_addr_valid();
-    let valid_memory = counts.valid_memory.wrapping_add(complete.into());
-    let [ids, place] = identity_words(host);
-    let outcome = stream.store::<13, 15>(
-        [
-            record.op_ctl,
-            record.op_rip,
-            record.op_data,
-            record.op_data2,
-            record.op_data3,
-            record.op_data4,
-            record.dc_lin_ad,
-            record.dc_phys_ad,
-            record.br_target,
-            tsc,
-            if confined { 0 } else { host.cr3() },
-            ids,
-            place,
-            pair(counts.all, counts.memory),
-            pair(valid_memory, 0),
-        ],
-        host,
-    );
-    if outcome.stored {
-        counts.valid_memory = valid_memory;
-    }
-    Ok(outcome)
+    record.op_rip = host.read_if(Op::new(cpu, &record).ip().is_some(), Msr::OpRip);
+    record
 }
 
-/// Removes kernel addresses, and fields that are not valid: those may be left from a sample of
-/// someone else's.
+/// Reads the others, each as zero unless the first ones call for it.
+#[derive(Clone, Copy)]
+struct Rest<'a, H> {
+    cpu: &'a Cpu,
+    op: Op<'a>,
+    host: H,
+}
+
+impl<'a, H: Host> Rest<'a, H> {
+    #[inline(always)]
+    fn new(cpu: &'a Cpu, first: &'a ibs_op, host: H) -> Self {
+        let op = Op::new(cpu, first);
+        Self { cpu, op, host }
+    }
+
+    #[inline(always)]
+    fn op_data2(self) -> u64 {
+        let is_valid = self.op.left_core() || self.op.is_streaming_store().is_some();
+        self.host.read_if(is_valid, Msr::OpData2)
+    }
+
+    #[inline(always)]
+    fn op_data4(self) -> u64 {
+        (self.host).read_if(self.cpu.capabilities.op_data4(), Msr::OpData4)
+    }
+
+    #[inline(always)]
+    fn dc_lin_ad(self) -> u64 {
+        (self.host).read_if(self.op.data_address().is_some(), Msr::DcLinAd)
+    }
+
+    #[inline(always)]
+    fn dc_phys_ad(self) -> u64 {
+        (self.host).read_if(self.op.has_physical_address(), Msr::DcPhysAd)
+    }
+
+    #[inline(always)]
+    fn br_target(self) -> u64 {
+        let is_valid = self.op.branch().is_some() && self.cpu.capabilities.branch_target();
+        self.host.read_if(is_valid, Msr::BrTarget)
+    }
+}
+
+/// Copies the sample whose control word is `ctl` from the registers straight into `slot`.
 #[inline(always)]
+pub(super) fn copy(
+    cpu: &Cpu,
+    counts: &mut Counts,
+    (ctl, tsc): (u64, u64),
+    slot: &Slot<'_, WORDS>,
+    host: impl Host,
+) {
+    slot.write(word!(ibs_op, op_ctl), [ctl]);
+    slot.write(word!(ibs_op, tsc), [tsc, host.cr3()]);
+    slot.write(word!(ibs_op, tid), identity_words(host));
+    let first = read_first(cpu, ctl, host);
+    slot.write(word!(ibs_op, op_rip), [first.op_rip, first.op_data]);
+    slot.write(word!(ibs_op, op_data3), [first.op_data3]);
+
+    let rest = Rest::new(cpu, &first, host);
+    slot.write(word!(ibs_op, br_target), [rest.br_target()]);
+    slot.write(word!(ibs_op, op_data4), [rest.op_data4()]);
+    let is_complete_access = counts.add(rest.op, host);
+    counts.write(is_complete_access, slot);
+    slot.write(word!(ibs_op, dc_lin_ad), [rest.dc_lin_ad()]);
+    slot.write(word!(ibs_op, dc_phys_ad), [rest.dc_phys_ad()]);
+    slot.write(word!(ibs_op, op_data2), [rest.op_data2()]);
+}
+
+/// Confines, filters and stores that sample, and says whether the engine must now stop.
+///
+/// Nothing reaches the ring before it has passed: user space can see even the free slots.
+#[inline(always)]
+pub(super) fn take(
+    cpu: &Cpu,
+    stream: &mut Stream,
+    counts: &mut Counts,
+    (ctl, tsc): (u64, u64),
+    host: impl Host,
+) -> Result<bool, Filtered> {
+    let first = read_first(cpu, ctl, host);
+    let (mut record, rest) = (first, Rest::new(cpu, &first, host));
+    let confined = stream.confined;
+    if confined {
+        // The flags of a user's prefetch of a kernel address would say whether that is mapped.
+        record.dc_lin_ad = rest.dc_lin_ad();
+        let is_users = is_user_address(rest.op.ip()) && !is_kernel_address(record.dc_lin_ad);
+        let seen = stream.confine(is_users, host);
+        seen.inspect_err(|_| counts.all = counts.all.wrapping_add(1))?;
+    }
+    let is_complete_access = counts.add(rest.op, host);
+
+    let kind_needs_data2 = stream.filter.needs_streaming_flag() && rest.op.is_store();
+    if kind_needs_data2 {
+        record.op_data2 = rest.op_data2();
+    }
+    stream.filter.first_stage(Op::new(cpu, &record), &host)?;
+
+    if !kind_needs_data2 {
+        record.op_data2 = rest.op_data2();
+    }
+    if !confined {
+        record.dc_lin_ad = rest.dc_lin_ad();
+    }
+    stream.filter.second_stage(Op::new(cpu, &record))?;
+
+    (record.op_data4, record.br_target) = (rest.op_data4(), rest.br_target());
+    if confined {
+        withhold(cpu, &mut record);
+    } else {
+        (record.dc_phys_ad, record.cr3) = (rest.dc_phys_ad(), host.cr3());
+    }
+    Ok(stream.store(host, |slot| {
+        let ibs_op { op_rip, cr3, .. } = record;
+        slot.write(0, [ctl, op_rip, record.op_data, record.op_data2]);
+        slot.write(word!(ibs_op, op_data3), [record.op_data3, record.op_data4]);
+        let addresses = [record.dc_lin_ad, record.dc_phys_ad, record.br_target];
+        slot.write(word!(ibs_op, dc_lin_ad), addresses);
+        slot.write(word!(ibs_op, tsc), [tsc, cr3]);
+        slot.write(word!(ibs_op, tid), identity_words(host));
+        counts.write(is_complete_access, slot);
+    }))
+}
+
+/// Removes a kernel branch target, and fields that are not valid: those may be left from a sample
+/// of someone else's.
 fn withhold(cpu: &Cpu, record: &mut ibs_op) {
     let op = Op::new(cpu, record);
     let (mut data, mut data3) = (OpData::from(record.op_data), OpData3::from(record.op_data3));
@@ -136,12 +207,7 @@ fn withhold(cpu: &Cpu, record: &mut ibs_op) {
     if !data.brn_ret() {
         data = (data.with_is_return(false).with_brn_taken(false)).with_brn_misp(false);
     }
-    // A user instruction that enters the kernel can name a kernel address.
-    if is_kernel_address(record.dc_lin_ad) {
-        record.dc_lin_ad = 0;
-        data3.set_lin_addr_valid(false);
-    }
-    if is_kernel_address(record.br_target) || cpu.quirks.erratum_717() {
+    if !is_user_address(op.branch().and_then(|branch| branch.target)) {
         record.br_target = 0;
     }
     (record.op_data, record.op_data3) = (data.into(), data3.into());

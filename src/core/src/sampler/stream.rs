@@ -2,35 +2,18 @@
 
 //! The way from any source of samples to the ring: confine, filter, store, tell.
 
-use super::filter::{Facts, Filter};
+use super::filter::Filter;
 use crate::abi;
 use crate::accounts::Filtered;
 use crate::decode::is_kernel_address;
 use crate::host::{Event, Host, Registration, Stamp};
-use crate::ring::{Geometry, Pushed};
+use crate::ring::{Geometry, Pushed, Slot};
 use crate::settings::Settings;
-
-/// What became of a sample that was offered to the ring.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Outcome {
-    pub(super) stored: bool,
-    /// The ring is full, and the client wants sampling to stop then.
-    pub(super) stop: bool,
-}
-
-impl Outcome {
-    pub(super) const DROPPED: Self = Self {
-        stored: false,
-        stop: false,
-    };
-}
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Stream {
     pub(super) filter: Filter,
     pub(super) confined: bool,
-    /// Whether any sample can be dropped. If not, the handler takes a shorter way.
-    pub(super) selective: bool,
     /// The task that ran when the engine was last armed.
     armed_under: Option<Stamp>,
     geometry: Geometry,
@@ -41,11 +24,9 @@ pub(super) struct Stream {
 
 impl Stream {
     pub(super) fn new(settings: &Settings, geometry: Geometry, poll_size: u32) -> Self {
-        let filter = Filter::new(settings.config());
         Self {
-            filter,
+            filter: Filter::new(settings.config()),
             confined: settings.is_confined(),
-            selective: settings.is_confined() || filter != Filter::default(),
             armed_under: None,
             geometry,
             poll_size,
@@ -63,6 +44,11 @@ impl Stream {
         self.poll_size = poll_size;
     }
 
+    /// Whether every sample is stored, and only waiters need to hear of it.
+    pub(super) fn is_plain(&self) -> bool {
+        !(self.confined || self.signals || self.stops_when_full) && self.filter == Filter::default()
+    }
+
     /// Notes that the next sample belongs to the running task, or to a later one.
     pub(super) fn note_armed(&mut self, host: impl Host) {
         if self.confined {
@@ -72,65 +58,81 @@ impl Stream {
 
     /// Drops what a confined opener may not see. This comes before the client's own filters,
     /// whose counts would otherwise reveal where the kernel or another user is.
-    #[inline(always)]
-    pub(super) fn confine(&mut self, sample: impl Facts, host: impl Host) -> Result<(), Filtered> {
-        if !self.confined || self.may_see(sample.ip(), host) {
-            Ok(())
-        } else {
-            Err(Filtered::Confined)
-        }
-    }
-
-    fn may_see(&mut self, ip: Option<u64>, host: impl Host) -> bool {
+    ///
+    /// `is_users` says whether all that the sample describes lies in user space.
+    pub(super) fn confine(&mut self, is_users: bool, host: impl Host) -> Result<(), Filtered> {
         // The interrupt comes later than the op, so the op is known to be this task's only if
         // nothing else has run since the engine was armed.
         let before = self.armed_under;
         self.note_armed(host);
-        before.is_some()
-            && before == self.armed_under
-            && ip.is_some_and(|ip| !is_kernel_address(ip))
-            && host.is_visible()
+        let is_same_task = before.is_some() && before == self.armed_under;
+        let may_see = is_users && is_same_task && host.is_visible();
+        may_see.then_some(()).ok_or(Filtered::Confined)
     }
 
-    /// Stores `record`, or as much of it as the client knows about, which is at least `MIN` words.
+    /// The slot for the next record, unless the ring is full.
     #[inline(always)]
-    pub(super) fn store<const MIN: usize, const MAX: usize>(
-        &self,
-        record: [u64; MAX],
-        host: impl Host,
-    ) -> Outcome {
-        let Some(pushed) = host.ring(self.geometry).push::<MIN, MAX>(record) else {
-            host.accounts().lost.add(1);
-            return Outcome {
-                stored: false,
-                stop: self.stops_when_full,
-            };
-        };
-        host.accounts().stored.add(1);
-        let is_news = pushed.queued == 1 || pushed.queued == self.poll_size;
-        Outcome {
-            stored: true,
-            stop: (is_news || self.signals || self.stops_when_full) && self.tell(pushed, host),
-        }
+    pub(super) fn reserve<'a, const N: usize>(&self, host: &'a impl Host) -> Option<Slot<'a, N>> {
+        host.ring(self.geometry).reserve()
     }
 
-    /// Tells whoever waits for this record, and says whether to stop.
+    /// Publishes a record, and wakes those who wait for it.
+    #[inline(always)]
+    pub(super) fn publish<const N: usize>(&self, slot: Slot<'_, N>, host: impl Host) -> Pushed {
+        let pushed = slot.publish();
+        host.accounts().stored.add(1);
+        if pushed.queued == 1 || pushed.queued == self.poll_size {
+            self.wake(pushed.queued, host);
+        }
+        pushed
+    }
+
     #[cold]
     #[inline(never)]
-    fn tell(&self, pushed: Pushed, host: impl Host) -> bool {
-        if pushed.queued == 1 {
+    fn wake(&self, queued: u32, host: impl Host) {
+        if queued == 1 {
             host.notify(Event::Readable);
         }
-        if pushed.queued == self.poll_size {
+        if queued == self.poll_size {
             host.notify(Event::Threshold);
         }
-        let registered = || host.registration() == Registration::Registered;
-        if self.signals && host.signal_gate().pass(pushed.tail, registered) {
+    }
+
+    /// Has `write` fill a slot, if there is one, and says whether the engine must now stop.
+    #[inline(always)]
+    pub(super) fn store<const N: usize>(
+        &self,
+        host: impl Host,
+        write: impl FnOnce(&Slot<'_, N>),
+    ) -> bool {
+        let Some(slot) = self.reserve(&host) else {
+            host.accounts().lost.add(1);
+            return self.stops_when_full;
+        };
+        write(&slot);
+        let pushed = self.publish(slot, host);
+        // A thread that is in the kernel may be about to exec, and the signal would then kill it.
+        let is_due = || !host.in_kernel() && host.registration() == Registration::Registered;
+        if self.signals && host.signal_gate().pass(pushed.tail, is_due) {
             host.notify(Event::Signal);
         }
         self.stops_when_full && pushed.queued == self.geometry.capacity()
     }
 }
+
+/// Whether there is an `address`, and it lies in user space.
+#[inline(always)]
+pub(super) fn is_user_address(address: Option<u64>) -> bool {
+    address.is_some_and(|address| !is_kernel_address(address))
+}
+
+/// The index of the word that holds a `member` of a `record`.
+macro_rules! word {
+    ($record:ty, $member:ident) => {
+        const { core::mem::offset_of!($record, $member) / size_of::<u64>() }
+    };
+}
+pub(super) use word;
 
 /// The last two words of the toolkit's records, and of PEBS's.
 #[inline(always)]

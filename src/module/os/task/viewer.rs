@@ -4,28 +4,30 @@
 
 use super::{read_once, Pid, Scope, TaskRef};
 use crate::os::c;
+use core::marker::PhantomData;
 use kernel::{
     bindings,
+    cred::Credential,
     pid_namespace::PidNamespace,
     prelude::*,
     sync::{aref::ARef, rcu},
 };
 
 /// The part of a task's credentials that decides who may watch it.
-struct Credentials {
+struct Credentials<'a> {
     /// Real, effective and saved.
     users: [u32; 3],
     groups: [u32; 3],
-    /// Those permitted in the initial user namespace.
     capabilities: u64,
+    namespace: *mut bindings::user_namespace,
+    source: PhantomData<&'a Credential>,
 }
 
-impl Credentials {
-    fn of(task: TaskRef<'_>) -> Self {
-        let cred = read_once!(task, real_cred);
-        // SAFETY: By the invariant of `TaskRef` the credentials are valid, and these members
-        // never change once a task has them.
-        let (users, groups, permitted, namespace) = unsafe {
+impl<'a> Credentials<'a> {
+    fn new(credential: &'a Credential) -> Self {
+        let cred = credential.as_ptr();
+        // SAFETY: The credentials are valid, and these members never change once they are in use.
+        let (users, groups, capabilities, namespace) = unsafe {
             (
                 [(*cred).uid, (*cred).euid, (*cred).suid],
                 [(*cred).gid, (*cred).egid, (*cred).sgid],
@@ -33,19 +35,46 @@ impl Credentials {
                 (*cred).user_ns,
             )
         };
-        let is_initial = namespace == &raw mut bindings::init_user_ns;
         Self {
             users: users.map(|user| user.val),
             groups: groups.map(|group| group.val),
-            capabilities: if is_initial { permitted } else { 0 },
+            capabilities,
+            namespace,
+            source: PhantomData,
         }
     }
+
+    /// Whether `other` has no more power than these: no further capability in the same user
+    /// namespace, or any at all under a namespace that this user made.
+    fn outranks(&self, other: &Credentials<'_>) -> bool {
+        if other.namespace == self.namespace {
+            return other.capabilities & !self.capabilities == 0;
+        }
+        let mut namespace = other.namespace;
+        // Namespaces nest at most 32 deep.
+        while !namespace.is_null() {
+            // SAFETY: Credentials hold their namespace, that holds its parent, and neither
+            // member changes.
+            let (parent, owner) = unsafe { ((*namespace).parent, (*namespace).owner.val) };
+            if parent == self.namespace {
+                return owner == self.users[1];
+            }
+            namespace = parent;
+        }
+        false
+    }
+}
+
+fn credential<'a>(task: TaskRef<'a>) -> &'a Credential {
+    let cred = read_once!(task, real_cred);
+    // SAFETY: By the invariant of `TaskRef` they are valid for `'a`.
+    unsafe { Credential::from_ptr(cred) }
 }
 
 /// The rights and the pid namespace that a task had when it made this.
 pub(crate) struct Viewer {
     /// `None` for one who may see everything.
-    confined_to: Option<Credentials>,
+    confined_to: Option<ARef<Credential>>,
     namespace: ARef<PidNamespace>,
     has_global_ids: bool,
 }
@@ -55,7 +84,8 @@ impl Viewer {
         // SAFETY: The helper has no requirements.
         let sees_everything = unsafe { c::ibs_may_see_everything() };
         let namespace = current!().get_pid_ns().ok_or(ESRCH)?;
-        let own = Credentials::of(TaskRef::calling(&rcu::read_lock()));
+        // A task's own credentials cannot be on their way out, so a reference may be taken.
+        let own = ARef::from(credential(TaskRef::calling(&rcu::read_lock())));
         Ok(Self {
             confined_to: (!sees_everything).then_some(own),
             has_global_ids: namespace.as_ptr() == &raw mut bindings::init_pid_ns,
@@ -73,10 +103,10 @@ impl Viewer {
             return true;
         };
         let _guard = rcu::read_lock();
-        let other = Credentials::of(task);
+        let (own, other) = (Credentials::new(own), Credentials::new(credential(task)));
         other.users == [own.users[0]; 3]
             && other.groups == [own.groups[0]; 3]
-            && other.capabilities & !own.capabilities == 0
+            && own.outranks(&other)
             // Dropping privileges clears dumpability first, so it must be read last.
             && {
                 core::sync::atomic::fence(core::sync::atomic::Ordering::Acquire);
@@ -87,7 +117,7 @@ impl Viewer {
     }
 
     /// The thread and process ids of `task`, or 0 if it has none in the viewer's namespace.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ids(&self, task: TaskRef<'_>) -> (u32, u32) {
         if self.has_global_ids {
             (read_once!(task, pid) as u32, read_once!(task, tgid) as u32)

@@ -1,0 +1,193 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What a [`Sampler`] does in an interrupt.
+
+use super::engine::{Engine, NextPeriod};
+use super::{fetch, may_program, op, pebs, Sampler};
+use crate::abi::pebs_record;
+use crate::accounts::{Discarded, Filtered};
+use crate::device::Unit;
+use crate::host::{Claim, Event, Host};
+
+impl Sampler {
+    /// Serves the engine, which is `unit`, and says whether the NMI may be its.
+    #[inline(always)]
+    pub fn interrupt(&mut self, unit: Unit, host: impl Host) -> bool {
+        if host.claim() != Claim::Held {
+            return self.interrupt_without_claim(host);
+        }
+        let ctl = host.read(unit.ctl());
+        let ready = unit.enable_bit() | unit.valid_bit();
+        if let (Some(next), true) = (self.shortcut, ctl & ready == ready) {
+            if self.take_shortcut(unit, ctl, next, host).is_some() {
+                return true;
+            }
+        }
+        ctl & unit.valid_bit() != 0 && self.serve(unit, ctl, host)
+    }
+
+    /// Copies a sample straight into the ring and re-arms. Does nothing if the ring is full.
+    #[inline(always)]
+    fn take_shortcut(
+        &mut self,
+        unit: Unit,
+        ctl: u64,
+        next: NextPeriod,
+        host: impl Host,
+    ) -> Option<()> {
+        let next = next.after(ctl);
+        match unit {
+            Unit::Op => {
+                let slot = self.stream.reserve(&host)?;
+                op::copy(&self.cpu, &mut self.counts, (ctl, now(host)), &slot, host);
+                self.stream.publish(slot, host);
+            }
+            Unit::Fetch => {
+                let slot = self.stream.reserve(&host)?;
+                fetch::copy(&self.cpu, (ctl, now(host)), &slot, host);
+                self.stream.publish(slot, host);
+            }
+        }
+        if self.throttle.count() && self.must_rest(host) {
+            self.stop_after_sample(host);
+        } else {
+            host.write(unit.ctl(), next);
+        }
+        Some(())
+    }
+
+    /// Serves any sample. Inlined, this would cost the shortcut its registers.
+    #[inline(never)]
+    fn serve(&mut self, unit: Unit, ctl: u64, host: impl Host) -> bool {
+        let tsc = now(host);
+        let was_counting = |engine: &Engine| engine.was_counting(unit, ctl, &host);
+        if !self.running {
+            self.discard_and_stop(host);
+        } else if self.engine.as_ref().is_some_and(was_counting) {
+            self.take(unit, (ctl, tsc), host);
+            match &mut self.engine {
+                Some(engine) if self.running => engine.rearm(unit, ctl, host),
+                _ => self.stop_after_sample(host),
+            }
+        }
+        true
+    }
+
+    /// Takes a sample that perf's handler found first. perf re-arms the engine with our period
+    /// and no filters, and the next [`Self::interrupt`] puts that right.
+    pub fn overflow(&mut self, host: impl Host) {
+        let Some(engine) = self.engine else { return };
+        let (unit, tsc) = (engine.unit, now(host));
+        if self.running {
+            // If perf is throttling, it has already cleared these.
+            let ctl = host.read(unit.ctl()) | unit.enable_bit() | unit.valid_bit();
+            self.take(unit, (ctl, tsc), host);
+        } else {
+            host.accounts().discard(Discarded::Stopped);
+        }
+        engine.clear_sticky_bits(&host);
+    }
+
+    /// Takes a PEBS sample, which is filled in up to its `tsc`.
+    pub fn pebs(&mut self, record: &pebs_record, host: impl Host) {
+        if self.running {
+            let outcome = pebs::take(&mut self.stream, record, host);
+            self.settle(outcome, host);
+        } else {
+            host.accounts().discard(Discarded::Stopped);
+        }
+    }
+
+    /// Passes on the sample with this control word and time. That may end `running`.
+    #[inline(always)]
+    fn take(&mut self, unit: Unit, sample: (u64, u64), host: impl Host) {
+        let (cpu, stream) = (&self.cpu, &mut self.stream);
+        let outcome = match unit {
+            Unit::Op => op::take(cpu, stream, &mut self.counts, sample, host),
+            Unit::Fetch => {
+                let workarounds = self.engine.as_ref().map(|engine| engine.workarounds);
+                fetch::take(cpu, stream, workarounds.unwrap_or_default(), sample, host)
+            }
+        };
+        self.settle(outcome, host);
+        if self.throttle.count() {
+            self.must_rest(host);
+        }
+    }
+
+    /// Counts a sample that was filtered out, or stops at a full ring.
+    #[inline(always)]
+    fn settle(&mut self, outcome: Result<bool, Filtered>, host: impl Host) {
+        match outcome {
+            Ok(false) => {}
+            Ok(true) => {
+                self.holds.set_full(true);
+                self.follow_holds();
+                host.notify(Event::Overflow);
+            }
+            Err(reason) => host.accounts().filter(reason),
+        }
+    }
+
+    /// Ends a burst of samples, and says whether a rest now begins.
+    #[cold]
+    #[inline(never)]
+    fn must_rest(&mut self, host: impl Host) -> bool {
+        let interval = self.engine.as_ref().map_or(u32::MAX, Engine::interval);
+        let Some(rest) = self.throttle.end_burst(host.tsc(), interval) else {
+            return false;
+        };
+        self.holds.set_resting(true);
+        self.follow_holds();
+        host.accounts().throttles.add(1);
+        host.notify(Event::Rest(rest));
+        true
+    }
+
+    /// Val must go, or perf's handler would take the sample again.
+    #[cold]
+    #[inline(never)]
+    fn stop_after_sample(&mut self, host: impl Host) {
+        if let Some(engine) = &mut self.engine {
+            engine.stop(&host);
+            if !self.holds.full() {
+                engine.next_period();
+            }
+            self.last_count = 0;
+        }
+    }
+
+    /// For a sample that was tagged before a stop, or that came because perf restarted the engine.
+    #[cold]
+    #[inline(never)]
+    fn discard_and_stop(&mut self, host: impl Host) {
+        if let Some(engine) = self.engine.as_ref().filter(|_| may_program(&host)) {
+            host.accounts().discard(Discarded::Stopped);
+            engine.stop(&host);
+        }
+    }
+
+    /// The registers may be another event's, so a sample of ours in flight is given up.
+    #[cold]
+    #[inline(never)]
+    fn interrupt_without_claim(&mut self, host: impl Host) -> bool {
+        if self.holds.off() {
+            return false;
+        }
+        if host.claim() == Claim::Lost {
+            self.holds.set_off(true);
+            self.follow_holds();
+            host.notify(Event::Evicted);
+        }
+        host.expect_late_nmi(host.tsc());
+        true
+    }
+}
+
+/// The time of a sample. Its own NMI may be yet to come, if this one is another's.
+#[inline(always)]
+fn now(host: impl Host) -> u64 {
+    let tsc = host.tsc();
+    host.expect_late_nmi(tsc);
+    tsc
+}
