@@ -56,7 +56,12 @@ pub enum Record {
 impl Record {
     /// Reads a record of `engine`. Bytes that it lacks are zero, and further ones are ignored.
     #[inline]
-    pub fn from_bytes(engine: Engine, mut bytes: &[u8]) -> Self {
+    pub fn from_bytes(engine: Engine, bytes: &[u8]) -> Self {
+        // From a copy of known length, the fields are taken without a test for each.
+        let mut padded = [0; Engine::Pebs.record_size()];
+        let length = bytes.len().min(padded.len());
+        padded[..length].copy_from_slice(&bytes[..length]);
+        let mut bytes = &padded[..];
         match engine {
             Engine::Op => Self::Op(Bytes::take(&mut bytes)),
             Engine::Fetch => Self::Fetch(Bytes::take(&mut bytes)),

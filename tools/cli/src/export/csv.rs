@@ -2,20 +2,20 @@
 
 //! `--format csv`: one row a sample, with an empty cell for what is not valid.
 
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
 use ibs_trace::{Batch, Header};
 
 use super::columns::{Kind, Table};
 use super::names::Names;
-use super::{text, Output, Sink};
+use super::text::{Line, LINE_ROOM};
+use super::{Output, Sink};
 use crate::terminal;
 
 pub struct Csv {
     out: Output,
     table: Table,
-    line: Vec<u8>,
 }
 
 impl Csv {
@@ -23,36 +23,38 @@ impl Csv {
         let table = Table::new(header);
         let titles: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         writeln!(out, "{}", titles.join(","))?;
-        Ok(Self {
-            out,
-            table,
-            line: Vec::new(),
-        })
+        Ok(Self { out, table })
     }
 }
 
 impl Sink for Csv {
     fn write(&mut self, batch: &Batch, names: &Names) -> Result<()> {
+        let mut room = [0; LINE_ROOM];
         for row in self.table.rows(batch, names) {
-            let line = &mut self.line;
-            line.clear();
-            for column in &self.table.columns {
-                match (column.kind, (column.get)(&row)) {
-                    (_, None) => {}
-                    (Kind::Flag, Some(flag)) => line.push(b'0' + flag as u8),
-                    (Kind::Small | Kind::Large, Some(number)) => text::decimal(line, number),
-                    (Kind::Word, Some(word)) => text::hex(line, word),
-                    (Kind::Duration | Kind::Time, Some(time)) => text::decimal(line, time as i64),
-                    (Kind::Label(words), Some(index)) => {
-                        line.extend(words[index as usize].as_bytes())
-                    }
-                    (Kind::Name, Some(index)) => foreign_text(line, names.text(index as usize)),
+            let mut line = Line::new(&mut room);
+            for (index, column) in self.table.columns.iter().enumerate() {
+                if index > 0 {
+                    line.push(b",");
                 }
-                line.push(b',');
+                let Some(value) = (column.get)(&row) else {
+                    continue;
+                };
+                match column.kind {
+                    Kind::Flag => line.push(&[b'0' + value as u8]),
+                    Kind::Small | Kind::Large => line.decimal(value),
+                    Kind::Word => line.hex(value),
+                    Kind::Duration | Kind::Time => line.signed(value as i64),
+                    Kind::Label(words) => line.push(words[value as usize].as_bytes()),
+                    // A name can have any length, so it goes around the line's room.
+                    Kind::Name => {
+                        self.out.write_all(line.written())?;
+                        write_name(&mut self.out, names.text(value as usize))?;
+                        line = Line::new(&mut room);
+                    }
+                }
             }
-            line.pop();
-            line.push(b'\n');
-            self.out.write_all(line)?;
+            line.push(b"\n");
+            self.out.write_all(line.written())?;
         }
         Ok(())
     }
@@ -62,15 +64,15 @@ impl Sink for Csv {
     }
 }
 
-/// Appends a name so that it stays one cell of text, in a terminal and in a spreadsheet.
-fn foreign_text(line: &mut Vec<u8>, name: &str) {
+/// Writes a name so that it stays one cell of text, in a terminal and in a spreadsheet.
+fn write_name(out: &mut Output, name: &str) -> io::Result<()> {
     let name = terminal::safe(name);
     let is_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
     // Some spreadsheets split at a semicolon.
     if is_formula || name.contains([',', '"', ';']) {
         let guard = if is_formula { "'" } else { "" };
-        line.extend(format!("\"{guard}{}\"", name.replace('"', "\"\"")).as_bytes());
+        write!(out, "\"{guard}{}\"", name.replace('"', "\"\""))
     } else {
-        line.extend(name.as_bytes());
+        out.write_all(name.as_bytes())
     }
 }

@@ -9,7 +9,7 @@ use ibs_core::registers::{FetchCtl, FetchCtlExtd};
 use super::Meaning::{Known, Reserved};
 use super::{Address, Cells, Layout};
 
-#[inline]
+#[inline(always)]
 pub(super) fn line(layout: &Layout, record: &ibs_fetch, cells: &mut impl Cells) {
     let (cpu, quirks) = (&layout.cpu, layout.cpu.quirks);
     let (control, decoded) = (FetchCtl::from(record.fetch_ctl), Fetch::new(cpu, record));

@@ -15,12 +15,12 @@ use ibs_core::cpu::Cpu;
 use ibs_trace::{Batch, Engine, Header, Record};
 
 use super::names::Names;
-use super::{text, Output, Sink};
+use super::text::{Line, LINE_ROOM};
+use super::{Output, Sink};
 
 pub struct ToolkitCsv {
     out: Output,
     layout: Layout,
-    lines: Vec<u8>,
 }
 
 /// What decides which columns there are, and how to read them.
@@ -32,7 +32,7 @@ struct Layout {
 }
 
 impl Layout {
-    #[inline]
+    #[inline(always)]
     fn line(&self, record: &Record, cells: &mut impl Cells) {
         match record {
             Record::Op(record) => op::line(self, record, cells),
@@ -78,7 +78,7 @@ impl Cells for Titles {
     }
 }
 
-impl Cells for Vec<u8> {
+impl Cells for Line<'_> {
     #[inline(always)]
     fn cell(&mut self, _: &str, value: impl Value) {
         value.put(self);
@@ -87,44 +87,44 @@ impl Cells for Vec<u8> {
 
 trait Value {
     /// Appends the value and its comma.
-    fn put(self, out: &mut Vec<u8>);
+    fn put(self, out: &mut Line);
 }
 
 impl Value for bool {
     #[inline(always)]
-    fn put(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&[b'0' + u8::from(self), b',']);
+    fn put(self, out: &mut Line) {
+        out.push(&[b'0' + u8::from(self), b',']);
     }
 }
 
 macro_rules! decimal_values {
-    ($($type:ty),*) => {$(
+    ($($type:ty: $how:ident),*) => {$(
         impl Value for $type {
             #[inline(always)]
-            fn put(self, out: &mut Vec<u8>) {
-                text::decimal(out, self);
-                out.push(b',');
+            fn put(self, out: &mut Line) {
+                out.$how(self.into());
+                out.push(b",");
             }
         }
     )*};
 }
 
-decimal_values!(u8, u16, u32, i32, u64);
+decimal_values!(u8: decimal, u16: decimal, u32: decimal, u64: decimal, i32: signed);
 
 impl Value for &str {
     #[inline(always)]
-    fn put(self, out: &mut Vec<u8>) {
-        out.extend_from_slice(self.as_bytes());
-        out.push(b',');
+    fn put(self, out: &mut Line) {
+        out.push(self.as_bytes());
+        out.push(b",");
     }
 }
 
 impl<T: Value> Value for Option<T> {
     #[inline(always)]
-    fn put(self, out: &mut Vec<u8>) {
+    fn put(self, out: &mut Line) {
         match self {
             Some(value) => value.put(out),
-            None => out.extend_from_slice(b"-,"),
+            None => out.push(b"-,"),
         }
     }
 }
@@ -133,9 +133,9 @@ struct Address(u64);
 
 impl Value for Address {
     #[inline(always)]
-    fn put(self, out: &mut Vec<u8>) {
-        text::hex(out, self.0);
-        out.push(b',');
+    fn put(self, out: &mut Line) {
+        out.hex(self.0);
+        out.push(b",");
     }
 }
 
@@ -147,11 +147,11 @@ enum Meaning {
 
 impl Value for Meaning {
     #[inline(always)]
-    fn put(self, out: &mut Vec<u8>) {
+    fn put(self, out: &mut Line) {
         match self {
             Self::Known(word) => word.put(out),
             Self::Reserved(code) => {
-                out.extend_from_slice(b"Reserved-");
+                out.push(b"Reserved-");
                 code.put(out);
             }
         }
@@ -170,22 +170,20 @@ impl ToolkitCsv {
         let mut titles = Titles(String::new());
         layout.line(&Record::from_bytes(engine, &[]), &mut titles);
         writeln!(out, "{}", titles.0)?;
-        Ok(Self {
-            out,
-            layout,
-            lines: Vec::new(),
-        })
+        Ok(Self { out, layout })
     }
 }
 
 impl Sink for ToolkitCsv {
     fn write(&mut self, batch: &Batch, _: &Names) -> Result<()> {
-        self.lines.clear();
+        let mut room = [0; LINE_ROOM];
         for record in batch.records() {
-            self.layout.line(&record, &mut self.lines);
-            self.lines.push(b'\n');
+            let mut line = Line::new(&mut room);
+            self.layout.line(&record, &mut line);
+            line.push(b"\n");
+            self.out.write_all(line.written())?;
         }
-        Ok(self.out.write_all(&self.lines)?)
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>, _: &Names) -> Result<()> {

@@ -43,7 +43,7 @@ impl Columns {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn line(layout: &Layout, record: &ibs_op, cells: &mut impl Cells) {
     let (has, columns) = (layout.cpu.capabilities, &layout.op);
     let (control, data) = (OpCtl::from(record.op_ctl), OpData::from(record.op_data));
@@ -89,7 +89,7 @@ pub(super) fn line(layout: &Layout, record: &ibs_op, cells: &mut impl Cells) {
 }
 
 /// The columns of OpData2.
-#[inline]
+#[inline(always)]
 fn source(layout: &Layout, data: OpData2, data3: OpData3, spoiled: bool, cells: &mut impl Cells) {
     let (quirks, zen4) = (layout.cpu.quirks, layout.cpu.capabilities.zen4());
     let missed = data3.dc_miss() && (data3.l2_miss() || quirks.short_op_data3());
@@ -132,7 +132,7 @@ fn source(layout: &Layout, data: OpData2, data3: OpData3, spoiled: bool, cells: 
 }
 
 /// The columns of OpData3.
-#[inline]
+#[inline(always)]
 fn access(layout: &Layout, data: OpData3, spoiled: bool, cells: &mut impl Cells) {
     let (quirks, columns) = (layout.cpu.quirks, &layout.op);
     let extended = !quirks.short_op_data3();
@@ -192,7 +192,7 @@ fn access(layout: &Layout, data: OpData3, spoiled: bool, cells: &mut impl Cells)
     cells.cell_if(extended, "IbstlbRefillLat", data.tlb_refill_lat());
 }
 
-#[inline]
+#[inline(always)]
 fn width(code: u8) -> Meaning {
     let bytes = ["0", "1", "2", "4", "8", "16", "32", "64"].get(usize::from(code));
     bytes.map_or(Reserved(code), |bytes| Known(bytes))
