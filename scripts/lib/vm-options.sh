@@ -25,6 +25,7 @@ Exits with the command's status, or $machine_failed if the machine failed.
   --module FILE          the module (build/ibs.ko)
   --module-args ARGS     its parameters
   --kernel FILE          the kernel (build/bzImage)
+  --initrd FILE          a cpio archive to add to the initramfs
   --append ARGS          more of the kernel's command line
   --debug                the kernel and module of build/debug
   --timeout SECONDS      what counts as a hang; 0 for no limit (300)
@@ -47,6 +48,7 @@ set_option() {
     --module) module=$2 ;;
     --module-args) module_args+=" $2" ;;
     --kernel) kernel=$2 ;;
+    --initrd) initrd=$2 ;;
     --append) append+=" $2" ;;
     --timeout) timeout=$2 ;;
     --log) log=$2 ;;
@@ -64,7 +66,7 @@ set_option() {
 
 parse_options() {
     cpu=zen4 smp=2 memory=1G numa=false icount=false model_options='' append='' timeout='' log=''
-    load_module=true module='' module_args='' kernel='' writable='' products=$build
+    load_module=true module='' module_args='' kernel='' initrd='' writable='' products=$build
     panic_on_warning=true panic_on_unknown_nmi=true on_terminal=false
     variables=() allowed=() command=()
     while [ $# -gt 0 ]; do
@@ -77,7 +79,7 @@ parse_options() {
         --debug) products=$build/debug ;;
         --allow-unknown-nmi) panic_on_unknown_nmi=false allowed+=(-e 'NMI received for unknown') ;;
         --cpu | --smp | --memory | --model | --writable | --module | --module-args | --kernel | \
-            --append | --timeout | --log | --env | --allow-log)
+            --initrd | --append | --timeout | --log | --env | --allow-log)
             [ $# -ge 2 ] || die "$1 needs a value"
             set_option "$1" "$2"
             shift
