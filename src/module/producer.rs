@@ -11,10 +11,10 @@ use crate::os::task::TaskRef;
 use crate::os::{deferred::IrqWork, msr, nmi};
 use crate::platform::{Platform, SLOTS};
 use crate::target::Family;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use ibs_core::accounts::{Accounts, Discarded};
 use ibs_core::device::{Device, Unit};
-use ibs_core::host::{self, Claim, Event, Identity, Registration, SignalGate, Stamp};
+use ibs_core::host::{self, Claim, Event, Registration, SignalGate, Stamp};
 use ibs_core::late::LateNmis;
 use ibs_core::registers::Msr;
 use ibs_core::ring::{Geometry, Ring};
@@ -54,8 +54,8 @@ pub(crate) struct Late(LateNmis);
 /// What one CPU's interrupts work on.
 pub(crate) struct Interrupts {
     producers: [CpuCell<Option<Producer>>; SLOTS],
-    /// Which IBS engines have a producer. Looking here is cheaper than opening an empty cell.
-    occupied: [AtomicBool; SLOTS],
+    /// The [`bit`] of each engine that has a producer, so that an NMI opens no empty cell.
+    occupied: AtomicU8,
     pub(crate) late: Arc<Late>,
     /// One second, in cycles.
     late_window: u64,
@@ -63,12 +63,12 @@ pub(crate) struct Interrupts {
     unshared: [Option<Device>; SLOTS],
 }
 
-/// The one of a CPU's `pair` that belongs to `device`.
-#[inline(always)]
-fn of<T>([first, second]: &[T; SLOTS], device: Device) -> &T {
+/// PEBS has none: perf's handler serves it.
+const fn bit(device: Device) -> u8 {
     match device {
-        Device::OP | Device::Pebs => first,
-        Device::FETCH => second,
+        Device::OP => 1,
+        Device::FETCH => 2,
+        Device::Pebs => 0,
     }
 }
 
@@ -87,15 +87,16 @@ impl Interrupts {
 
     #[inline(always)]
     fn cell(&self, device: Device) -> &CpuCell<Option<Producer>> {
-        of(&self.producers, device)
+        let [first, second] = &self.producers;
+        match device {
+            Device::OP | Device::Pebs => first,
+            Device::FETCH => second,
+        }
     }
 
     /// Serves one engine, and says whether the NMI may be its.
     #[inline(always)]
     fn serve(&self, unit: Unit, on: OnCpu<'_>) -> bool {
-        if !of(&self.occupied, Device::Ibs(unit)).load(Relaxed) {
-            return false;
-        }
         let served = self.cell(Device::Ibs(unit)).try_with(
             on,
             #[inline(always)]
@@ -111,6 +112,14 @@ impl Interrupts {
         served.unwrap_or(true)
     }
 
+    /// The CPU merges NMIs, so one may stand for both engines.
+    #[inline(never)]
+    fn serve_each(&self, engines: u8, on: OnCpu<'_>) -> bool {
+        let op = engines & bit(Device::OP) != 0 && self.serve(Unit::Op, on);
+        let fetch = engines & bit(Device::FETCH) != 0 && self.serve(Unit::Fetch, on);
+        op || fetch
+    }
+
     /// Runs `work` on the producer of `device`, outside an NMI. Gives `None` on another CPU.
     pub(crate) fn change<R>(
         &self,
@@ -118,10 +127,12 @@ impl Interrupts {
         on: OnCpu<'_>,
         work: impl FnOnce(&mut Option<Producer>) -> R,
     ) -> Option<R> {
-        let (occupied, is_ibs) = (of(&self.occupied, device), device != Device::Pebs);
         let result = self.cell(device).try_with(on, |producer| {
             let result = work(producer);
-            occupied.store(is_ibs && producer.is_some(), Relaxed);
+            match producer {
+                Some(_) => self.occupied.fetch_or(bit(device), Relaxed),
+                None => self.occupied.fetch_and(!bit(device), Relaxed),
+            };
             result
         })?;
         self.catch_up(device, on);
@@ -132,9 +143,7 @@ impl Interrupts {
     #[inline(never)]
     fn catch_up(&self, device: Device, on: OnCpu<'_>) {
         while self.cell(device).take_missed() {
-            if let Device::Ibs(unit) = device {
-                self.serve(unit, on);
-            }
+            self.serve_each(bit(device), on);
         }
     }
 
@@ -169,10 +178,11 @@ impl nmi::Handler for Driver {
 
     #[inline(always)]
     fn nmi(interrupts: &Interrupts, on: OnCpu<'_>) -> bool {
-        // The CPU merges NMIs, so one may stand for both engines.
-        let op = interrupts.serve(Unit::Op, on);
-        let fetch = interrupts.serve(Unit::Fetch, on);
-        op || fetch || interrupts.claim_late(on)
+        let served = match interrupts.occupied.load(Relaxed) {
+            occupied if occupied == bit(Device::OP) => interrupts.serve(Unit::Op, on),
+            occupied => interrupts.serve_each(occupied, on),
+        };
+        served || interrupts.claim_late(on)
     }
 }
 
@@ -258,10 +268,21 @@ impl host::Hardware for Host<'_> {
 
 impl host::Task for Host<'_> {
     #[inline(always)]
-    fn identity(&self) -> Identity {
-        let (tid, pid) = self.links.channel.viewer.ids(self.task());
-        let cpu = self.on.id();
-        Identity { tid, pid, cpu }
+    fn global_ids(&self) -> u64 {
+        self.task().global_ids()
+    }
+
+    fn ids(&self) -> u64 {
+        self.links.channel.viewer.ids(self.task())
+    }
+
+    fn ids_are_global(&self) -> bool {
+        self.links.channel.viewer.has_global_ids()
+    }
+
+    #[inline(always)]
+    fn cpu(&self) -> u32 {
+        self.on.id()
     }
 
     #[inline(always)]
@@ -303,7 +324,7 @@ impl host::Task for Host<'_> {
 
 impl host::Reader for Host<'_> {
     #[inline(always)]
-    fn ring(&self, geometry: Geometry) -> Ring<'_> {
+    fn ring<'a>(&'a self, geometry: &'a Geometry) -> Ring<'a> {
         self.links.memory.ring(geometry)
     }
 

@@ -81,7 +81,7 @@ impl Queue {
     }
 
     fn ring(&self) -> Ring<'_> {
-        self.memory.ring(self.geometry)
+        self.memory.ring(&self.geometry)
     }
 
     pub(crate) fn queued(&self) -> u32 {
@@ -168,7 +168,7 @@ impl Queue {
         let poll_size = self.poll_size.min(geometry.capacity());
         let memory = self.memory.clone();
         self.update(channel, |sampler| {
-            memory.ring(geometry).rewind();
+            memory.ring(&geometry).rewind();
             sampler.set_ring(geometry, poll_size);
             channel.signal.gate.open();
         })?;

@@ -22,10 +22,18 @@ impl Family {
         if self.scope == Scope::Thread {
             return task.thread() == self.head.key();
         }
-        core::iter::successors(Some(task), |task| task.parent())
-            .take(abi::IBS_TARGET_MAX_DEPTH as usize + 1)
-            .position(|ancestor| ancestor.process() == self.head.key())
-            .is_some_and(|depth| depth > 0 || self.includes_head)
+        if task.process() == self.head.key() {
+            return self.includes_head;
+        }
+        let mut ancestor = task;
+        for _ in 0..abi::IBS_TARGET_MAX_DEPTH {
+            match ancestor.parent() {
+                Some(parent) if parent.process() == self.head.key() => return true,
+                Some(parent) => ancestor = parent,
+                None => break,
+            }
+        }
+        false
     }
 }
 

@@ -46,15 +46,6 @@ pub trait Hardware {
     fn expect_late_nmi(&self, now: u64);
 }
 
-/// The last members of every record.
-#[derive(Clone, Copy, Debug, Default)]
-#[expect(missing_docs, reason = "see struct ibs_op")]
-pub struct Identity {
-    pub tid: u32,
-    pub pid: u32,
-    pub cpu: u32,
-}
-
 /// Equal at two moments only if one program ran, with the same rights, all the time between.
 pub type Stamp = [u64; 6];
 
@@ -71,8 +62,14 @@ pub enum Registration {
 
 /// The task that the interrupt found running.
 pub trait Task {
-    /// Its ids, as the opener sees them.
-    fn identity(&self) -> Identity;
+    /// Its thread and process ids in the initial pid namespace, as the word of a record.
+    fn global_ids(&self) -> u64;
+    /// The same in the opener's namespace.
+    fn ids(&self) -> u64;
+    /// Whether the opener's namespace is the initial one.
+    fn ids_are_global(&self) -> bool;
+    /// The CPU that it is on.
+    fn cpu(&self) -> u32;
     /// The root of its page tables.
     fn cr3(&self) -> u64;
     /// Whether it was in the kernel.
@@ -144,7 +141,7 @@ impl SignalGate {
 /// Where samples go.
 pub trait Reader {
     /// The ring, divided by `geometry`.
-    fn ring(&self, geometry: Geometry) -> Ring<'_>;
+    fn ring<'a>(&'a self, geometry: &'a Geometry) -> Ring<'a>;
     /// The device's totals.
     fn accounts(&self) -> &Accounts;
     /// The device's outstanding signal.

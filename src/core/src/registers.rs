@@ -363,7 +363,7 @@ pub struct OpData3 {
 
 impl OpData3 {
     /// Whether the op loads or stores, which makes the other fields meaningful.
-    #[inline]
+    #[inline(always)]
     pub const fn accesses_memory(self) -> bool {
         self.ld_op() | self.st_op()
     }

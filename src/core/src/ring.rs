@@ -32,6 +32,12 @@ use loom::sync::atomic::{fence, AtomicU32, AtomicU64, Ordering};
 /// The size of a word of a record, in bytes.
 pub const WORD: u32 = 8;
 
+/// Two 32-bit members of a record, as the word that holds them.
+#[inline(always)]
+pub fn pair(first: u32, second: u32) -> u64 {
+    u64::from(first) | u64::from(second) << 32
+}
+
 /// How a buffer is divided into slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -100,8 +106,8 @@ pub struct Batch {
 /// A view of a ring's memory.
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
-    /// How `words` is divided.
-    pub geometry: Geometry,
+    /// How `words` is divided. A copy would tie up two registers while a record is written.
+    pub geometry: &'a Geometry,
     /// The next slot to be written. User space cannot reach this one.
     pub head: &'a AtomicU32,
     /// The copy of `head` for user space.

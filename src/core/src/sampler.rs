@@ -18,7 +18,7 @@ pub use engine::{counting_mode, is_busy, uses_hardware_filters};
 
 use crate::accounts::Discarded;
 use crate::cpu::Cpu;
-use crate::device::Device;
+use crate::device::{Device, Unit};
 use crate::host::{Claim, Hardware, Host};
 use crate::ring::Geometry;
 use crate::settings::Settings;
@@ -153,7 +153,7 @@ impl Sampler {
     /// starts the engine. [`Self::take_over`] must follow.
     pub fn prepare(&mut self, host: impl Host) {
         self.holds.set_off(false);
-        self.follow_holds();
+        self.follow_holds(host);
         self.samples_before = self.throttle.samples();
         self.throttle.lap(host.tsc());
         self.stream.note_armed(host);
@@ -197,7 +197,7 @@ impl Sampler {
     /// Starts, stops or sets the engine, as the calls since the last one have asked.
     pub fn apply(&mut self, host: impl Host) {
         let (stale, was_running) = (core::mem::take(&mut self.stale), self.running);
-        self.follow_holds();
+        self.follow_holds(host);
         let wanted = self.running;
         let Some(engine) = self.engine.as_ref().filter(|_| may_program(&host)) else {
             return;
@@ -224,10 +224,12 @@ impl Sampler {
         }
     }
 
-    fn follow_holds(&mut self) {
+    fn follow_holds(&mut self, host: impl Host) {
         self.running = self.holds == Holds::new();
-        let is_plain = self.running && self.stream.is_plain();
-        let engine = self.engine.as_ref().filter(|_| is_plain);
+        let is_plain = self.running && self.stream.is_plain() && host.ids_are_global();
+        let suits =
+            |engine: &&Engine| engine.unit == Unit::Fetch || op::as_zen(&self.cpu) == self.cpu;
+        let engine = self.engine.as_ref().filter(suits).filter(|_| is_plain);
         self.shortcut = engine.and_then(Engine::shortcut);
     }
 

@@ -15,8 +15,6 @@ const SHORT_PERIOD: u32 = 4096;
 /// A quarter of the time for each of the two engines leaves half for everything else.
 const REST_PER_BURST: u64 = 3;
 const LONGEST_REST_NS: u64 = 100_000_000;
-/// A burst slower than this was not back to back: the CPU was idle, or hardware was filtering.
-const SLOW_BURST_NS: u64 = 500_000_000;
 
 /// How fast the clock runs, and how fast a device may sample.
 #[derive(Clone, Copy, Debug)]
@@ -37,7 +35,9 @@ impl Pace {
 #[derive(Clone, Copy, Debug)]
 pub struct Throttle {
     pace: Pace,
-    samples: u32,
+    bursts: u32,
+    /// The samples until the end of this burst.
+    left: u32,
     /// When the present burst, or rest, began.
     since: u64,
 }
@@ -47,30 +47,38 @@ impl Throttle {
     pub fn new(pace: Pace) -> Self {
         Self {
             pace,
-            samples: 0,
+            bursts: 0,
+            left: BURST,
             since: 0,
         }
     }
 
     /// A number that changes with every sample.
     pub fn samples(&self) -> u32 {
-        self.samples
+        self.bursts.wrapping_mul(BURST).wrapping_sub(self.left)
     }
 
     /// Counts a sample, and says whether it is time to call [`Self::end_burst`].
     #[inline(always)]
     pub fn count(&mut self) -> bool {
-        self.samples = self.samples.wrapping_add(1);
-        self.samples & (BURST - 1) == 0
+        self.left = self.left.wrapping_sub(1);
+        self.burst_is_over()
+    }
+
+    /// What [`Self::count`] last said.
+    #[inline(always)]
+    pub fn burst_is_over(&self) -> bool {
+        self.left == 0
     }
 
     /// How many nanoseconds an engine with this `period` must now rest, if any.
     pub fn end_burst(&mut self, now: u64, period: u32) -> Option<u64> {
+        (self.bursts, self.left) = (self.bursts.wrapping_add(1), BURST);
         let took = self.lap(now);
         let allowed = u64::from(BURST) * 1_000_000_000;
         let allowed = allowed / NonZeroU64::from(self.pace.max_sample_rate);
         let mut rest = allowed.saturating_sub(took);
-        if period < SHORT_PERIOD && took < SLOW_BURST_NS {
+        if period < SHORT_PERIOD {
             rest = rest.max(took.saturating_mul(REST_PER_BURST).min(LONGEST_REST_NS));
         }
         (rest != 0).then_some(rest)

@@ -45,7 +45,6 @@ fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
     assert_eq!(rest(5_000_000, 4096), None);
     assert_eq!(rest(5_000_000, 4080), Some(15_000_000));
     assert_eq!(rest(90_000_000, 144), Some(100_000_000));
-    assert_eq!(rest(900_000_000, 144), None);
 }
 
 #[test]

@@ -13,7 +13,7 @@ fn with_ring<R>(buffer_size: u32, record_size: u32, test: impl FnOnce(Ring<'_>) 
     let words = Vec::from_iter((0..memory_size(buffer_size, 120) / 8).map(|_| AtomicU64::new(0)));
     let [head, mapped_head, tail] = &[0; 3].map(AtomicU32::new);
     test(Ring {
-        geometry: Geometry::new(buffer_size, record_size),
+        geometry: &Geometry::new(buffer_size, record_size),
         head,
         mapped_head,
         tail,

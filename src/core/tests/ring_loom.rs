@@ -29,7 +29,7 @@ impl Memory {
     fn ring(&self) -> Ring<'_> {
         let [head, mapped_head, tail] = &self.indices;
         Ring {
-            geometry: self.geometry,
+            geometry: &self.geometry,
             head,
             mapped_head,
             tail,

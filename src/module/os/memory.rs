@@ -77,7 +77,7 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub(crate) fn ring(&self, geometry: Geometry) -> Ring<'_> {
+    pub(crate) fn ring<'a>(&'a self, geometry: &'a Geometry) -> Ring<'a> {
         Ring {
             geometry,
             head: &self.head,

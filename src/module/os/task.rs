@@ -10,6 +10,7 @@ pub(crate) use viewer::Viewer;
 
 use super::{c, cpu::OnCpu};
 use core::marker::PhantomData;
+use core::mem::offset_of;
 use core::ptr::NonNull;
 use ibs_core::host::Stamp;
 use kernel::{bindings, error::to_result, prelude::*, sync::rcu};
@@ -66,6 +67,26 @@ impl<'a> TaskRef<'a> {
     #[inline(always)]
     pub(crate) fn is_idle(self) -> bool {
         read_once!(self, pid) == 0
+    }
+
+    /// Its thread id and, in the upper half, its process id, in the initial namespace.
+    #[inline(always)]
+    pub(crate) fn global_ids(self) -> u64 {
+        const PID: usize = offset_of!(bindings::task_struct, pid);
+        const_assert!(offset_of!(bindings::task_struct, tgid) == PID + size_of::<u32>());
+        let ids;
+        // SAFETY: By the invariant the task is valid. This is one `READ_ONCE()` of two neighbours,
+        // which need not be aligned as a pair.
+        unsafe {
+            core::arch::asm!(
+                "mov {ids}, qword ptr [{task} + {pid}]",
+                ids = lateout(reg) ids,
+                task = in(reg) self.0.as_ptr(),
+                pid = const PID,
+                options(pure, readonly, nostack, preserves_flags),
+            );
+        }
+        ids
     }
 
     pub(crate) fn is_exiting(self) -> bool {

@@ -105,6 +105,12 @@ impl<'a> Op<'a> {
         })
     }
 
+    /// Whether the op loads or stores.
+    #[inline(always)]
+    pub fn accesses_memory(self) -> bool {
+        self.data3().accesses_memory()
+    }
+
     /// Whether the op loads.
     #[inline(always)]
     pub fn is_load(self) -> bool {

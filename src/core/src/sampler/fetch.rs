@@ -34,13 +34,16 @@ fn write(cpu: &Cpu, first: &ibs_fetch, confined: bool, slot: &Slot<'_, WORDS>, h
         word!(ibs_fetch, cr3),
         [if confined { 0 } else { host.cr3() }],
     );
-    slot.write(word!(ibs_fetch, tid), identity_words(host));
 }
 
 /// Copies the sample whose control word is `ctl` from the registers straight into `slot`.
 #[inline(always)]
 pub(super) fn copy(cpu: &Cpu, (ctl, tsc): (u64, u64), slot: &Slot<'_, WORDS>, host: impl Host) {
     slot.write(word!(ibs_fetch, tsc), [tsc]);
+    slot.write(
+        word!(ibs_fetch, tid),
+        identity_words(host.global_ids(), host),
+    );
     write(cpu, &read_first(ctl, host), false, slot, host);
 }
 
@@ -66,6 +69,7 @@ pub(super) fn take(
     stream.filter.second_stage(fetch)?;
     Ok(stream.store(host, |slot| {
         slot.write(word!(ibs_fetch, tsc), [tsc]);
+        slot.write(word!(ibs_fetch, tid), identity_words(host.ids(), host));
         write(cpu, &first, stream.confined, slot, host);
     }))
 }

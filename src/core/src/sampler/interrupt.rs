@@ -2,7 +2,7 @@
 
 //! What a [`Sampler`] does in an interrupt.
 
-use super::engine::{Engine, NextPeriod};
+use super::engine::Engine;
 use super::{fetch, may_program, op, pebs, Sampler};
 use crate::abi::pebs_record;
 use crate::accounts::{Discarded, Filtered};
@@ -19,46 +19,56 @@ impl Sampler {
         let ctl = host.read(unit.ctl());
         let ready = unit.enable_bit() | unit.valid_bit();
         if let (Some(next), true) = (self.shortcut, ctl & ready == ready) {
-            if self.take_shortcut(unit, ctl, next, host).is_some() {
+            let next = next.after(ctl);
+            if let Some(queued) = self.copy(unit, ctl, host) {
+                if self.throttle.count() || self.stream.is_threshold(queued) {
+                    return self.finish_copy(unit, (queued, next), host);
+                }
+                host.write(unit.ctl(), next);
                 return true;
             }
         }
-        ctl & unit.valid_bit() != 0 && self.serve(unit, ctl, host)
+        self.serve(unit, ctl, host)
     }
 
-    /// Copies a sample straight into the ring and re-arms. Does nothing if the ring is full.
+    /// Copies a sample straight into the ring, unless that is full, and says how many it holds.
     #[inline(always)]
-    fn take_shortcut(
-        &mut self,
-        unit: Unit,
-        ctl: u64,
-        next: NextPeriod,
-        host: impl Host,
-    ) -> Option<()> {
-        let next = next.after(ctl);
-        match unit {
+    fn copy(&mut self, unit: Unit, ctl: u64, host: impl Host) -> Option<u32> {
+        let pushed = match unit {
             Unit::Op => {
-                let slot = self.stream.reserve(&host)?;
-                op::copy(&self.cpu, &mut self.counts, (ctl, now(host)), &slot, host);
-                self.stream.publish(slot, host);
+                let (slot, cpu) = (self.stream.reserve(&host)?, op::as_zen(&self.cpu));
+                op::copy(&cpu, &mut self.counts, (ctl, now(host)), &slot, host);
+                slot.publish()
             }
             Unit::Fetch => {
                 let slot = self.stream.reserve(&host)?;
                 fetch::copy(&self.cpu, (ctl, now(host)), &slot, host);
-                self.stream.publish(slot, host);
+                slot.publish()
             }
-        }
-        if self.throttle.count() && self.must_rest(host) {
+        };
+        host.accounts().stored.add(1);
+        Some(pushed.queued)
+    }
+
+    /// For a copied sample that may wake someone, or that ends a burst.
+    #[cold]
+    #[inline(never)]
+    fn finish_copy(&mut self, unit: Unit, (queued, next): (u32, u64), host: impl Host) -> bool {
+        self.stream.wake(queued, host);
+        if self.throttle.burst_is_over() && self.must_rest(host) {
             self.stop_after_sample(host);
         } else {
             host.write(unit.ctl(), next);
         }
-        Some(())
+        true
     }
 
     /// Serves any sample. Inlined, this would cost the shortcut its registers.
     #[inline(never)]
     fn serve(&mut self, unit: Unit, ctl: u64, host: impl Host) -> bool {
+        if ctl & unit.valid_bit() == 0 {
+            return false;
+        }
         let tsc = now(host);
         let was_counting = |engine: &Engine| engine.was_counting(unit, ctl, &host);
         if !self.running {
@@ -122,7 +132,7 @@ impl Sampler {
             Ok(false) => {}
             Ok(true) => {
                 self.holds.set_full(true);
-                self.follow_holds();
+                self.follow_holds(host);
                 host.notify(Event::Overflow);
             }
             Err(reason) => host.accounts().filter(reason),
@@ -138,7 +148,7 @@ impl Sampler {
             return false;
         };
         self.holds.set_resting(true);
-        self.follow_holds();
+        self.follow_holds(host);
         host.accounts().throttles.add(1);
         host.notify(Event::Rest(rest));
         true
@@ -176,7 +186,7 @@ impl Sampler {
         }
         if host.claim() == Claim::Lost {
             self.holds.set_off(true);
-            self.follow_holds();
+            self.follow_holds(host);
             host.notify(Event::Evicted);
         }
         host.expect_late_nmi(host.tsc());

@@ -2,14 +2,14 @@
 
 //! Turns the op engine's registers into a record, reading only those that are valid.
 
-use super::stream::{identity_words, is_user_address, pair, word, Stream};
+use super::stream::{identity_words, is_user_address, word, Stream};
 use crate::abi::ibs_op;
 use crate::accounts::Filtered;
 use crate::cpu::Cpu;
 use crate::decode::{is_kernel_address, Op};
 use crate::host::Host;
 use crate::registers::{Msr, OpData, OpData3};
-use crate::ring::Slot;
+use crate::ring::{pair, Slot};
 
 const WORDS: usize = size_of::<ibs_op>() / size_of::<u64>();
 
@@ -22,27 +22,30 @@ pub(super) struct Counts {
 }
 
 impl Counts {
-    /// Counts a sample, and says whether it is a user's access with both of its addresses.
     #[inline(always)]
-    fn add(&mut self, op: Op<'_>, host: impl Host) -> bool {
+    fn add_sample(&mut self) {
         self.all = self.all.wrapping_add(1);
-        let is_users = match op.ip() {
-            _ if !(op.is_load() || op.is_store()) => return false,
-            Some(ip) => !is_kernel_address(ip),
-            None => !host.in_kernel(),
-        };
-        if is_users {
-            self.memory = self.memory.wrapping_add(1);
-        }
-        is_users && op.ip().is_some() && op.data_address().is_some()
     }
 
-    /// Ends a record that is being stored.
+    /// Counts a load or store, and says whether it is a user's and has both of its addresses.
     #[inline(always)]
-    fn write(&mut self, is_complete_access: bool, slot: &Slot<'_, WORDS>) {
+    fn add_access(&mut self, op: Op<'_>, host: impl Host) -> bool {
+        let in_kernel = op.ip().map_or_else(|| host.in_kernel(), is_kernel_address);
+        if !in_kernel {
+            self.memory = self.memory.wrapping_add(1);
+        }
+        !in_kernel && op.ip().is_some() && op.data_address().is_some()
+    }
+
+    #[inline(always)]
+    fn add_stored(&mut self, is_complete_access: bool) {
         if is_complete_access {
             self.valid_memory = self.valid_memory.wrapping_add(1);
         }
+    }
+
+    #[inline(always)]
+    fn write(&self, slot: &Slot<'_, WORDS>) {
         if slot.is_full_size() {
             let words = [pair(self.all, self.memory), pair(self.valid_memory, 0)];
             slot.write(word!(ibs_op, micro_op_sample), words);
@@ -106,7 +109,23 @@ impl<'a, H: Host> Rest<'a, H> {
     }
 }
 
+/// `cpu`, with those features made constant in which Zen 1 to Zen 5 are alike.
+#[inline(always)]
+pub(super) fn as_zen(cpu: &Cpu) -> Cpu {
+    let has = cpu
+        .capabilities
+        .with_branch_target(true)
+        .with_rip_invalid(true);
+    Cpu {
+        capabilities: has.with_op_data4(false).with_streaming_store(false),
+        quirks: cpu.quirks.with_short_op_data3(false),
+        ..*cpu
+    }
+}
+
 /// Copies the sample whose control word is `ctl` from the registers straight into `slot`.
+///
+/// The order keeps few values alive at a time.
 #[inline(always)]
 pub(super) fn copy(
     cpu: &Cpu,
@@ -115,21 +134,27 @@ pub(super) fn copy(
     slot: &Slot<'_, WORDS>,
     host: impl Host,
 ) {
+    counts.add_sample();
     slot.write(word!(ibs_op, op_ctl), [ctl]);
     slot.write(word!(ibs_op, tsc), [tsc, host.cr3()]);
-    slot.write(word!(ibs_op, tid), identity_words(host));
+    slot.write(word!(ibs_op, tid), identity_words(host.global_ids(), host));
     let first = read_first(cpu, ctl, host);
     slot.write(word!(ibs_op, op_rip), [first.op_rip, first.op_data]);
-    slot.write(word!(ibs_op, op_data3), [first.op_data3]);
 
     let rest = Rest::new(cpu, &first, host);
+    slot.write(word!(ibs_op, op_data3), [first.op_data3, rest.op_data4()]);
     slot.write(word!(ibs_op, br_target), [rest.br_target()]);
-    slot.write(word!(ibs_op, op_data4), [rest.op_data4()]);
-    let is_complete_access = counts.add(rest.op, host);
-    counts.write(is_complete_access, slot);
-    slot.write(word!(ibs_op, dc_lin_ad), [rest.dc_lin_ad()]);
-    slot.write(word!(ibs_op, dc_phys_ad), [rest.dc_phys_ad()]);
-    slot.write(word!(ibs_op, op_data2), [rest.op_data2()]);
+    if rest.op.accesses_memory() {
+        let is_complete_access = counts.add_access(rest.op, host);
+        counts.add_stored(is_complete_access);
+        slot.write(word!(ibs_op, dc_lin_ad), [rest.dc_lin_ad()]);
+        slot.write(word!(ibs_op, dc_phys_ad), [rest.dc_phys_ad()]);
+        slot.write(word!(ibs_op, op_data2), [rest.op_data2()]);
+    } else {
+        slot.write(word!(ibs_op, dc_lin_ad), [0, 0]);
+        slot.write(word!(ibs_op, op_data2), [0]);
+    }
+    counts.write(slot);
 }
 
 /// Confines, filters and stores that sample, and says whether the engine must now stop.
@@ -146,14 +171,14 @@ pub(super) fn take(
     let first = read_first(cpu, ctl, host);
     let (mut record, rest) = (first, Rest::new(cpu, &first, host));
     let confined = stream.confined;
+    counts.add_sample();
     if confined {
         // The flags of a user's prefetch of a kernel address would say whether that is mapped.
         record.dc_lin_ad = rest.dc_lin_ad();
         let is_users = is_user_address(rest.op.ip()) && !is_kernel_address(record.dc_lin_ad);
-        let seen = stream.confine(is_users, host);
-        seen.inspect_err(|_| counts.all = counts.all.wrapping_add(1))?;
+        stream.confine(is_users, host)?;
     }
-    let is_complete_access = counts.add(rest.op, host);
+    let is_complete_access = rest.op.accesses_memory() && counts.add_access(rest.op, host);
 
     let kind_needs_data2 = stream.filter.needs_streaming_flag() && rest.op.is_store();
     if kind_needs_data2 {
@@ -182,8 +207,9 @@ pub(super) fn take(
         let addresses = [record.dc_lin_ad, record.dc_phys_ad, record.br_target];
         slot.write(word!(ibs_op, dc_lin_ad), addresses);
         slot.write(word!(ibs_op, tsc), [tsc, cr3]);
-        slot.write(word!(ibs_op, tid), identity_words(host));
-        counts.write(is_complete_access, slot);
+        slot.write(word!(ibs_op, tid), identity_words(host.ids(), host));
+        counts.add_stored(is_complete_access);
+        counts.write(slot);
     }))
 }
 

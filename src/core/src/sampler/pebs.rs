@@ -34,6 +34,6 @@ pub(super) fn take(
         );
         let rest = [record.data_source, record.latency, record.tsx, host.tsc()];
         slot.write(word!(pebs_record, data_source), rest);
-        slot.write(word!(pebs_record, tid), identity_words(host));
+        slot.write(word!(pebs_record, tid), identity_words(host.ids(), host));
     }))
 }

@@ -7,7 +7,7 @@ use crate::abi;
 use crate::accounts::Filtered;
 use crate::decode::is_kernel_address;
 use crate::host::{Event, Host, Registration, Stamp};
-use crate::ring::{Geometry, Pushed, Slot};
+use crate::ring::{pair, Geometry, Slot};
 use crate::settings::Settings;
 
 #[derive(Clone, Copy, Debug)]
@@ -72,24 +72,22 @@ impl Stream {
 
     /// The slot for the next record, unless the ring is full.
     #[inline(always)]
-    pub(super) fn reserve<'a, const N: usize>(&self, host: &'a impl Host) -> Option<Slot<'a, N>> {
-        host.ring(self.geometry).reserve()
+    pub(super) fn reserve<'a, const N: usize>(
+        &'a self,
+        host: &'a impl Host,
+    ) -> Option<Slot<'a, N>> {
+        host.ring(&self.geometry).reserve()
     }
 
-    /// Publishes a record, and wakes those who wait for it.
+    /// Whether someone may be waiting for the ring to hold `queued` records.
     #[inline(always)]
-    pub(super) fn publish<const N: usize>(&self, slot: Slot<'_, N>, host: impl Host) -> Pushed {
-        let pushed = slot.publish();
-        host.accounts().stored.add(1);
-        if pushed.queued == 1 || pushed.queued == self.poll_size {
-            self.wake(pushed.queued, host);
-        }
-        pushed
+    pub(super) fn is_threshold(&self, queued: u32) -> bool {
+        queued == self.poll_size || queued == 1
     }
 
-    #[cold]
-    #[inline(never)]
-    fn wake(&self, queued: u32, host: impl Host) {
+    /// Tells those who wait for that.
+    #[inline(always)]
+    pub(super) fn wake(&self, queued: u32, host: impl Host) {
         if queued == 1 {
             host.notify(Event::Readable);
         }
@@ -110,7 +108,9 @@ impl Stream {
             return self.stops_when_full;
         };
         write(&slot);
-        let pushed = self.publish(slot, host);
+        let pushed = slot.publish();
+        host.accounts().stored.add(1);
+        self.wake(pushed.queued, host);
         // A thread that is in the kernel may be about to exec, and the signal would then kill it.
         let is_due = || !host.in_kernel() && host.registration() == Registration::Registered;
         if self.signals && host.signal_gate().pass(pushed.tail, is_due) {
@@ -136,16 +136,6 @@ pub(super) use word;
 
 /// The last two words of the toolkit's records, and of PEBS's.
 #[inline(always)]
-pub(super) fn identity_words(host: impl Host) -> [u64; 2] {
-    let identity = host.identity();
-    [
-        pair(identity.tid, identity.pid),
-        pair(identity.cpu, host.in_kernel().into()),
-    ]
-}
-
-/// Two 32-bit members of a record, as the word that holds them.
-#[inline(always)]
-pub(super) fn pair(first: u32, second: u32) -> u64 {
-    u64::from(first) | u64::from(second) << 32
+pub(super) fn identity_words(ids: u64, host: impl Host) -> [u64; 2] {
+    [ids, pair(host.cpu(), host.in_kernel().into())]
 }

@@ -5,6 +5,7 @@
 use super::{read_once, Pid, Scope, TaskRef};
 use crate::os::c;
 use core::marker::PhantomData;
+use ibs_core::ring::pair;
 use kernel::{
     bindings,
     cred::Credential,
@@ -113,20 +114,23 @@ impl Viewer {
                 // SAFETY: By its invariant the task is valid, and the guard is held.
                 unsafe { c::ibs_is_dumpable(task.0.as_ptr()) }
             }
-            && self.ids(task).0 != 0
+            && self.ids(task) != 0
     }
 
-    /// The thread and process ids of `task`, or 0 if it has none in the viewer's namespace.
-    #[inline(always)]
-    pub(crate) fn ids(&self, task: TaskRef<'_>) -> (u32, u32) {
+    pub(crate) fn has_global_ids(&self) -> bool {
+        self.has_global_ids
+    }
+
+    /// The thread and process ids of `task` as the word of a record, or 0 if it has none in the
+    /// viewer's namespace.
+    pub(crate) fn ids(&self, task: TaskRef<'_>) -> u64 {
         if self.has_global_ids {
-            (read_once!(task, pid) as u32, read_once!(task, tgid) as u32)
+            task.global_ids()
         } else {
-            (self.id(task, Scope::Thread), self.id(task, Scope::Process))
+            pair(self.id(task, Scope::Thread), self.id(task, Scope::Process))
         }
     }
 
-    #[cold]
     fn id(&self, task: TaskRef<'_>, scope: Scope) -> u32 {
         let namespace = self.namespace.as_ptr();
         // SAFETY: The task and the namespace are valid. It takes no lock, and perf calls it in NMIs.
