@@ -42,7 +42,7 @@ choose_metadata_tools() {
             "'rustup component add rust-src', or set RUST_LIB_SRC"
     for tool in bc bison flex xz; do
         command -v $tool >/dev/null ||
-            die "$tool is missing (Debian: sudo apt install bc bison flex xz-utils libelf-dev libssl-dev)"
+            die "$tool is missing (Debian: sudo apt install bc bison flex xz-utils libssl-dev)"
     done
 }
 
@@ -66,11 +66,12 @@ complete_headers() {
     say "Making the Rust metadata of Linux $release (about 2 minutes; it is cached in $headers)"
     find "$headers" -mindepth 1 -delete
     mkdir -p "$work"/{source,objects}
-    # shellcheck disable=SC2064  # The source takes 2 GB, so a failed run must not leave it.
+    # shellcheck disable=SC2064  # The source is large, so a failed run must not leave it.
     trap "rm -rf ${work@Q}" EXIT
     if [ ! -d "$source" ]; then
         source=$work/source
-        logged "metadata-$release" tar -C "$source" --strip-components=1 --no-same-owner -xf "$kernel_source"
+        logged "metadata-$release" tar -C "$source" --strip-components=1 --no-same-owner \
+            --exclude='*/drivers/*.c' --exclude='*/drm/amd/include' --exclude='*.dts*' -xf "$kernel_source"
     fi
     version=$(make -s -C "$source" kernelversion 2>/dev/null) || die "$kernel_source is not the source of Linux"
     [ "$version" = "$kernel_version" ] ||
@@ -84,7 +85,8 @@ complete_headers() {
         tr -d '\t' | cut -d= -f1 | sort -u | xargs)
     [ -z "$changed" ] || die "this source and these tools change the configuration of Linux $release:" \
         "install the source, compiler, binutils and pahole that built it. They change: $changed"
-    logged "metadata-$release" "${kbuild[@]}" -j"$(nproc)" prepare
+    # The two options are hidden from make alone, which then builds no objtool and no libbpf.
+    logged "metadata-$release" "${kbuild[@]}" -j"$(nproc)" CONFIG_OBJTOOL= CONFIG_DEBUG_INFO_BTF= prepare
 
     mkdir -p "$headers"/{rust/helpers,scripts}
     (cd "$work/objects" && find rust scripts/target.json \
