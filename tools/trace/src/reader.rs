@@ -107,8 +107,8 @@ struct Warnings(Vec<Warning>);
 
 impl Warnings {
     fn add(&mut self, new: Warning) {
-        let kind = std::mem::discriminant;
-        match (self.0.iter_mut().find(|old| kind(*old) == kind(&new)), &new) {
+        let kind = std::mem::discriminant::<Warning>;
+        match (self.0.iter_mut().find(|old| kind(old) == kind(&new)), &new) {
             (Some(Warning::Damaged { bytes: sum, .. }), Warning::Damaged { bytes: more, .. })
             | (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
             | (Some(Warning::UnknownChunks(sum)), Warning::UnknownChunks(more)) => *sum += more,
