@@ -172,6 +172,22 @@ static int signals(void)
 	return 0;
 }
 
+static void *exec_static(void *unused)
+{
+	run((char *[]){ "./static", "120000", NULL });
+	return unused;
+}
+
+/* The first thread ends, and a second one replaces the program. */
+static int usurp(void)
+{
+	pthread_t id;
+
+	pthread_create(&id, NULL, exec_static, NULL);
+	syscall(SYS_exit, 1);
+	return 1;
+}
+
 static int debugger(void)
 {
 	pid_t child = fork();
@@ -269,6 +285,7 @@ int main(int argc, char **argv)
 	ROLE("orphan", orphan());
 	ROLE("patient", patient());
 	ROLE("signals", signals());
+	ROLE("usurp", usurp());
 	ROLE("debugger", debugger());
 	ROLE("late", late(argv + 2));
 	ROLE("identity", identity(argv + 2));

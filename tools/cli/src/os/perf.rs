@@ -80,6 +80,11 @@ pub struct Record<'a> {
 }
 
 impl Ring {
+    pub fn disable(&self) -> io::Result<()> {
+        // SAFETY: The argument is a set of flags, not an address.
+        checked(unsafe { ioctls::DISABLE(self.as_fd().as_raw_fd(), 0) }).map(drop)
+    }
+
     /// Moves the queued records to the end of `out`, for [`records`].
     pub fn drain(&mut self, out: &mut Vec<u8>) {
         let shared_tail = self.word(offset_of!(abi::perf_event_mmap_page, data_tail));

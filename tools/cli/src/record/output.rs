@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{anyhow, Context, Result};
 use ibs_client::Records;
 use ibs_trace::{Event, Header, Writer};
 
@@ -40,7 +40,8 @@ impl Output {
         if keep && writer.is_err() {
             let _ = fs::rename(&old, path);
         }
-        let writer = writer.with_context(|| format!("cannot write {}", path.display()))?;
+        // As plain text, since a closed pipe is a failure here: the command has not been run.
+        let writer = writer.map_err(|error| anyhow!("cannot write {}: {error}", path.display()))?;
         Ok(Self {
             writer,
             failure: None,

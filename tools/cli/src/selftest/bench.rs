@@ -93,12 +93,31 @@ impl<'a> Bench<'a> {
     ) -> Result<Run> {
         let rounds = self.samples * period / which.length();
         let mut config = config.clone();
-        config.period = match self.engine {
-            // PEBS has no jitter. This has no factor in common with the loops' events in a round.
-            Engine::Pebs => period / INSTRUCTIONS_PER_EVENT / 6 * 6 + 1,
-            _ => period,
-        };
-        let device = self.open(&config)?;
+        if self.engine != Engine::Pebs {
+            config.period = period;
+            return self.run_rounds(which, rounds, &config, room);
+        }
+        // PEBS has no jitter. Such a period has no factor in common with the events in a round.
+        let shortest = self.info.min_period;
+        let out_of_step = |period: u64| period.max(shortest).next_multiple_of(6) + 1;
+        config.period = out_of_step(period / INSTRUCTIONS_PER_EVENT);
+        let run = self.run_rounds(which, rounds, &config, room)?;
+        if run.stats.taken >= self.samples / 4 {
+            return Ok(run);
+        }
+        // The event is rarer than that. Silicon times only some of the loads, and counts only those.
+        config.period = out_of_step(config.period * (run.stats.taken + 1) / self.samples);
+        self.run_rounds(which, rounds, &config, room)
+    }
+
+    fn run_rounds(
+        &mut self,
+        which: Loop,
+        rounds: u64,
+        config: &Config,
+        room: usize,
+    ) -> Result<Run> {
+        let device = self.open(config)?;
         device.set_buffer_size((room + 1) * self.engine.record_size())?;
         let mut ring = device.map()?;
 

@@ -31,10 +31,10 @@ pub fn measure(bench: &mut Bench<'_>) -> Result<String> {
         .min()
         .unwrap_or_default();
     let per_sample = |timings: Vec<Timing>| match timings.into_iter().min() {
-        Some((elapsed, samples @ 1..)) => format!(
-            "{:.0} ns",
-            elapsed.saturating_sub(bare).as_nanos() as f64 / samples as f64
-        ),
+        Some((elapsed, 1..)) if elapsed <= bare => "below the noise".into(),
+        Some((elapsed, samples @ 1..)) => {
+            format!("{} ns", (elapsed - bare).as_nanos() / u128::from(samples))
+        }
         _ => "no samples".into(),
     };
 
@@ -86,6 +86,8 @@ fn time_perf(
     let size = (bench.samples as usize * 256).next_power_of_two();
     let mut ring = Event::open(&attr, Some(0), bench.info.cpu)?.map(size)?;
     let elapsed = bench.time(Loop::Steady, rounds);
+    // Until then, some PEBS records are still in the hardware's buffer.
+    ring.disable()?;
     let mut bytes = Vec::new();
     ring.drain(&mut bytes);
     let samples = perf::records(&bytes)

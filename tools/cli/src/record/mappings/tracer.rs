@@ -81,6 +81,10 @@ impl Tracer {
         look: impl FnOnce(i32, Occasion) -> bool,
     ) -> io::Result<()> {
         let tracee = Tracee(tid);
+        if stop == Stop::Exec {
+            // A thread that execs takes its process's id, and its old one is never seen to end.
+            self.threads.retain(|_, thread| thread.pid != Some(tid));
+        }
         let thread = self.threads.entry(tid).or_default();
         let mut signal = 0;
         let mut occasion = None;
