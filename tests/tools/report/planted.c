@@ -18,6 +18,7 @@
 #define LINE 64
 #define PAGE 4096
 #define BEYOND_L3 (8 << 20)
+#define INCREMENTS 500000
 
 static volatile long decoy_table[512];
 
@@ -51,30 +52,23 @@ static APART void miss(void)
 static _Alignas(LINE) volatile long neighbours[2];
 static struct {
 	_Alignas(LINE) volatile long count;
-	_Alignas(LINE) volatile long batches;
 } padded[2];
-static volatile int enough;
 
-/* The line moves only while the host runs both CPUs at once, so go on until it has done that. */
+/* Each thread goes on until both are done, so they meet however the host schedules them. */
 static APART void *count(void *argument)
 {
-	long own = (long)argument, overlaps = 0;
+	long own = (long)argument;
 	cpu_set_t cpus;
 
 	CPU_ZERO(&cpus);
 	CPU_SET(own, &cpus);
 	if (sched_setaffinity(0, sizeof(cpus), &cpus))
 		err(1, "sched_setaffinity");
-	while (!enough) {
-		long before = padded[!own].batches;
-
-		for (int i = 0; i < 500; i++) {
+	while (padded[own].count < INCREMENTS || padded[!own].count < INCREMENTS) {
+		for (int i = 0; i < 10000; i++) {
 			neighbours[own]++; /* planted sharing */
-			padded[own].count += decoy_table[0];
+			padded[own].count++;
 		}
-		padded[own].batches++;
-		if (padded[!own].batches != before && ++overlaps == 1000)
-			enough = 1;
 	}
 	return NULL;
 }
@@ -139,14 +133,14 @@ static void tiers(void)
 /* It runs through more pages than the first-level TLB holds. */
 static APART void scattered(void)
 {
-	for (int i = 0; i < 2000; i++)
+	for (int i = 0; i < 20000; i++)
 		__asm__ volatile(".rept 128\njmp 1f\n.skip 4096 + 64 - 5\n1:\n.endr");
 }
 
 static void fetch(void)
 {
 	scattered();
-	decoy(500000);
+	decoy(1000000);
 }
 
 /* The second library is likely to get the addresses of the first. */

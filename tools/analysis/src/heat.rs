@@ -11,8 +11,12 @@ use std::ops::RangeInclusive;
 
 /// The busiest mappings by accesses, and as many by cycles.
 const BANDS: usize = 3;
+
+/// A mapping needs more than one in so many of the accesses, or of the cycles.
+const NEGLIGIBLE: u64 = 100;
+
 const COLUMNS: usize = 64;
-const MOST_ROWS: u64 = 32;
+const MOST_ROWS: u64 = 64;
 const LEAST_ROW_BYTES: u64 = 64;
 
 /// Accesses to the busiest mappings.
@@ -49,7 +53,11 @@ pub(crate) struct Heat {
 
 impl Heat {
     pub fn new(data: &Data, times: RangeInclusive<u64>, spaces: &Spaces) -> Self {
-        let bands = data.top_areas(BANDS).map(|(id, _, sampled)| {
+        let areas = data.top_areas(BANDS).filter(|(_, traffic, _)| {
+            traffic.accesses > data.totals.accesses / NEGLIGIBLE
+                || traffic.cycles > data.totals.cycles / NEGLIGIBLE
+        });
+        let bands = areas.map(|(id, _, sampled)| {
             let rows = |bytes| sampled.end() / bytes - sampled.start() / bytes + 1;
             let mut row_bytes = LEAST_ROW_BYTES;
             while rows(row_bytes) > MOST_ROWS {

@@ -266,10 +266,10 @@ fn the_heat_map_follows_address_and_time() {
     let band = &report.heat_map.unwrap().bands[0];
     assert_eq!(
         (band.start.0, band.row_bytes, band.rows.len()),
-        (0x10_0000, 0x1000, 32)
+        (0x10_0000, 0x800, 64)
     );
     assert_eq!(
-        [band.rows[0][0], band.rows[8][32], band.rows[31][63]],
+        [band.rows[0][0], band.rows[16][32], band.rows[63][63]],
         [3, 1, 2]
     );
 }

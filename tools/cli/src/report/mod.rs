@@ -2,6 +2,7 @@
 
 //! `ibs report`.
 
+mod findings;
 mod html;
 mod names;
 mod summary;

@@ -2,10 +2,10 @@
 
 //! The head of a report: what was recorded, what to bear in mind, and the worst of each table.
 
-use ibs_analysis::{Line, Report, Sampler, Status};
+use ibs_analysis::{Report, Sampler, Status};
 
-use super::names;
-use super::table::{percent, size};
+use super::findings::{self, Finding};
+use super::table::{duration, percent};
 use crate::number::grouped;
 
 /// More unusable binaries than this are only counted.
@@ -19,22 +19,12 @@ pub struct Summary {
     pub findings: Vec<Finding>,
 }
 
-/// The worst row of a table.
-pub struct Finding {
-    /// The table's id.
-    pub table: &'static str,
-    pub label: &'static str,
-    pub subject: String,
-    pub evidence: String,
-}
-
 impl Summary {
     pub fn new(report: &Report) -> Self {
-        let findings = [slowest_line, slowest_data, contention, misprediction, fetch];
         Self {
             facts: facts(report),
             notes: notes(report),
-            findings: findings.iter().filter_map(|find| find(report)).collect(),
+            findings: findings::all(report),
         }
     }
 }
@@ -45,11 +35,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         ("Command", recording.command.join(" ")),
         ("CPU", recording.cpu.clone().unwrap_or_default()),
     ];
-    facts.extend(
-        recording
-            .seconds
-            .map(|seconds| ("Time", format!("{seconds:.3} s"))),
-    );
+    facts.extend(recording.seconds.map(|seconds| ("Time", duration(seconds))));
     for sampler in &recording.samplers {
         facts.push(("Samples", samples(sampler)));
         facts.push(("Filters", sampler.filters.join(", ")));
@@ -88,6 +74,8 @@ fn samples(sampler: &Sampler) -> String {
     if let Some((period, unit)) = sampler.period.zip(sampler.unit) {
         text += &format!(", one in {} {unit}", grouped(period));
         if let Some(total) = sampler.estimated_total.filter(|&total| total > 0) {
+            let last_digit = 10u64.pow(total.ilog10().saturating_sub(2));
+            let total = total.saturating_add(last_digit / 2) / last_digit * last_digit;
             text += &format!(", standing for about {} {unit}", grouped(total));
         }
     }
@@ -153,11 +141,19 @@ fn sampler_notes(sampler: &Sampler) -> Vec<String> {
     }
     if accounts.lost > 0 {
         let share = percent(accounts.lost, accounts.lost.saturating_add(accounts.stored));
-        notes.push(format!("{share} of the {engine} samples were lost to a full buffer, so bursts count for too little."));
+        notes.push(format!(
+            "{share} of the {engine} samples were lost, so bursts count for too little."
+        ));
     }
     if accounts.throttles > 0 {
-        let seconds = accounts.throttled_ns as f64 / 1e9;
-        notes.push(format!("The {engine} engine was throttled for {seconds:.3} s in all, so its samples give no totals."));
+        let extent = match accounts.throttled_ns {
+            0 => String::new(),
+            nanoseconds => format!(" for {}", duration(nanoseconds as f64 / 1e9)),
+        };
+        notes.push(format!(
+            "The {engine} engine was throttled{extent}, so busy phases count for too little, \
+             and there are no totals."
+        ));
     }
     if sampler.inexact > 0 {
         let share = percent(sampler.inexact, sampler.samples);
@@ -166,102 +162,4 @@ fn sampler_notes(sampler: &Sampler) -> Vec<String> {
         ));
     }
     notes
-}
-
-fn place(line: &Line) -> String {
-    let position = names::line(&line.location).text;
-    match line.location.function() {
-        Some(function) => format!("{position} in {function}"),
-        None => position,
-    }
-}
-
-fn latency_share(cycles: u64, all: u64) -> String {
-    format!("{} of load latency", percent(cycles, all))
-}
-
-fn slowest_line(report: &Report) -> Option<Finding> {
-    let line = report.lines.first().filter(|line| line.counts.cycles > 0)?;
-    let share = latency_share(line.counts.cycles, report.totals.cycles);
-    let mean = line.counts.cycles as f64 / line.counts.timed as f64;
-    Some(Finding {
-        table: "lines",
-        label: "Slowest line",
-        subject: place(line),
-        evidence: format!("{share}, {mean:.0} cycles on average"),
-    })
-}
-
-fn slowest_data(report: &Report) -> Option<Finding> {
-    let area = report
-        .mappings
-        .iter()
-        .max_by_key(|area| area.traffic.cycles)?;
-    let variable = report
-        .variables
-        .iter()
-        .max_by_key(|variable| variable.traffic.cycles);
-    // A variable is the better answer, unless most of the cost is elsewhere.
-    let variable = variable.filter(|variable| variable.traffic.cycles > area.traffic.cycles / 2);
-    let (table, name, bytes, traffic) = match variable {
-        Some(variable) => (
-            "variables",
-            variable.name.clone(),
-            variable.size,
-            variable.traffic,
-        ),
-        None => {
-            let name = format!("{} at {}", names::holder(None, &area.name).text, area.start);
-            ("mappings", name, area.size, area.traffic)
-        }
-    };
-    (traffic.cycles > 0).then(|| Finding {
-        table,
-        label: "Slowest data",
-        subject: format!("{name} ({})", size(bytes)),
-        evidence: latency_share(traffic.cycles, report.traffic.cycles),
-    })
-}
-
-fn contention(report: &Report) -> Option<Finding> {
-    let line = report.contended_lines.first()?;
-    let (kind, transfers) = (names::sharing(line.sharing), grouped(line.transfers));
-    Some(Finding {
-        table: "contention",
-        label: "Most contended",
-        subject: format!("{} at {}", names::contents(line).text, line.address),
-        evidence: format!(
-            "{kind} by {} threads, {transfers} sampled transfers",
-            line.threads
-        ),
-    })
-}
-
-fn misprediction(report: &Report) -> Option<Finding> {
-    let line = report.branches.first()?;
-    let own = line.counts.mispredicted;
-    let share = percent(own.count, report.totals.mispredicted.count);
-    Some(Finding {
-        table: "branches",
-        label: "Worst branch",
-        subject: place(line),
-        evidence: format!(
-            "{share} of mispredictions, wrong {} of the time",
-            percent(own.count, own.of)
-        ),
-    })
-}
-
-fn fetch(report: &Report) -> Option<Finding> {
-    let function = report
-        .fetch_functions
-        .first()
-        .filter(|f| f.counts.cycles > 0)?;
-    let share = percent(function.counts.cycles, report.fetch_totals.cycles);
-    Some(Finding {
-        table: "fetches",
-        label: "Slowest fetch",
-        subject: names::holder(function.name.as_deref(), &function.object).text,
-        evidence: format!("{share} of fetch latency"),
-    })
 }

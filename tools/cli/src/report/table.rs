@@ -169,6 +169,13 @@ pub fn size(bytes: u64) -> String {
     format!("{} {unit}", amount.trim_end_matches(".0"))
 }
 
+pub fn duration(seconds: f64) -> String {
+    match seconds < 1.0 {
+        true => format!("{:.2} ms", seconds * 1e3),
+        false => format!("{seconds:.2} s"),
+    }
+}
+
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

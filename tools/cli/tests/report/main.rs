@@ -61,6 +61,16 @@ fn recording(name: &str, hardware_filters: bool) -> TempDir {
     dir
 }
 
+/// Cuts the trace within the record that is so many from its end.
+fn cut(dir: &TempDir, records: u64) {
+    let file = File::options()
+        .write(true)
+        .open(dir.path().join("ibs.data"))
+        .unwrap();
+    file.set_len(file.metadata().unwrap().len() - records * 120)
+        .unwrap();
+}
+
 fn command(dir: &TempDir, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ibs"));
     command.arg("report").args(arguments).current_dir(dir);
@@ -205,15 +215,21 @@ fn the_toolkits_files_are_read() {
 #[test]
 fn a_truncated_trace_gives_its_whole_records_and_one_warning() {
     let dir = recording("demo", false);
-    let file = File::options()
-        .write(true)
-        .open(dir.path().join("ibs.data"))
-        .unwrap();
-    file.set_len(file.metadata().unwrap().len() - 10 * 120)
-        .unwrap();
+    cut(&dir, 10);
     assert_eq!(run(&dir, &[], 0).1.matches("truncated").count(), 1);
     assert_eq!(json(&dir, &[])["totals"]["samples"], 90);
     assert_has(&page(&dir), &["truncated"]);
+}
+
+#[test]
+fn a_few_samples_make_no_headline() {
+    let dir = recording("demo", false);
+    cut(&dir, 91);
+    let text = run(&dir, &[], 0).0;
+    assert!(
+        text.contains("Source lines") && !text.contains("Slowest"),
+        "{text}"
+    );
 }
 
 #[test]

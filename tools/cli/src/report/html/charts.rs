@@ -10,7 +10,7 @@ use ibs_analysis::{Band, HeatMap, Latency, Report};
 use super::Escaped;
 use crate::number::grouped;
 use crate::report::names;
-use crate::report::table::{file_name, size};
+use crate::report::table::{duration, file_name, size};
 
 const WIDTH: f64 = 600.0;
 
@@ -172,7 +172,7 @@ fn heat_map(out: &mut Formatter, map: &HeatMap, seconds: Option<f64>) -> fmt::Re
         band(out, each, top, row_height, most)?;
         top += BAND_TITLE + row_height * each.rows.len() as f64;
     }
-    let end = seconds.map_or("last sample".into(), |seconds| format!("{seconds:.3} s"));
+    let end = seconds.map_or("last sample".into(), duration);
     label(out, (0.0, height + 16.0), "start", "first sample")?;
     label(out, (WIDTH, height + 16.0), "end", &end)?;
     writeln!(

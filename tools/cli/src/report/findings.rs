@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The worst row of each table, in a sentence.
+
+use ibs_analysis::{Counts, Line, Report};
+
+use super::names;
+use super::table::{percent, size};
+use crate::number::grouped;
+
+/// Fewer samples than this are chance, and make no headline.
+const LEAST_SAMPLES: u64 = 10;
+
+/// Nor does a branch that is wrong less than once in so many times.
+const WELL_PREDICTED: u64 = 50;
+
+pub struct Finding {
+    /// The table's id.
+    pub table: &'static str,
+    pub label: &'static str,
+    pub subject: String,
+    pub evidence: String,
+}
+
+pub fn all(report: &Report) -> Vec<Finding> {
+    let findings = [slowest_line, slowest_data, contention, misprediction, fetch];
+    findings.iter().filter_map(|find| find(report)).collect()
+}
+
+fn place(line: &Line) -> String {
+    let position = names::line(&line.location).text;
+    match line.location.function() {
+        Some(function) => format!("{position} in {function}"),
+        None => position,
+    }
+}
+
+fn has_weight(counts: &Counts) -> bool {
+    counts.cycles > 0 && counts.timed >= LEAST_SAMPLES
+}
+
+fn latency_share(cycles: u64, all: u64) -> String {
+    format!("{} of load latency", percent(cycles, all))
+}
+
+fn slowest_line(report: &Report) -> Option<Finding> {
+    let line = report
+        .lines
+        .first()
+        .filter(|line| has_weight(&line.counts))?;
+    let share = latency_share(line.counts.cycles, report.totals.cycles);
+    let mean = line.counts.cycles as f64 / line.counts.timed as f64;
+    Some(Finding {
+        table: "lines",
+        label: "Slowest line",
+        subject: place(line),
+        evidence: format!("{share}, {mean:.0} cycles on average"),
+    })
+}
+
+fn slowest_data(report: &Report) -> Option<Finding> {
+    let area = report
+        .mappings
+        .iter()
+        .max_by_key(|area| area.traffic.cycles)?;
+    let variable = report
+        .variables
+        .iter()
+        .max_by_key(|variable| variable.traffic.cycles);
+    // A variable is the better answer, unless a mapping can have more cycles outside variables.
+    let named: u64 = report.variables.iter().map(|v| v.traffic.cycles).sum();
+    let nameless = area.traffic.cycles.min(report.traffic.cycles - named);
+    let variable = variable.filter(|variable| variable.traffic.cycles >= nameless);
+    let (table, name, bytes, traffic) = match variable {
+        Some(variable) => (
+            "variables",
+            variable.name.clone(),
+            variable.size,
+            variable.traffic,
+        ),
+        None => {
+            let name = format!("{} at {}", names::holder(None, &area.name).text, area.start);
+            ("mappings", name, area.size, area.traffic)
+        }
+    };
+    (traffic.cycles > 0 && has_weight(&report.totals)).then(|| Finding {
+        table,
+        label: "Slowest data",
+        subject: format!("{name} ({})", size(bytes)),
+        evidence: latency_share(traffic.cycles, report.traffic.cycles),
+    })
+}
+
+fn contention(report: &Report) -> Option<Finding> {
+    let line = report
+        .contended_lines
+        .first()
+        .filter(|line| line.transfers >= LEAST_SAMPLES)?;
+    let (kind, transfers) = (names::sharing(line.sharing), grouped(line.transfers));
+    Some(Finding {
+        table: "contention",
+        label: "Most contended",
+        subject: format!("{} at {}", names::contents(line).text, line.address),
+        evidence: format!(
+            "{kind} by {} threads, {transfers} sampled transfers",
+            line.threads
+        ),
+    })
+}
+
+fn misprediction(report: &Report) -> Option<Finding> {
+    let line = report.branches.first()?;
+    let own = line.counts.mispredicted;
+    if own.count < LEAST_SAMPLES.max(own.of / WELL_PREDICTED) {
+        return None;
+    }
+    let share = percent(own.count, report.totals.mispredicted.count);
+    Some(Finding {
+        table: "branches",
+        label: "Worst branch",
+        subject: place(line),
+        evidence: format!(
+            "{share} of mispredictions, wrong {} of the time",
+            percent(own.count, own.of)
+        ),
+    })
+}
+
+fn fetch(report: &Report) -> Option<Finding> {
+    let function = report
+        .fetch_functions
+        .first()
+        .filter(|f| has_weight(&f.counts))?;
+    let share = percent(function.counts.cycles, report.fetch_totals.cycles);
+    Some(Finding {
+        table: "fetches",
+        label: "Slowest fetch",
+        subject: names::holder(function.name.as_deref(), &function.object).text,
+        evidence: format!("{share} of fetch latency"),
+    })
+}
