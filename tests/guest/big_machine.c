@@ -19,7 +19,8 @@ TEST(loading_allocates_no_ring)
 	unload_module();
 	before = read_keyed_number("/proc/meminfo", "VmallocUsed:");
 	OK(try_load_module(""));
-	CHECK_LT(read_keyed_number("/proc/meminfo", "VmallocUsed:") - before, 1024);
+	/* Linux takes 2 MiB for any module's code. */
+	CHECK_LT(read_keyed_number("/proc/meminfo", "VmallocUsed:") - before, 2048 + 1024);
 }
 
 TEST(last_cpu_gets_its_nodes_when_it_comes_online)

@@ -198,14 +198,14 @@ static double spacing(int fd, enum engine engine)
 TEST(start_count_is_in_units_of_16)
 {
 	FOR_EACH_PRESENT_ENGINE(engine) {
-		bool ignored = engine == OP ? !(capabilities() & CAP_START_COUNT) :
-					      expected_errata() & IBS_ERRATUM_719;
+		bool refused = engine == OP && !(capabilities() & CAP_START_COUNT);
+		bool ignored = engine == FETCH && expected_errata() & IBS_ERRATUM_719;
 		int fd = open_device(1, engine);
 
 		context("%s", engine_name(engine));
 		OK(ioctl(fd, SET_MAX_CNT, 8192 / 16));
-		OK(ioctl(fd, SET_CNT, 4096 / 16));
-		CHECK_NEAR(spacing(fd, engine), ignored ? 8192 : 4096, 10);
+		CHECK_EQ(ioctl(fd, SET_CNT, 4096 / 16) ? errno : 0, refused ? EINVAL : 0);
+		CHECK_NEAR(spacing(fd, engine), refused || ignored ? 8192 : 4096, 10);
 	}
 }
 

@@ -77,12 +77,12 @@ TEST(close_while_offline)
 
 TEST(paused_or_throttled_engine_stays_off)
 {
-	int paused = start_sampling(1, OP, 4096), throttled = start_sampling(1, FETCH, 16);
+	int paused = start_sampling(1, OP, 4096), throttled = start_sampling(1, FETCH, 512);
 
 	pin(0);
 	OK(ioctl(paused, IBS_PAUSE));
-	join_child(IN_CHILD(pin(1); spin(5000)));
-	CHECK_GT(get_stats(throttled).throttles, 0);
+	start_spinner(1);
+	WAIT_UNTIL(get_stats(throttled).throttles);
 	set_cpu_online(1, false);
 	CHECK_ERRNO(ioctl(paused, IBS_RESUME), EINVAL);
 	set_cpu_online(1, true);

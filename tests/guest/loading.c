@@ -43,10 +43,10 @@ static bool try_to_sample(int cpu)
 		CHECK(errno == ENOENT || errno == ENXIO || errno == ENODEV);
 		return false;
 	}
-	OK(ioctl(request.fd, SET_MAX_CNT, 0x40));
+	OK(ioctl(request.fd, SET_MAX_CNT, 0x100));
 	OK(ioctl(request.fd, IBS_ENABLE));
 	while (!OK(poll(&request, 1, 1)))
-		spin(100);
+		spin(1000);
 	OK(close(request.fd));
 	return true;
 }
@@ -58,7 +58,7 @@ TEST_WITH_LIMIT(open_and_enable_during_load, 3600)
 		pid_t eager;
 
 		unload_module();
-		eager = IN_CHILD(pin(0); while (!try_to_sample(0)));
+		eager = IN_CHILD(pin(0); while (!try_to_sample(0)) usleep(50));
 		OK(try_load_module(""));
 		join_child(eager);
 	}

@@ -3,13 +3,13 @@
 #include "zen1.h"
 
 /* The module must leave one line, which says why, and nothing else. */
-static void check_refusal(const char *parameters, const char *reason)
+static void check_refusal(const char *parameters, int error, const char *reason)
 {
 	int all = open_log(), matching = open_log();
 	uint64_t entry = model_read(1, MODEL_PEEK_LVT);
 	char devices[2048];
 
-	CHECK_ERRNO(try_load_module(parameters), ENODEV);
+	CHECK_ERRNO(try_load_module(parameters), error);
 	CHECK_EQ(count_log_lines(all, "^ibs: "), 1);
 	CHECK_EQ(count_log_lines(matching, reason), 1);
 	CHECK_ERRNO(access("/dev/cpu/0/ibs", F_OK), ENOENT);
@@ -28,31 +28,31 @@ static void use_up_taint_notice(void)
 TEST(no_ibs)
 {
 	use_up_taint_notice();
-	check_refusal("", "^ibs: .*(hypervisor|firmware)");
-	check_refusal("zen1_enable=1", "^ibs: .*(hypervisor|firmware)");
+	check_refusal("", ENODEV, "^ibs: .*(hypervisor|firmware)");
+	check_refusal("zen1_enable=1", ENODEV, "^ibs: .*(hypervisor|firmware)");
 }
 
-static void check_zen1_refusal(const char *reason)
+static void check_zen1_refusal(int error, const char *reason)
 {
 	struct zen1_state original = read_zen1_state();
 
 	use_up_taint_notice();
-	check_refusal("zen1_enable=1", reason);
+	check_refusal("zen1_enable=1", error, reason);
 	check_zen1_state(&original);
 }
 
 TEST(no_engine_once_zen1_is_enabled)
 {
-	check_zen1_refusal("^ibs: .*engine");
+	check_zen1_refusal(ENODEV, "^ibs: .*engine");
 }
 
 TEST(lvt_entry_in_use_once_zen1_is_enabled)
 {
-	check_zen1_refusal("^ibs: .*LVT");
+	check_zen1_refusal(EBUSY, "^ibs: .*LVT");
 }
 
 TEST(lvt_offset_invalid)
 {
 	use_up_taint_notice();
-	check_refusal("", "^ibs: .*LVT");
+	check_refusal("", ENODEV, "^ibs: .*LVT");
 }

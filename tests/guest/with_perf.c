@@ -46,19 +46,19 @@ static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
 	CHECK_GE(samples.all + 2, hardware_samples(1, engine) - before);
 }
 
-/* Drains the device. Perf may shorten one period each time that it restarts our claim. */
+/* Drains the device. Perf may choose one period each time that it restarts our claim. */
 static void check_unmixed(int fd, enum engine engine, int restarts)
 {
 	uint64_t record[sizeof(struct ibs_op) / 8];
-	int shortened = 0;
+	int altered = 0;
 
 	for (int left = queued_records(fd); left > 0; left--) {
 		CHECK_EQ(read_records(fd, record, record_size(engine), 1), 1);
 		CHECK_GT(record[0] & 0xffff, 0);
-		CHECK_LE(record[0] & 0xffff, OUR_PERIOD / 16);
-		shortened += (record[0] & 0xffff) < OUR_PERIOD / 16;
+		CHECK_LT(record[0] & 0xffff, 2 * OUR_PERIOD / 16);
+		altered += (record[0] & 0xffff) != OUR_PERIOD / 16;
 	}
-	CHECK_LE(shortened, restarts);
+	CHECK_LE(altered, restarts);
 }
 
 TEST(idle_driver_touches_no_register)

@@ -181,7 +181,8 @@ static bool send_rubbish(int fd)
 	for (int i = 1; i < 30; i++)
 		words[i] = awkward_value();
 	return !SUCCEEDS(ioctl(fd, request, ONE_OF((uintptr_t)words, 0, -4096ULL)), EBADF, EINVAL,
-			 EBUSY, ENXIO, EAGAIN, EINTR, ESRCH, EPERM, ENOTTY, EFAULT, E2BIG);
+			 EBUSY, ENXIO, EAGAIN, EINTR, ESRCH, EPERM, ENOTTY, EFAULT, E2BIG) &&
+	       errno != EBADF;
 }
 
 static bool read_some(int fd)
@@ -241,7 +242,6 @@ static bool map(int fd)
 
 static bool scribble(int fd)
 {
-	(void)fd;
 	if (!ring)
 		return false;
 	for (int i = 0; i < 8; i++) {
@@ -250,8 +250,9 @@ static bool scribble(int fd)
 				 __ATOMIC_RELEASE);
 		spin(1 + BELOW(500));
 	}
-	if (ONE_IN(4))
-		SUCCEEDS(madvise(ring, ring_size, MADV_DONTNEED), EINVAL);
+	/* The pages do not come back, so another access would give SIGBUS. */
+	if (ONE_IN(8) && SUCCEEDS(madvise(ring, ring_size, MADV_DONTNEED), EINVAL))
+		unmap(fd);
 	return true;
 }
 
@@ -283,7 +284,7 @@ static bool fork_and_kill(int fd)
 }
 
 const struct action actions[] = {
-	{ "open", open_it, 12 },
+	{ "open", open_it, 4 },
 	{ "close", close_it, 5 },
 	{ "enable", enable, 20 },
 	{ "disable", disable, 12 },
@@ -302,7 +303,7 @@ const struct action actions[] = {
 	{ "map", map, 3 },
 	{ "unmap", unmap, 4 },
 	{ "scribble", scribble, 6 },
-	{ "work", work, 14 },
+	{ "work", work, 10 },
 	{ "fork", fork_and_kill, 1 },
 	{ "audit", audit, 2 },
 };
@@ -316,6 +317,9 @@ void do_random_action(void)
 	const struct action *action;
 
 	if (ONE_IN(30))
+		fd = FIRST_FD + BELOW(DEVICES);
+	/* Little is learnt from a descriptor that is closed. */
+	for (int tries = 0; tries < DEVICES && fcntl(fd, F_GETFD) < 0 && !open_it(fd); tries++)
 		fd = FIRST_FD + BELOW(DEVICES);
 	do
 		action = &actions[BELOW(action_count)];
