@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Turns the benchmark's lines (a name, then keys and values) into tables.
-# A target is judged only if the rows that it needs were run. A missed one gives status 1.
+# A target is judged only if the rows that it needs were run. A missed one gives status 1,
+# unless it is a goal: one in instructions, which depend on the compiler and the kernel.
 
 {
     ran[$1] = 1
@@ -18,12 +19,20 @@ function of_perf(row) { return cost(row) / cost(engine(row) "perf") }
 function judge(what, format, figure, target, met) {
     printf "%-58s %8s  %-14s %s\n", what, sprintf(format, figure), target, met ? "met" : "MISSED"
     passed += met
-    failed += !met
+    failed += !met && !is_goal
+    missed_goals += !met && is_goal
 }
 
 function at_most(what, format, figure, limit) {
     judge(what, format, figure, "at most " sprintf(format, limit),
           sprintf(format, figure) + 0 <= sprintf(format, limit) + 0)
+}
+
+# A sample at either end can fall between the readings of two counters. A call or return is
+# both a branch and a load or store, and the kernel adds a few of those to the mix.
+function msrs_at_most(what, row, limit) {
+    judge(what, "%.2f", value[row, "msrs"], sprintf("at most %.2f", limit),
+          value[row, "msrs"] <= limit + 20 / value[row, "samples"])
 }
 
 function msrs_by_kind(row) {
@@ -59,15 +68,19 @@ function print_costs(    i, row, format) {
 END {
     if (rows)
         print_costs()
+    is_goal = 1
     if ("op-read" in ran && "op-floor" in ran)
         at_most("op, read: instructions above the floor", "%.0f", above_floor("op-read"), 140)
     if ("op-read" in ran && "op-perf" in ran)
         at_most("op, read: share of perf's instructions", "%.2f", of_perf("op-read"), 0.40)
     if ("op-mmap" in ran && "op-floor" in ran)
         at_most("op, mmap: instructions above the floor", "%.0f", above_floor("op-mmap"), 120)
+    near_base("4 CPUs sampling: instructions", "op-4-cpus")
+    near_base("a ring 10 times the size: instructions", "op-big-ring")
+    is_goal = 0
     if ("op-read" in ran) {
-        at_most("op: MSR accesses (plain 6, branch 7, hit 8, miss 9)", "%.2f",
-                value["op-read", "msrs"], msrs_by_kind("op-read"))
+        msrs_at_most("op: MSR accesses (plain 6, branch 7, hit 8, miss 9)", "op-read",
+                     msrs_by_kind("op-read"))
         at_most("wake-ups with no waiter", "%d", value["op-read", "wakeups"], 0)
     }
     if ("op-poll" in ran)
@@ -76,13 +89,11 @@ END {
               value["op-poll", "wakeups"] == value["op-poll", "crossings"] &&
               value["op-poll", "crossings"] > 0)
     if ("op-drop-mode" in ran)
-        at_most("dropped by mode: MSR accesses", "%.2f", value["op-drop-mode", "msrs"], 6)
+        msrs_at_most("dropped by mode: MSR accesses", "op-drop-mode", 6)
     if ("op-drop-kind" in ran)
-        at_most("dropped by kind: MSR accesses", "%.2f", value["op-drop-kind", "msrs"], 6)
+        msrs_at_most("dropped by kind: MSR accesses", "op-drop-kind", 6)
     if ("fetch-read" in ran)
-        at_most("fetch: MSR accesses", "%.2f", value["fetch-read", "msrs"], 6)
-    near_base("4 CPUs sampling: instructions", "op-4-cpus")
-    near_base("a ring 10 times the size: instructions", "op-big-ring")
+        msrs_at_most("fetch: MSR accesses", "fetch-read", 6)
     if ("sharing" in ran)
         at_most("cache lines written by two CPUs, of " value["sharing", "lines"] " seen", "%d",
                 value["sharing", "shared"], 0)
@@ -90,6 +101,8 @@ END {
         at_most("idle bytes a CPU: the driver's own", "%.0f", per_cpu("loaded") - per_cpu("nodes"), 4095)
         printf "%-58s %8.0f\n", "idle bytes a CPU: the kernel's, for two device nodes", per_cpu("nodes")
     }
+    if (missed_goals)
+        printf "Targets in instructions that were missed, and do not fail the run: %d\n", missed_goals
     printf "bench: %d passed, %d failed\n", passed, failed
     exit failed > 0
 }

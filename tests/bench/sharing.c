@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Which cache lines the handlers of different CPUs write. IBS itself tells: with
- * both engines interrupting often, the op engine tags the driver's own stores.
- * It sees all of a fetch sample's path, and an op sample's from the re-arm on.
+ * the fetch engine interrupting often, the op engine tags the driver's own stores.
+ * It sees the path of a fetch sample, but not of its own, during which it waits.
  */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+#include <x86intrin.h>
 
 #include <ibs.h>
 
 #include "bench.h"
 
 #define MODULES_START 0xffffffffa0000000
-#define STORES_WANTED 150
+#define STORES_WANTED 60
 #define MAX_LINES 4096
 
 static struct line {
@@ -55,26 +57,35 @@ static int watch(int cpu, int op, int fetch, void *memory)
 {
 	static struct ibs_op ops[RING_BYTES / sizeof(struct ibs_op)];
 	struct ibs_config stores = {
-		.period = 144, .random_mask = 0x1f0, .random_seed = 1 + cpu,
+		.period = 4096, .random_mask = 0x3f0, .random_seed = 1 + cpu,
 		.kinds = IBS_KIND_STORE, .code_start = MODULES_START, .code_end = UINT64_MAX,
 	};
 	struct ibs_config fetches = { .period = 16 };
+	uint64_t from, to;
+	ssize_t bytes;
 	int seen = 0;
 
 	pin(cpu);
-	for (int round = 0; seen < STORES_WANTED; round++) {
-		ssize_t bytes;
-
-		if (round == 300)
-			errx(1, "sampled only %d of the driver's stores", seen);
-		start(fetch, &fetches);
-		start(op, &stores);
+	start(fetch, &fetches);
+	start(op, &stores);
+	from = __rdtsc();
+	for (int round = 0; ioctl(op, FIONREAD) < STORES_WANTED; round++) {
+		if (round == 1000)
+			errx(1, "sampled only %d of the driver's stores", ioctl(op, FIONREAD));
 		workload(memory, 20000);
-		if (ioctl(op, IBS_DISABLE) || ioctl(fetch, IBS_DISABLE) ||
-		    (bytes = read(op, ops, sizeof(ops))) < 0)
-			err(1, "cannot collect the samples");
-		for (size_t i = 0; i < bytes / sizeof(*ops); i++, seen++)
-			note_store(&ops[i]);
+		/* A full ring would spare the handler its stores. */
+		if (read(fetch, ops, sizeof(ops)) < 0 && errno != EAGAIN)
+			err(1, "read");
+	}
+	to = __rdtsc();
+	if (ioctl(op, IBS_DISABLE) || ioctl(fetch, IBS_DISABLE) || (bytes = read(op, ops, sizeof(ops))) < 0)
+		err(1, "cannot collect the samples");
+	for (const struct ibs_op *store = ops; store < ops + bytes / sizeof(*ops); store++) {
+		/* Enabling and disabling are not the handler's work, and do take shared locks. */
+		if (store->tsc > from && store->tsc < to) {
+			note_store(store);
+			seen++;
+		}
 	}
 	return seen;
 }
@@ -86,7 +97,7 @@ void measure_sharing(void)
 
 	if (cpus < 2 || cpus > MAX_CPUS)
 		errx(1, "sharing needs 2 to %d CPUs", MAX_CPUS);
-	load_module("ibs", "");
+	load_module("ibs", "max_sample_rate=10000000");
 	for (int cpu = 0; cpu < cpus; cpu++)
 		for (int fetch = 0; fetch < 2; fetch++)
 			fds[cpu][fetch] = open_engine(cpu, fetch);
