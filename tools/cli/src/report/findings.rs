@@ -27,11 +27,13 @@ pub fn all(report: &Report) -> Vec<Finding> {
     findings.iter().filter_map(|find| find(report)).collect()
 }
 
-fn place(line: &Line) -> String {
+/// The samples without a valid address share a row, which is no place.
+fn place(line: &Line) -> Option<String> {
     let position = names::line(&line.location).text;
     match line.location.function() {
-        Some(function) => format!("{position} in {function}"),
-        None => position,
+        Some(function) => Some(format!("{position} in {function}")),
+        None if line.location.frames.is_empty() => line.location.address.map(|_| position),
+        None => Some(position),
     }
 }
 
@@ -53,7 +55,7 @@ fn slowest_line(report: &Report) -> Option<Finding> {
     Some(Finding {
         table: "lines",
         label: "Slowest line",
-        subject: place(line),
+        subject: place(line)?,
         evidence: format!("{share}, {mean:.0} cycles on average"),
     })
 }
@@ -83,7 +85,8 @@ fn slowest_data(report: &Report) -> Option<Finding> {
             ("mappings", name, area.size, area.traffic)
         }
     };
-    (traffic.cycles > 0 && has_weight(&report.totals)).then(|| Finding {
+    let is_telling = has_weight(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
+    (traffic.cycles > 0 && is_telling).then(|| Finding {
         table,
         label: "Slowest data",
         subject: format!("{name} ({})", size(bytes)),
@@ -118,7 +121,7 @@ fn misprediction(report: &Report) -> Option<Finding> {
     Some(Finding {
         table: "branches",
         label: "Worst branch",
-        subject: place(line),
+        subject: place(line)?,
         evidence: format!(
             "{share} of mispredictions, wrong {} of the time",
             percent(own.count, own.of)

@@ -91,6 +91,9 @@ fn notes(report: &Report) -> Vec<String> {
                 .into(),
         );
     }
+    if samplers.iter().any(|sampler| !sampler.filters.is_empty()) {
+        notes.push("Shares and rates are of the samples that passed the filters.".into());
+    }
     if report.recording.confined {
         notes.push(
             "Recorded without CAP_PERFMON, so only the user's own user-mode code is seen.".into(),
@@ -132,11 +135,6 @@ fn sampler_notes(sampler: &Sampler) -> Vec<String> {
     if sampler.hardware_filters {
         notes.push(format!(
             "A hardware filter dropped {engine} samples uncounted, so they give no totals."
-        ));
-    }
-    if !sampler.filters.is_empty() {
-        notes.push(format!(
-            "Shares and rates are of the {engine} samples that passed the filters."
         ));
     }
     if accounts.lost > 0 {

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use ibs_core::abi::ibs_op;
 use ibs_core::registers::{OpData2, OpData3};
-use ibs_trace::{Account, Counter, End, Header, Mapping, Name, Stream, Writer};
+use ibs_trace::{Account, Counter, End, Engine, Header, Mapping, Name, Stream, Writer};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -207,7 +207,11 @@ fn the_toolkits_files_are_read() {
         let rows = csv.iter().filter(|&&byte| byte == b'\n').count() - 1;
         assert!(rows > 0);
         assert_eq!(json(&dir, &[&file])[totals]["samples"], rows, "{name}");
-        assert_has(&run(&dir, &[&file], 0).0, &["[unknown]"]);
+        let text = run(&dir, &[&file], 0).0;
+        assert!(
+            text.contains("[unknown]") && !text.contains("[no valid address]:"),
+            "{text}"
+        );
         run(&dir, &[&file, "--html", "page.html"], 0);
     }
 }
@@ -230,6 +234,30 @@ fn a_few_samples_make_no_headline() {
         text.contains("Source lines") && !text.contains("Slowest"),
         "{text}"
     );
+}
+
+#[test]
+fn random_records_give_a_report_in_every_form() {
+    let dir = TempDir::new().unwrap();
+    let file = File::create(dir.path().join("ibs.data")).unwrap();
+    let mut trace = Writer::new(file, &Header::default()).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
+    for engine in [Engine::Op, Engine::Fetch, Engine::Pebs] {
+        let words = (0..500 * engine.record_size() / 8).flat_map(|_| {
+            let choices = [0, u64::MAX, rng.u64(..256), rng.u32(..).into(), rng.u64(..)];
+            choices[rng.usize(..choices.len())].to_le_bytes()
+        });
+        trace.write_batch(engine, &Vec::from_iter(words)).unwrap();
+    }
+    let report = json(&dir, &["--top", "0"]);
+    assert_eq!(report["totals"]["samples"], 1000);
+    assert_eq!(report["fetch_totals"]["samples"], 500);
+    for text in [run(&dir, &[], 0).0, page(&dir)] {
+        assert!(
+            text.contains("Instruction fetch") && !text.contains("NaN"),
+            "{text}"
+        );
+    }
 }
 
 #[test]
