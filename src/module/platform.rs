@@ -10,6 +10,7 @@ use ibs_core::cpu::Cpu;
 use ibs_core::device::{Device, Unit};
 use ibs_core::registers::{Capabilities, IbsCtl, Msr};
 use ibs_core::throttle::Pace;
+use kernel::time::{delay::fsleep, Delta, Instant, Monotonic};
 use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 
 /// A CPU has at most this many devices. A device's slot is the low bit of its minor number.
@@ -43,13 +44,28 @@ fn why_nothing_to_sample_with(processor: &Processor) -> &'static str {
     }
 }
 
+/// For a kernel that failed to calibrate it. The throttle needs only a rough figure.
+fn measure_tsc_khz() -> Result<NonZeroU32> {
+    let cpu = cpu::possible().find(|&cpu| cpu::is_online(cpu));
+    let now = || {
+        cpu::run_on(cpu.ok_or(ENXIO)?, |on| {
+            (on.tsc(), Instant::<Monotonic>::now())
+        })
+    };
+    let (first_tsc, start) = now()?;
+    fsleep(Delta::from_millis(100));
+    let (last_tsc, end) = now()?;
+    let milliseconds = u64::try_from((end - start).as_millis())?;
+    let khz = last_tsc.wrapping_sub(first_tsc).checked_div(milliseconds);
+    let khz = khz.and_then(|khz| NonZeroU32::new(khz.try_into().ok()?));
+    khz.map_or_else(|| refuse("the time-stamp counter does not run"), Ok)
+}
+
 impl Platform {
     /// Gives `ENODEV`, and logs one line, if there is nothing to sample with.
     pub(crate) fn detect(parameters: &Parameters) -> Result<(Self, Option<zen1::Unhidden>)> {
         let processor = cpu::processor();
-        let Some(tsc_khz) = NonZeroU32::new(cpu::tsc_khz()) else {
-            return refuse("the rate of the time-stamp counter is unknown");
-        };
+        let tsc_khz = NonZeroU32::new(cpu::tsc_khz()).map_or_else(measure_tsc_khz, Ok)?;
         let mut platform = Self {
             // Families are AMD's unless the platform has no IBS, and then only name PEBS events.
             cpu: Cpu {

@@ -127,15 +127,19 @@ impl Interrupts {
         on: OnCpu<'_>,
         work: impl FnOnce(&mut Option<Producer>) -> R,
     ) -> Option<R> {
-        let result = self.cell(device).try_with(on, |producer| {
+        let (result, start) = self.cell(device).try_with(on, |producer| {
             let result = work(producer);
             match producer {
                 Some(_) => self.occupied.fetch_or(bit(device), Relaxed),
                 None => self.occupied.fetch_and(!bit(device), Relaxed),
             };
-            result
+            let sampler = producer.as_mut().map(|producer| &mut producer.sampler);
+            (result, sampler.and_then(Sampler::take_start))
         })?;
         self.catch_up(device, on);
+        if let Some(start) = start {
+            start.run(|register, value| msr::write(on, register, value));
+        }
         Some(result)
     }
 
@@ -192,11 +196,6 @@ impl perf::Handler for Channel {
         let Some(cpu) = self.driver.cpus.get(on.id() as usize) else {
             return;
         };
-        match self.device {
-            // The sampler throttles the engine itself.
-            Device::Ibs(_) => overflow.skip_throttle(),
-            Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
-        }
         let taken = cpu.interrupts.cell(self.device).try_with(on, |producer| {
             let (sampler, host) = producer.as_mut()?.parts(on);
             match self.device {
@@ -209,6 +208,12 @@ impl perf::Handler for Channel {
             Some(Some(())) => {}
             Some(None) => self.accounts.discard(Discarded::Stopped),
             None => self.accounts.discard(Discarded::Collision),
+        }
+        match self.device {
+            Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
+            // The sampler throttles the engine itself, when it can be reached. When not, perf could
+            // re-arm a short period for ever, and keep it from being reached.
+            Device::Ibs(_) => overflow.throttle_next(taken != Some(Some(()))),
         }
     }
 }

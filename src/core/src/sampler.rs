@@ -14,7 +14,7 @@ mod op;
 mod pebs;
 mod stream;
 
-pub use engine::{counting_mode, is_busy, uses_hardware_filters};
+pub use engine::{counting_mode, is_busy, uses_hardware_filters, Start};
 
 use crate::accounts::Discarded;
 use crate::cpu::Cpu;
@@ -53,6 +53,7 @@ pub struct Sampler {
     running: bool,
     /// Set while a sample needs nothing but to be stored, and the engine but this one write.
     shortcut: Option<NextPeriod>,
+    start: Option<Start>,
     /// Whether a running engine must be set afresh.
     stale: bool,
     /// Where the counter starts next time, if not at the start count.
@@ -83,6 +84,7 @@ impl Sampler {
             holds: Holds::new().with_off(true),
             running: false,
             shortcut: None,
+            start: None,
             stale: false,
             next_count: None,
             last_count: 0,
@@ -214,14 +216,19 @@ impl Sampler {
                 self.next_count = Some(stopped.count);
             }
         }
-        if starts {
+        // Until that stop, perf's handler could still throttle the claim in an NMI.
+        if starts && !host.stopped_by_perf() {
             self.stream.note_armed(host);
-            engine.start(self.next_count.take(), &host);
-            // perf's handler may have throttled the claim in an NMI since the look above.
-            if host.stopped_by_perf() {
-                engine.stop(&host);
-            }
+            self.start = Some(engine.start(self.next_count.take()));
         }
+    }
+
+    /// The writes that [`Self::apply`] has left undone, if it is to start the engine.
+    ///
+    /// The host makes them once its interrupt handler can reach the sampler again, because a short
+    /// period ends at once.
+    pub fn take_start(&mut self) -> Option<Start> {
+        self.start.take()
     }
 
     fn follow_holds(&mut self, host: impl Host) {

@@ -300,11 +300,11 @@ bool ibs_event_is_stopped(struct perf_event *event)
 	return READ_ONCE(event->hw.state) & PERF_HES_STOPPED;
 }
 
-/* As the hard-lockup detector does. An event that is throttled must stay marked so. */
-void ibs_event_skip_throttle(struct perf_event *event)
+/* The hard-lockup detector sets this count too. A throttled event must stay marked so. */
+void ibs_event_throttle_next(struct perf_event *event, bool throttle)
 {
 	if (!ibs_event_is_stopped(event))
-		event->hw.interrupts = 0;
+		event->hw.interrupts = throttle ? INT_MAX : 0;
 }
 
 /* perf does not zero `data`: a member without its flag is left from the stack. */

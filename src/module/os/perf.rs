@@ -131,10 +131,10 @@ impl Overflow {
         unsafe { c::ibs_event_is_stopped(self.event) }
     }
 
-    /// Leaves this overflow out of perf's count towards throttling.
-    pub(crate) fn skip_throttle(&self) {
+    /// Decides whether perf throttles the event, should it overflow again before the next tick.
+    pub(crate) fn throttle_next(&self, throttle: bool) {
         // SAFETY: By the invariant, this is the event's own interrupt.
-        unsafe { c::ibs_event_skip_throttle(self.event) };
+        unsafe { c::ibs_event_throttle_next(self.event, throttle) };
     }
 
     /// The PEBS record, up to its `tsc`.

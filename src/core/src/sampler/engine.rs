@@ -20,6 +20,30 @@ pub(super) struct Stopped {
     pub(super) had_sample: bool,
 }
 
+/// The writes that start an engine.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Start {
+    unit: Unit,
+    clears_sticky_bits: bool,
+    ctl: u64,
+    ctl2: Option<u64>,
+}
+
+impl Start {
+    /// Makes them, with `write`.
+    #[inline(always)]
+    pub fn run(self, write: impl Fn(Msr, u64)) {
+        if self.clears_sticky_bits {
+            write(Msr::OpData3, 0);
+        }
+        write(self.unit.ctl(), self.ctl);
+        if let Some(ctl2) = self.ctl2 {
+            write(self.unit.ctl2(), ctl2);
+        }
+    }
+}
+
 /// The control word that starts a period.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct NextPeriod {
@@ -195,6 +219,16 @@ impl Engine {
             && !(self.has_dis && hardware.read(unit.ctl2()) & DIS != 0)
     }
 
+    /// The control word of a sample, with the bits that perf has cleared if it is throttling.
+    pub(super) fn as_sampled(&self, ctl: u64) -> u64 {
+        let unit = self.unit;
+        let ctl = ctl | unit.enable_bit() | unit.valid_bit();
+        match unit.period(ctl) {
+            0 => unit.with_period(ctl, self.period),
+            _ => ctl,
+        }
+    }
+
     /// How to start the next period, if that takes one write and no erratum is in the way.
     pub(super) fn shortcut(&self) -> Option<NextPeriod> {
         let is_simple = self.rearms_at_once && self.workarounds == Quirks::new();
@@ -215,24 +249,26 @@ impl Engine {
         if self.workarounds.fetch_reset() {
             hardware.write(unit.ctl(), 0);
         }
-        self.program(self.next.after(sample), &hardware);
+        let start = self.start_with(self.next.after(sample));
+        start.run(|msr, value| hardware.write(msr, value));
     }
 
-    /// Starts a stopped engine, at `count` or else at the start count.
-    pub(super) fn start(&self, count: Option<u32>, hardware: &impl Hardware) {
+    /// How to start a stopped engine, at `count` or else at the start count.
+    pub(super) fn start(&self, count: Option<u32>) -> Start {
         let last = self.unit.period(self.next.ctl).saturating_sub(1);
-        let ctl = match count.filter(|_| self.has_counter) {
+        self.start_with(match count.filter(|_| self.has_counter) {
             Some(count) => self.unit.with_count(self.next.ctl, count.min(last)),
             None => self.next.ctl,
-        };
-        self.program(ctl, hardware);
+        })
     }
 
-    fn program(&self, ctl: u64, hardware: &impl Hardware) {
-        self.clear_sticky_bits(hardware);
-        hardware.write(self.unit.ctl(), ctl);
-        if let Some(ctl2) = self.ctl2 {
-            hardware.write(self.unit.ctl2(), ctl2);
+    #[inline(always)]
+    fn start_with(&self, ctl: u64) -> Start {
+        Start {
+            unit: self.unit,
+            clears_sticky_bits: self.workarounds.erratum_718(),
+            ctl,
+            ctl2: self.ctl2,
         }
     }
 

@@ -66,14 +66,16 @@ impl Sampler {
     /// Serves any sample. Inlined, this would cost the shortcut its registers.
     #[inline(never)]
     fn serve(&mut self, unit: Unit, ctl: u64, host: impl Host) -> bool {
-        if ctl & unit.valid_bit() == 0 {
-            return false;
+        let has_sample = ctl & unit.valid_bit() != 0;
+        if !self.running && (has_sample || ctl & unit.enable_bit() != 0) {
+            self.stop_stray_engine(host);
+        }
+        if !(has_sample && self.running) {
+            return has_sample;
         }
         let tsc = now(host);
         let was_counting = |engine: &Engine| engine.was_counting(unit, ctl, &host);
-        if !self.running {
-            self.discard_and_stop(host);
-        } else if self.engine.as_ref().is_some_and(was_counting) {
+        if self.engine.as_ref().is_some_and(was_counting) {
             self.take(unit, (ctl, tsc), host);
             match &mut self.engine {
                 Some(engine) if self.running => engine.rearm(unit, ctl, host),
@@ -89,8 +91,7 @@ impl Sampler {
         let Some(engine) = self.engine else { return };
         let (unit, tsc) = (engine.unit, now(host));
         if self.running {
-            // If perf is throttling, it has already cleared these.
-            let ctl = host.read(unit.ctl()) | unit.enable_bit() | unit.valid_bit();
+            let ctl = engine.as_sampled(host.read(unit.ctl()));
             self.take(unit, (ctl, tsc), host);
         } else {
             host.accounts().discard(Discarded::Stopped);
@@ -167,13 +168,16 @@ impl Sampler {
         }
     }
 
-    /// For a sample that was tagged before a stop, or that came because perf restarted the engine.
+    /// For an engine that perf has restarted, or an item that was tagged before a stop.
+    ///
+    /// This cannot wait for a sample: at some periods perf's handler finds every one of them first,
+    /// and re-arms.
     #[cold]
     #[inline(never)]
-    fn discard_and_stop(&mut self, host: impl Host) {
-        if let Some(engine) = self.engine.as_ref().filter(|_| may_program(&host)) {
+    fn stop_stray_engine(&mut self, host: impl Host) {
+        let engine = self.engine.as_ref().filter(|_| may_program(&host));
+        if engine.is_some_and(|engine| engine.stop(&host).had_sample) {
             host.accounts().discard(Discarded::Stopped);
-            engine.stop(&host);
         }
     }
 
