@@ -1,0 +1,385 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The signal that follows a stored sample: who gets it, when, and how often. */
+#include <sched.h>
+#include <signal.h>
+#include <ucontext.h>
+
+#include "session.h"
+
+#define SAMPLE_SIGNAL 40
+#define SPIN_SIGNALS ((struct ibs_config){ CODE_OF(spin), .signal = SAMPLE_SIGNAL })
+
+static void handle(void (*handler)(int, siginfo_t *, void *))
+{
+	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
+
+	OK(sigaction(SAMPLE_SIGNAL, &action, NULL));
+}
+
+static sigset_t block_signals(void)
+{
+	sigset_t all;
+
+	sigfillset(&all);
+	OK(sigprocmask(SIG_BLOCK, &all, NULL));
+	return all;
+}
+
+/* Stores more samples with signals blocked, and takes the signals that they sent. */
+static int signals_from_samples(int fd, siginfo_t *last)
+{
+	sigset_t all = block_signals();
+	int count = 0;
+
+	sigdelset(&all, SIGCHLD);
+	spin_until_queued(fd, queued_records(fd) + 10);
+	while (sigtimedwait(&all, last, &(struct timespec){}) > 0)
+		count++;
+	return count;
+}
+
+static bool is_signalled(int fd)
+{
+	discard_records(fd);
+	return signals_from_samples(fd, NULL);
+}
+
+static struct session start_registered(enum engine engine, struct ibs_config config)
+{
+	struct session session = open_session(0, engine, config);
+
+	pin(0);
+	block_signals();
+	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
+	steer(&session, IBS_ENABLE);
+	return session;
+}
+
+TEST(number_and_cookie_are_chosen)
+{
+	static const int numbers[] = { SIGUSR1, SIGPROF, 44, 64 };
+
+	FOR_EACH_ENGINE(engine) FOR_EACH(number, numbers) {
+		struct session session = start_registered(engine, (struct ibs_config){
+			CODE_OF(spin), .signal = *number, .cookie = -*number });
+		siginfo_t info;
+
+		context("%s, signal %d", engine_name(engine), *number);
+		CHECK_EQ(signals_from_samples(session.fd, &info), 1);
+		CHECK_EQ(info.si_signo, *number);
+		CHECK_EQ(info.si_code, SI_QUEUE);
+		CHECK_EQ(info.si_int, -*number);
+		CHECK_EQ(stop_session(&session).signals, 1);
+		close(session.fd);
+	}
+}
+
+TEST(none_unless_asked_for)
+{
+	struct session session = start_registered(OP, (struct ibs_config){ CODE_OF(spin) });
+
+	CHECK(!is_signalled(session.fd));
+	CHECK_EQ(stop_session(&session).signals, 0);
+}
+
+TEST(none_for_a_filtered_sample)
+{
+	struct session session = start_registered(OP, (struct ibs_config){
+		CODE_OF(mix), .signal = SAMPLE_SIGNAL });
+
+	spin_for_samples(session.fd, 50);
+	CHECK_EQ(stop_session(&session).signals, 0);
+}
+
+TEST(one_outstanding)
+{
+	struct session session = start_registered(OP, SPIN_SIGNALS);
+	int fd = session.fd;
+	struct ibs_ring *ring;
+	struct ibs_op op;
+
+	CHECK_EQ(signals_from_samples(fd, NULL), 1);
+	CHECK_EQ(signals_from_samples(fd, NULL), 0);
+
+	context("after enabling what is enabled");
+	steer(&session, IBS_ENABLE);
+	CHECK_EQ(signals_from_samples(fd, NULL), 0);
+
+	context("after a refused read and a refused reset");
+	CHECK_ERRNO(read(fd, &op, 1), EINVAL);
+	CHECK_ERRNO(ioctl(fd, RESET_BUFFER), EBUSY);
+	CHECK_EQ(signals_from_samples(fd, NULL), 0);
+
+	context("after a read of one record");
+	CHECK(next_op(fd, &op));
+	CHECK_EQ(signals_from_samples(fd, NULL), 1);
+
+	context("after a change to enabled");
+	steer(&session, IBS_DISABLE);
+	steer(&session, IBS_ENABLE);
+	CHECK_EQ(signals_from_samples(fd, NULL), 1);
+
+	context("after a reset");
+	steer(&session, IBS_DISABLE);
+	OK(ioctl(fd, RESET_BUFFER));
+	steer(&session, IBS_ENABLE);
+	CHECK_EQ(signals_from_samples(fd, NULL), 1);
+
+	context("after records were consumed through the mapping");
+	ring = map_ring(fd);
+	CHECK_EQ(signals_from_samples(fd, NULL), 0);
+	__atomic_store_n(&ring->tail, ring->head, __ATOMIC_RELEASE);
+	CHECK_EQ(signals_from_samples(fd, NULL), 1);
+	CHECK_EQ(stop_session(&session).signals, 5);
+}
+
+static volatile int handled;
+static int handled_fd;
+
+/* The chase loop's next address is in RSI. The model's NMI comes within two rounds. */
+static void check_position(int number, siginfo_t *info, void *interrupted)
+{
+	const greg_t *registers = ((ucontext_t *)interrupted)->uc_mcontext.gregs;
+	struct ibs_op op;
+	void *line;
+	int rounds = 0;
+
+	(void)number;
+	(void)info;
+	CHECK(next_op(handled_fd, &op));
+	CHECK_EQ(queued_records(handled_fd), 0);
+	handled++;
+	if (!IN_WORKLOAD(registers[REG_RIP], chase))
+		return;
+	for (line = (void *)op.dc_lin_ad; line != (void *)registers[REG_RSI]; line = *(void **)line)
+		CHECK_LE(++rounds, 3);
+}
+
+TEST(arrives_before_the_thread_runs_on)
+{
+	void *line = make_chain(1 << 20);
+	struct session session = open_session(0, OP, (struct ibs_config){
+		CODE_OF(chase), .kinds = IBS_KIND_LOAD, .signal = SAMPLE_SIGNAL });
+
+	pin(0);
+	handled_fd = session.fd;
+	handle(check_position);
+	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
+	steer(&session, IBS_ENABLE);
+	while (handled < 300)
+		line = chase(100000, line);
+	CHECK_EQ(stop_session(&session).stored, handled);
+}
+
+static void drain_all(int number, siginfo_t *info, void *unused)
+{
+	static struct ibs_op ops[256];
+
+	(void)number;
+	(void)info;
+	(void)unused;
+	CHECK_GT(read(handled_fd, ops, sizeof(ops)), 0);
+	handled++;
+}
+
+/* With no filter, samples also fall in the handler, in its read and in the signal's delivery. */
+TEST(a_handler_never_finds_the_ring_empty)
+{
+	struct session session = open_session(0, OP, (struct ibs_config){
+		.random_mask = 0x1ff0, .random_seed = 1, .signal = SAMPLE_SIGNAL });
+
+	pin(0);
+	handled_fd = session.fd;
+	OK(ioctl(session.fd, SET_BUFFER_SIZE, 256 * sizeof(struct ibs_op)));
+	handle(drain_all);
+	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
+	steer(&session, IBS_ENABLE);
+	while (handled < 1500)
+		spin(100);
+	CHECK_EQ(stop_session(&session).signals, handled);
+}
+
+#define THREADS 300
+#define BYSTANDERS 20
+
+static struct worker {
+	uint64_t words[4];
+	pid_t tid;
+	volatile int signals;
+} workers[THREADS + BYSTANDERS];
+static __thread struct worker *self;
+static struct session sessions[2];
+static pthread_barrier_t everyone;
+
+static void check_own_sample(int number, siginfo_t *info, void *unused)
+{
+	int own = 0;
+
+	(void)number;
+	(void)unused;
+	CHECK(self && self < workers + THREADS);
+	CHECK_EQ(info->si_int, sched_getcpu());
+	FOR_EACH_OP(op, sessions[info->si_int].fd) {
+		struct worker *owner = &workers[(op.dc_lin_ad - (uintptr_t)workers) / sizeof(*workers)];
+
+		CHECK_EQ(op.tid, owner->tid);
+		own += owner == self;
+	}
+	CHECK_GT(own, 0);
+	self->signals++;
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = self = argument;
+	bool registers = worker < workers + THREADS;
+
+	worker->tid = gettid();
+	pin((worker - workers) % 2);
+	/* Else most of the time goes in waiting for a preempted thread to take its signal. */
+	OK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }));
+	if (registers)
+		OK(ioctl(sessions[0].fd, IBS_REGISTER_THREAD));
+	pthread_barrier_wait(&everyone);
+	pthread_barrier_wait(&everyone);
+	do
+		mix(registers ? 1000 : 5000, worker->words);
+	while (registers && worker->signals < 3);
+	pthread_barrier_wait(&everyone);
+	return NULL;
+}
+
+TEST(three_hundred_threads_get_only_their_own)
+{
+	pthread_t threads[ARRAY_SIZE(workers)];
+	uint64_t received = 0, sent = 0;
+
+	for (int cpu = 0; cpu < 2; cpu++)
+		sessions[cpu] = open_session(cpu, OP, (struct ibs_config){
+			CODE_OF(mix), DATA_OF(workers, sizeof(workers)),
+			.signal = SAMPLE_SIGNAL, .cookie = cpu });
+	handle(check_own_sample);
+	pthread_barrier_init(&everyone, NULL, ARRAY_SIZE(workers) + 1);
+	for (size_t i = 0; i < ARRAY_SIZE(workers); i++)
+		threads[i] = start_thread(work, &workers[i]);
+	pthread_barrier_wait(&everyone);
+	FOR_EACH(session, sessions)
+		steer(session, IBS_ENABLE);
+	pthread_barrier_wait(&everyone);
+	pthread_barrier_wait(&everyone);
+	FOR_EACH(session, sessions)
+		sent += stop_session(session).signals;
+	FOR_EACH(thread, threads)
+		join_thread(*thread);
+	FOR_EACH(worker, workers)
+		received += worker->signals;
+	CHECK_GE(received, 3 * THREADS);
+	CHECK_EQ(received, sent);
+}
+
+TEST(unregistering_ends_a_registration)
+{
+	struct session session = start_registered(OP, SPIN_SIGNALS);
+
+	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
+	CHECK(is_signalled(session.fd));
+	OK(ioctl(session.fd, IBS_UNREGISTER_THREAD));
+	CHECK(!is_signalled(session.fd));
+	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
+	CHECK(is_signalled(session.fd));
+	end_session(&session);
+}
+
+TEST(closing_its_device_ends_a_registration)
+{
+	struct session session = start_session(0, OP, SPIN_SIGNALS);
+	int through = open_device(1, OP);
+
+	pin(0);
+	CHECK(!is_signalled(session.fd));
+	OK(ioctl(through, IBS_REGISTER_THREAD));
+	CHECK(is_signalled(session.fd));
+	close(through);
+	CHECK(!is_signalled(session.fd));
+	end_session(&session);
+}
+
+TEST(a_registration_is_not_for_another_process)
+{
+	struct session session = start_registered(OP, SPIN_SIGNALS);
+
+	context("a child of a registered thread");
+	join_child(IN_CHILD(CHECK(!is_signalled(session.fd))));
+	context("a process that registered through a device of its own");
+	join_child(IN_CHILD({
+		OK(ioctl(open_device(1, OP), IBS_REGISTER_THREAD));
+		CHECK(!is_signalled(session.fd));
+	}));
+	CHECK(is_signalled(session.fd));
+	end_session(&session);
+}
+
+static void *register_and_exit(void *fd)
+{
+	OK(ioctl((intptr_t)fd, IBS_REGISTER_THREAD));
+	CHECK(is_signalled((intptr_t)fd));
+	return (void *)(intptr_t)gettid();
+}
+
+TEST(exit_ends_a_registration)
+{
+	struct session session = start_session(0, OP, SPIN_SIGNALS);
+	intptr_t fd = session.fd, tid;
+
+	pin(0);
+	tid = (intptr_t)join_thread(start_thread(register_and_exit, (void *)fd));
+	if (!fork_with_pid(tid)) {
+		CHECK(!is_signalled(fd));
+		_exit(0);
+	}
+	join_child(tid);
+	end_session(&session);
+}
+
+/* The far side of the execs below. */
+__attribute__((constructor)) static void after_exec(void)
+{
+	const char *fd = getenv("SIGNALS_AFTER_EXEC");
+
+	if (getenv("SIGNALS_JUST_EXIT"))
+		_exit(0);
+	if (fd)
+		_exit(is_signalled(atoi(fd)));
+}
+
+TEST(exec_ends_a_registration)
+{
+	struct session session = start_registered(OP, SPIN_SIGNALS);
+	char variable[32];
+
+	CHECK(is_signalled(session.fd));
+	snprintf(variable, sizeof(variable), "SIGNALS_AFTER_EXEC=%d", session.fd);
+	OK(execle("/proc/self/exe", "signals", NULL, (char *[]){ variable, NULL }));
+}
+
+static void drain_if_any(int number)
+{
+	(void)number;
+	discard_records(handled_fd);
+}
+
+/* A signal for a sample inside exec would find no handler, and kill the new program. */
+TEST(a_sample_during_exec_sends_no_signal)
+{
+	pin(0);
+	for (int i = 0; i < 5; i++)
+		join_child(IN_CHILD({
+			signal(SAMPLE_SIGNAL, drain_if_any);
+			handled_fd = open_session(0, OP, (struct ibs_config){
+				.period = 65536 >> i, .signal = SAMPLE_SIGNAL }).fd;
+			OK(ioctl(handled_fd, IBS_REGISTER_THREAD));
+			OK(ioctl(handled_fd, IBS_ENABLE));
+			spin(20000);
+			OK(execle("/proc/self/exe", "signals", NULL, (char *[]){ "SIGNALS_JUST_EXIT=1", NULL }));
+		}));
+}
