@@ -28,8 +28,9 @@ demo: machine tools
 test: machine tools
 	@tests/run
 
-bench: machine
+bench: machine tools
 	@tests/bench/run
+	@tests/bench/tools/run
 
 stress: machine
 	@scripts/build-module debug

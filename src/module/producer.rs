@@ -265,6 +265,10 @@ impl host::Hardware for Host<'_> {
         self.links.standing.is_stopped()
     }
 
+    fn announce_period(&self, period: u32) {
+        self.links.standing.set_period_left(self.on, period);
+    }
+
     #[inline(always)]
     fn expect_late_nmi(&self, now: u64) {
         self.links.late.0.expect(now);

@@ -130,7 +130,8 @@ impl Session {
 
     /// What any of the fork's ioctls implies. It works while enabled.
     pub(crate) fn adopt_fork(&mut self) -> Result {
-        self.widen()?;
+        // The filter comes first, or a running engine could leave a full record that fails it.
+        self.channel.queue.lock().must_widen(&self.channel)?;
         if self.dialect == Dialect::Toolkit {
             let mut settings = self.settings;
             settings.imitate_fork();
@@ -138,7 +139,7 @@ impl Session {
             self.update(|sampler| sampler.set_filters(&settings))?;
             (self.settings, self.dialect) = (settings, Dialect::Fork);
         }
-        Ok(())
+        self.widen()
     }
 
     pub(crate) fn set_cookie(&mut self, cookie: i32) {

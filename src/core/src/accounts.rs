@@ -85,6 +85,11 @@ impl Accounts {
         }
     }
 
+    /// The samples thrown away for `reason`.
+    pub fn discarded(&self, reason: Discarded) -> u64 {
+        self.discarded.get(reason as usize).map_or(0, Total::get)
+    }
+
     /// The totals. They balance even while samples arrive, because `taken` is their sum.
     pub fn stats(&self) -> abi::ibs_stats {
         let (stored, lost) = (self.stored.get(), self.lost.get());

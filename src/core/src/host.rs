@@ -42,6 +42,9 @@ pub trait Hardware {
     /// Whether perf has throttled the claim. It then restarts the engine itself, and expects to
     /// find it stopped.
     fn stopped_by_perf(&self) -> bool;
+    /// Tells perf the length of the period that is about to begin. If its handler finds the sample
+    /// and has expected another length, it drops that or programs a period too short to be valid.
+    fn announce_period(&self, period: u32);
     /// Notes that an NMI may still be on its way.
     fn expect_late_nmi(&self, now: u64);
 }

@@ -207,8 +207,10 @@ impl Sampler {
         let starts = wanted && (stale || !was_running);
         // perf may have started an engine that we had stopped, so stop before every start.
         if starts || was_running && !wanted {
-            let stopped = engine.stop(&host);
-            if stopped.had_sample {
+            // The NMI of a sample that the stop finds is likely to give that sample to perf.
+            let collisions = || host.accounts().discarded(Discarded::Collision);
+            let (before, stopped) = (collisions(), engine.stop(&host));
+            if stopped.had_sample && collisions() == before {
                 host.accounts().discard(Discarded::Stopped);
             }
             if was_running && !stale {
@@ -219,6 +221,7 @@ impl Sampler {
         // Until that stop, perf's handler could still throttle the claim in an NMI.
         if starts && !host.stopped_by_perf() {
             self.stream.note_armed(host);
+            engine.announce_period(&host);
             self.start = Some(engine.start(self.next_count.take()));
         }
     }

@@ -237,7 +237,8 @@ int ibs_find_pmu(const char *name)
 		.config = PERF_COUNT_SW_DUMMY,
 		.disabled = 1,
 	};
-	struct perf_event *event = create_event(&attr, -1, current, NULL, NULL);
+	/* x86 never takes CPU 0 offline. */
+	struct perf_event *event = create_event(&attr, 0, NULL, NULL, NULL);
 	struct device *device = NULL;
 	int type = -ENODEV;
 
@@ -305,6 +306,11 @@ void ibs_event_throttle_next(struct perf_event *event, bool throttle)
 {
 	if (!ibs_event_is_stopped(event))
 		event->hw.interrupts = throttle ? INT_MAX : 0;
+}
+
+void ibs_event_set_period_left(struct perf_event *event, unsigned int period)
+{
+	local64_set(&event->hw.period_left, period);
 }
 
 /* perf does not zero `data`: a member without its flag is left from the stack. */

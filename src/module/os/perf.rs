@@ -276,6 +276,14 @@ impl<T: Handler> Standing<T> {
         }
     }
 
+    /// Sets how much perf expects to be counted before the next overflow.
+    pub(crate) fn set_period_left(&self, _: OnCpu<'_>, period: u32) {
+        if let Some(sampling) = &self.event {
+            // SAFETY: By the invariant of `Counter`. The value only ever decides a period.
+            unsafe { c::ibs_event_set_period_left(sampling.event.0.as_ptr(), period) };
+        }
+    }
+
     /// Whether perf has stopped the event, though it keeps its place.
     pub(crate) fn is_stopped(&self) -> bool {
         self.event.as_ref().is_some_and(|sampling| {

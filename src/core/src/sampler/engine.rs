@@ -242,6 +242,7 @@ impl Engine {
             return hardware.write(unit.ctl(), self.next.after(sample));
         }
         self.next_period();
+        self.announce_period(&hardware);
         // Nothing says that a lone write re-arms an engine that has Dis, so do as Linux does.
         if self.has_dis {
             hardware.write(unit.ctl2(), DIS);
@@ -251,6 +252,10 @@ impl Engine {
         }
         let start = self.start_with(self.next.after(sample));
         start.run(|msr, value| hardware.write(msr, value));
+    }
+
+    pub(super) fn announce_period(&self, hardware: &impl Hardware) {
+        hardware.announce_period(self.unit.period(self.next.ctl));
     }
 
     /// How to start a stopped engine, at `count` or else at the start count.
