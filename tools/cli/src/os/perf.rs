@@ -80,6 +80,11 @@ pub struct Record<'a> {
 }
 
 impl Ring {
+    pub fn enable(&self) -> io::Result<()> {
+        // SAFETY: The argument is a set of flags, not an address.
+        checked(unsafe { ioctls::ENABLE(self.as_fd().as_raw_fd(), 0) }).map(drop)
+    }
+
     pub fn disable(&self) -> io::Result<()> {
         // SAFETY: The argument is a set of flags, not an address.
         checked(unsafe { ioctls::DISABLE(self.as_fd().as_raw_fd(), 0) }).map(drop)

@@ -64,6 +64,7 @@ fn time_perf(
         ..Default::default()
     };
     attr.sample_period = period;
+    attr.set_disabled(1);
     if bench.engine == Engine::Pebs {
         const LOAD_LATENCY: u64 = 0x1cd;
         (attr.type_, attr.config, attr.config1) = (
@@ -85,13 +86,21 @@ fn time_perf(
     }
     let size = (bench.samples as usize * 256).next_power_of_two();
     let mut ring = Event::open(&attr, Some(0), bench.info.cpu)?.map(size)?;
+    ring.enable()?;
     let elapsed = bench.time(Loop::Steady, rounds);
     // Until then, some PEBS records are still in the hardware's buffer.
     ring.disable()?;
     let mut bytes = Vec::new();
     ring.drain(&mut bytes);
-    let samples = perf::records(&bytes)
-        .filter(|record| record.kind == abi::PERF_RECORD_SAMPLE)
-        .count();
-    Ok((elapsed, samples as u64))
+    let count = |kind| {
+        perf::records(&bytes)
+            .filter(|record| record.kind == kind)
+            .count()
+    };
+    if count(abi::PERF_RECORD_THROTTLE) > 0 {
+        return Err(io::Error::other(
+            "kernel.perf_event_max_sample_rate throttled it",
+        ));
+    }
+    Ok((elapsed, count(abi::PERF_RECORD_SAMPLE) as u64))
 }

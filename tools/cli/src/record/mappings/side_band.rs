@@ -167,6 +167,8 @@ fn translate(
         }
         abi::PERF_RECORD_COMM => {
             if has(abi::PERF_RECORD_MISC_COMM_EXEC) {
+                // If a later thread has exec'd, the first one's exit came before this.
+                watcher.cover(pid);
                 output.event(events::exec(pid, tsc));
             }
             let tid = fields.int()?;
