@@ -73,7 +73,7 @@ TEST(the_engine_runs_the_periods_that_the_records_show)
 #define LONG_LOOP_OPS 256
 #define PARTS 16
 
-/* Like the spin loop, with more ops than the jitter of the low 4 bits can reach across. */
+/* Like the spin loop, with more ops than the jitter of the low bits can reach across. */
 DECLARE_WORKLOAD(long_spin, void, unsigned long rounds);
 asm(".text\n.p2align 10\n"
     "long_spin:\nlong_spin_loop:\n"

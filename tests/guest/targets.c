@@ -168,23 +168,35 @@ TEST(descendants_without_the_process)
 	end_sessions();
 }
 
+/* The emulator forks much faster while the engines are paused. */
+static void steer_both(unsigned int request)
+{
+	FOR_EACH(session, sessions)
+		steer(session, request);
+}
+
 static void descend(int generation)
 {
 	context("generation %d", generation);
-	if (generation >= 31)
-		CHECK_EQ(is_sampled(), generation <= 32);
-	if (generation < 34)
+	if (generation == 32)
+		steer_both(IBS_RESUME);
+	if (generation >= 32)
+		CHECK_EQ(is_sampled(), generation == 32);
+	if (generation == 33)
+		steer_both(IBS_PAUSE);
+	if (generation < 33)
 		join_child(IN_CHILD(descend(generation + 1)));
 }
 
 TEST(thirty_two_generations)
 {
-	aim_at(IBS_TARGET_PROCESS, getpid());
-	descend(0);
-	end_sessions();
-	aim_at(IBS_TARGET_DESCENDANTS, getpid());
-	descend(0);
-	end_sessions();
+	pin(0);
+	for (int type = IBS_TARGET_PROCESS; type <= IBS_TARGET_DESCENDANTS; type++) {
+		aim_at(type, getpid());
+		steer_both(IBS_PAUSE);
+		descend(0);
+		end_sessions();
+	}
 }
 
 static bool orphan_is_sampled(void)

@@ -36,7 +36,7 @@ static __attribute__((noinline)) long sum_small(void)
 int main(int argc, char **argv)
 {
 	char *end = "";
-	long rounds = argc > 1 ? strtol(argv[1], &end, 10) : 64, sum = 0;
+	long rounds = argc > 1 ? strtol(argv[1], &end, 10) : 32, sum = 0;
 	struct node *node = big;
 
 	if (argc > 2 || *end || rounds < 1)
