@@ -8,10 +8,6 @@
 
 #include "stress.h"
 
-/* Descriptor FIRST_FD + minor is that device, or is closed. */
-#define FIRST_FD 100
-#define DEVICES (2 * CPUS)
-
 #define IOCTL(fd, request, argument)						\
 	SUCCEEDS(ioctl(fd, request, argument), EBADF, EINVAL, EBUSY, ENXIO, ENOMEM, EAGAIN, \
 		 EINTR, ESRCH, EPERM)
@@ -305,7 +301,7 @@ const struct action actions[] = {
 	{ "scribble", scribble, 6 },
 	{ "work", work, 10 },
 	{ "fork", fork_and_kill, 1 },
-	{ "audit", audit, 2 },
+	{ "audit", audit, 8 },
 };
 const size_t action_count = ARRAY_SIZE(actions);
 _Static_assert(ARRAY_SIZE(actions) <= MAX_ACTIONS, "struct run needs more counters");

@@ -62,14 +62,15 @@ static void check_books(const struct books *books)
 	COUNT(records, books->received);
 }
 
-bool audit(int unused)
+bool audit(int fd)
 {
-	struct books books = { .cpu = BELOW(CPUS), .engine = BELOW(2) };
+	struct books books = { .cpu = (fd - FIRST_FD) / 2, .engine = fd % 2 };
 	uint64_t unplugged = PEEK(unplugged[books.cpu]), perf = PEEK(perf_active[books.cpu]);
 	uint64_t before, after;
 	bool comparable, sampled;
 
-	(void)unused;
+	/* The workers leave few devices free, so give one up. */
+	close(fd);
 	books.fd = try_open(books.cpu, books.engine);
 	if (books.fd < 0)
 		return false;

@@ -239,7 +239,7 @@ TEST_WITH_LIMIT(random, 0)
 	seed_random(seed);
 	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	/* On a slow host the run goes on until it has tried everything. */
-	for (int round = 0, extra = 0; now_ns() < end || (!all_has_happened() && extra++ < 30); round++) {
+	for (int round = 0, extra = 0; now_ns() < end || (!all_has_happened() && extra++ < 12); round++) {
 		alarm(300);
 		run_round(round % 2 == 0);
 	}

@@ -8,6 +8,10 @@
 #define CPUS 4
 #define MAX_ACTIONS 32
 
+/* Descriptor FIRST_FD + minor is that device, or is closed. */
+#define FIRST_FD 100
+#define DEVICES (2 * CPUS)
+
 /* In memory that every process of the run shares. */
 struct run {
 	/* How often each of `actions` did what it set out to do. */
@@ -53,6 +57,6 @@ int try_open(int cpu, enum engine engine);
 void try_pin(int cpu);
 void do_some_work(void);
 struct ibs_config random_config(enum engine engine);
-bool audit(int unused);
+bool audit(int fd);
 
 #endif
