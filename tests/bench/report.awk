@@ -31,7 +31,7 @@ function at_most(what, format, figure, limit) {
 # A sample at either end can fall between the readings of two counters. A call or return is
 # both a branch and a load or store, and the kernel adds a few of those to the mix.
 function msrs_at_most(what, row, limit) {
-    judge(what, "%.2f", value[row, "msrs"], sprintf("at most %.2f", limit),
+    judge(what, "%.2f", value[row, "msrs"], sprintf("%.2f + %.2f", limit, 20 / value[row, "samples"]),
           value[row, "msrs"] <= limit + 20 / value[row, "samples"])
 }
 

@@ -5,6 +5,8 @@
  * It sees the path of a fetch sample, but not of its own, during which it waits.
  */
 #include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
@@ -90,10 +92,26 @@ static int watch(int cpu, int op, int fetch, void *memory)
 	return seen;
 }
 
+static int fds[MAX_CPUS][2], stores_seen;
+static sem_t watched;
+
+/* A thread's kernel stack would look shared if it moved to another CPU, or were reused there. */
+static void *watch_and_stay(void *argument)
+{
+	int cpu = (intptr_t)argument;
+	void *memory = workload_memory();
+
+	stores_seen += watch(cpu, fds[cpu][0], fds[cpu][1], memory);
+	free(memory);
+	sem_post(&watched);
+	pause();
+	return NULL;
+}
+
 void measure_sharing(void)
 {
-	int cpus = sysconf(_SC_NPROCESSORS_ONLN), fds[MAX_CPUS][2], stores = 0;
-	void *memory = workload_memory();
+	int cpus = sysconf(_SC_NPROCESSORS_ONLN);
+	pthread_t threads[MAX_CPUS];
 
 	if (cpus < 2 || cpus > MAX_CPUS)
 		errx(1, "sharing needs 2 to %d CPUs", MAX_CPUS);
@@ -101,13 +119,18 @@ void measure_sharing(void)
 	for (int cpu = 0; cpu < cpus; cpu++)
 		for (int fetch = 0; fetch < 2; fetch++)
 			fds[cpu][fetch] = open_engine(cpu, fetch);
-	for (int cpu = 0; cpu < cpus; cpu++)
-		stores += watch(cpu, fds[cpu][0], fds[cpu][1], memory);
-	for (int cpu = 0; cpu < cpus; cpu++)
-		for (int fetch = 0; fetch < 2; fetch++)
-			close(fds[cpu][fetch]);
+	sem_init(&watched, 0, 0);
+	for (intptr_t cpu = 0; cpu < cpus; cpu++) {
+		errno = pthread_create(&threads[cpu], NULL, watch_and_stay, (void *)cpu);
+		if (errno || sem_wait(&watched))
+			err(1, "cannot watch CPU %td", cpu);
+	}
+	for (int cpu = 0; cpu < cpus; cpu++) {
+		pthread_cancel(threads[cpu]);
+		pthread_join(threads[cpu], NULL);
+		close(fds[cpu][0]);
+		close(fds[cpu][1]);
+	}
 	unload_module("ibs");
-	free(memory);
-	pin(0);
-	printf("sharing stores %d lines %d shared %d\n", stores, line_count, shared_count);
+	printf("sharing stores %d lines %d shared %d\n", stores_seen, line_count, shared_count);
 }

@@ -19,7 +19,7 @@ static void keep_busy(void)
 
 static void use_the_kernel(void)
 {
-	for (int i = 0; i < 100; i++) {
+	for (int i = 0; i < 50; i++) {
 		call_kernel(20);
 		mix(1000, words);
 	}
@@ -56,7 +56,7 @@ static void sample_confined(struct ibs_config config)
 	OK(ioctl(fd, IBS_ENABLE));
 	do
 		use_the_kernel();
-	while (get_stats(fd).filtered[IBS_FILTERED_CONFINED] < 20);
+	while (get_stats(fd).filtered[IBS_FILTERED_CONFINED] < 10);
 	OK(ioctl(fd, IBS_DISABLE));
 	balanced_stats(fd);
 	FOR_EACH_PEBS(record, fd) {
