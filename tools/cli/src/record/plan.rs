@@ -175,7 +175,10 @@ pub fn blame(error: Error, engine: Engine, config: &Config) -> anyhow::Error {
                 flag_names(refused).replace(", ", " or --")
             )
         }
-        ("event" | "event_type", _) => anyhow::Error::new(error).context(unsupported(config.event)),
+        ("event", Allowed::Bits(bits)) if config.to_abi().event & !bits != 0 => {
+            anyhow!("{}: it must be {allowed}", unsupported(config.event))
+        }
+        ("event" | "event_type", _) => anyhow!(unsupported(config.event)),
         _ => error.into(),
     }
 }
