@@ -279,8 +279,10 @@ static bool fork_and_kill(int fd)
 	return true;
 }
 
+enum { OPEN };
+
 const struct action actions[] = {
-	{ "open", open_it, 4 },
+	[OPEN] = { "open", open_it, 4 },
 	{ "close", close_it, 5 },
 	{ "enable", enable, 20 },
 	{ "disable", disable, 12 },
@@ -315,8 +317,12 @@ void do_random_action(void)
 	if (ONE_IN(30))
 		fd = FIRST_FD + BELOW(DEVICES);
 	/* Little is learnt from a descriptor that is closed. */
-	for (int tries = 0; tries < DEVICES && fcntl(fd, F_GETFD) < 0 && !open_it(fd); tries++)
-		fd = FIRST_FD + BELOW(DEVICES);
+	for (int tries = 0; tries < DEVICES && fcntl(fd, F_GETFD) < 0; tries++) {
+		if (open_it(fd))
+			COUNT(successes[OPEN], 1);
+		else
+			fd = FIRST_FD + BELOW(DEVICES);
+	}
 	do
 		action = &actions[BELOW(action_count)];
 	while (BELOW(20) >= action->weight);
