@@ -207,10 +207,11 @@ impl Sampler {
         let starts = wanted && (stale || !was_running);
         // perf may have started an engine that we had stopped, so stop before every start.
         if starts || was_running && !wanted {
-            // The NMI of a sample that the stop finds is likely to give that sample to perf.
+            // An NMI may give the sample that the stop finds to perf, which leaves Val set if it
+            // then throttles the claim.
             let collisions = || host.accounts().discarded(Discarded::Collision);
             let (before, stopped) = (collisions(), engine.stop(&host));
-            if stopped.had_sample && collisions() == before {
+            if stopped.had_sample && collisions() == before && !host.stopped_by_perf() {
                 host.accounts().discard(Discarded::Stopped);
             }
             if was_running && !stale {
