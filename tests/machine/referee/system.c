@@ -79,7 +79,7 @@ CASE(suspend_resets_registers)
 {
 	model_write(0, MSR_OP_RIP, 7);
 	model_write(1, MSR_OP_RIP, 7);
-	write_file("/sys/class/rtc/rtc0/wakealarm", "+2");
+	write_file("/sys/class/rtc/rtc0/wakealarm", "+4");
 	write_file("/sys/power/state", "mem");
 	CHECK(model_read(0, MSR_OP_RIP) == 0 && model_read(1, MSR_OP_RIP) == 0);
 	CHECK(model_read(0, MODEL_PEEK_LVT) == LVT_NMI);
