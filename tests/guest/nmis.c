@@ -225,6 +225,10 @@ TEST(shortest_periods_everywhere_are_throttled)
 	FOR_EACH(fd, fds) {
 		struct ibs_stats stats;
 
+		/* Perf's own throttle may have held the engine for most of that time. */
+		pin((fd - fds) / 2);
+		while (get_stats(*fd).taken < 2 * 64)
+			spin(1000);
 		OK(ioctl(*fd, IBS_DISABLE));
 		stats = balanced_stats(*fd);
 		context("device %td, %llu samples", fd - fds, stats.taken);
