@@ -18,7 +18,7 @@ use kernel::{
     mm::virt::VmaNew,
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 /// An open device. Its [`Session`] lives with its CPU, where hotplug and sleep can reach it.
@@ -57,9 +57,19 @@ impl File {
         work(session, availability)
     }
 
+    /// The thread counters, stopped if hotplug or perf has disabled the device meanwhile.
+    pub(crate) fn settled_thread_counters(&self) -> Result<MutexGuard<'_, Counters>> {
+        let mut counters = self.thread_counters.lock();
+        let is_enabled = |session: &mut Session, _| Ok::<_, Error>(session.is_enabled());
+        if counters.follow_thread() && !self.with_session(is_enabled)? {
+            counters.stop();
+        }
+        Ok(counters)
+    }
+
     /// Runs `work`, which may enable or disable, and makes the thread counters follow.
     pub(crate) fn switch(&self, work: impl FnOnce(&mut Session, Availability) -> Result) -> Result {
-        let mut counters = self.thread_counters.lock();
+        let mut counters = self.settled_thread_counters()?;
         let is_enabled =
             self.with_session(|session, cpu| work(session, cpu).map(|()| session.is_enabled()))?;
         if is_enabled {

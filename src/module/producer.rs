@@ -11,7 +11,7 @@ use crate::os::task::TaskRef;
 use crate::os::{deferred::IrqWork, msr, nmi};
 use crate::platform::{Platform, SLOTS};
 use crate::target::Family;
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU32, AtomicU8, Ordering::Relaxed};
 use ibs_core::accounts::{Accounts, Discarded};
 use ibs_core::device::{Device, Unit};
 use ibs_core::host::{self, Claim, Event, Registration, SignalGate, Stamp};
@@ -56,6 +56,8 @@ pub(crate) struct Interrupts {
     producers: [CpuCell<Option<Producer>>; SLOTS],
     /// The [`bit`] of each engine that has a producer, so that an NMI opens no empty cell.
     occupied: AtomicU8,
+    /// How often perf's handler has found each producer out of reach since it was last changed.
+    unreached: [AtomicU32; SLOTS],
     pub(crate) late: Arc<Late>,
     /// One second, in cycles.
     late_window: u64,
@@ -72,11 +74,24 @@ const fn bit(device: Device) -> u8 {
     }
 }
 
+/// The one of a CPU's pair that belongs to `device`.
+#[inline(always)]
+fn of<T>([first, second]: &[T; SLOTS], device: Device) -> &T {
+    match device {
+        Device::OP | Device::Pebs => first,
+        Device::FETCH => second,
+    }
+}
+
+/// More samples than this within one change of a producer mean that the change is being starved.
+const STARVED: u32 = 2;
+
 impl Interrupts {
     pub(crate) fn new(cpu: CpuId, platform: &Platform) -> Result<Self> {
         Ok(Self {
             producers: core::array::from_fn(|_| CpuCell::new(cpu, None)),
             occupied: Default::default(),
+            unreached: Default::default(),
             late: Arc::new(Late::default(), GFP_KERNEL)?,
             late_window: u64::from(platform.pace.tsc_khz.get()) * 1000,
             unshared: platform
@@ -87,11 +102,7 @@ impl Interrupts {
 
     #[inline(always)]
     fn cell(&self, device: Device) -> &CpuCell<Option<Producer>> {
-        let [first, second] = &self.producers;
-        match device {
-            Device::OP | Device::Pebs => first,
-            Device::FETCH => second,
-        }
+        of(&self.producers, device)
     }
 
     /// Serves one engine, and says whether the NMI may be its.
@@ -127,6 +138,7 @@ impl Interrupts {
         on: OnCpu<'_>,
         work: impl FnOnce(&mut Option<Producer>) -> R,
     ) -> Option<R> {
+        of(&self.unreached, device).store(0, Relaxed);
         let (result, start) = self.cell(device).try_with(on, |producer| {
             let result = work(producer);
             match producer {
@@ -213,7 +225,10 @@ impl perf::Handler for Channel {
             Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
             // The sampler throttles the engine itself, when it can be reached. When not, perf could
             // re-arm a short period for ever, and keep it from being reached.
-            Device::Ibs(_) => overflow.throttle_next(taken != Some(Some(()))),
+            Device::Ibs(_) => overflow.throttle_next(
+                taken != Some(Some(()))
+                    && of(&cpu.interrupts.unreached, self.device).fetch_add(1, Relaxed) >= STARVED,
+            ),
         }
     }
 }

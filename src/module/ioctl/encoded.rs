@@ -165,7 +165,7 @@ fn set_counters(file: &File, wanted: &ibs_counters) -> Result<(), Failure> {
 }
 
 fn counters(file: &File) -> Result<ibs_counters> {
-    let of_thread = file.thread_counters.lock();
+    let of_thread = file.settled_thread_counters()?;
     if of_thread.follow_thread() {
         return Ok(of_thread.read());
     }
