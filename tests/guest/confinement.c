@@ -81,7 +81,8 @@ static void take_turns(uid_t user)
 
 	become_user(user);
 	for (unsigned int turn = 0;; turn++) {
-		unsigned long rounds = 1 + turn * 97 % 3000;
+		/* Only a turn that spans two samples gives one that Alice may see. */
+		unsigned long rounds = turn % 16 ? 1 + turn * 97 % 3000 : 40000;
 
 		user == ALICE ? mix(rounds, words) : spin(rounds);
 		sched_yield();

@@ -50,13 +50,14 @@ TEST(root_sees_the_kernel)
 static void sample_confined(struct ibs_config config)
 {
 	int fd = open_pebs(0, config), own = 0;
+	int wanted = config.require & IBS_REQUIRE_KERNEL ? 0 : 100;
 
 	context("event type %u, require %#x", config.event_type, config.require);
 	CHECK(get_info(fd).state & IBS_STATE_CONFINED);
 	OK(ioctl(fd, IBS_ENABLE));
 	do
 		use_the_kernel();
-	while (get_stats(fd).filtered[IBS_FILTERED_CONFINED] < 10);
+	while (get_stats(fd).filtered[IBS_FILTERED_CONFINED] < 10 || queued_records(fd) < wanted);
 	OK(ioctl(fd, IBS_DISABLE));
 	balanced_stats(fd);
 	FOR_EACH_PEBS(record, fd) {
