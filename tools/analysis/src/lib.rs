@@ -44,7 +44,7 @@ pub use latency::{Bucket, Latency};
 pub use passes::analyse;
 pub use recording::{Accounts, Counter, Recording, Sampler};
 pub use sharing::{Access, ContendedLine, Sharing};
-pub use symbols::{Frame, Location, Object, Status};
+pub use symbols::{kernel_symbols, Frame, Location, Object, Status};
 
 /// How much to report, and where to look for symbols.
 #[derive(Clone, Debug)]

@@ -7,6 +7,8 @@ mod elf;
 mod kernel;
 mod table;
 
+pub use kernel::kernel_symbols;
+
 use crate::spaces::{FileId, Place, Spaces};
 use crate::{Address, Options};
 use binary::{Binary, Refusal};

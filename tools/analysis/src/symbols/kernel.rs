@@ -67,6 +67,29 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// The symbols in the text of `/proc/kallsyms`, by address. It has none for a reader who may not
+/// know addresses.
+pub fn kernel_symbols(kallsyms: &str) -> Vec<KernelSymbol> {
+    let mut entries: Vec<_> = (kallsyms.lines().filter_map(Entry::parse))
+        .filter(|entry| ibs_core::decode::is_kernel_address(entry.address))
+        .collect();
+    entries.sort_by_key(|entry| entry.address);
+
+    let named = entries
+        .iter()
+        .filter(|entry| !END_MARKERS.contains(&entry.name));
+    let symbols = named.map(|entry| {
+        let next = entries.partition_point(|other| other.address <= entry.address);
+        let mut symbol = KernelSymbol::default();
+        symbol.start = entry.address;
+        symbol.end = entry.end(entries.get(next));
+        symbol.name = entry.name.into();
+        symbol.module = entry.module.trim_matches(['[', ']']).into();
+        symbol
+    });
+    symbols.collect()
+}
+
 impl Kernel {
     pub fn new(mut symbols: Vec<KernelSymbol>) -> Self {
         symbols.sort_by_key(|symbol| symbol.start);
@@ -92,32 +115,11 @@ impl Kernel {
         if read("/proc/sys/kernel/random/boot_id")?.trim() != recorded.trim() {
             return Err("the trace is from another boot or machine".into());
         }
-        let kernel = Self::parse(&read("/proc/kallsyms")?);
+        let kernel = Self::new(kernel_symbols(&read("/proc/kallsyms")?));
         if kernel.symbols.is_empty() {
             return Err("/proc/kallsyms hides its addresses from this user".into());
         }
         Ok(kernel)
-    }
-
-    fn parse(kallsyms: &str) -> Self {
-        let mut entries: Vec<_> = (kallsyms.lines().filter_map(Entry::parse))
-            .filter(|entry| ibs_core::decode::is_kernel_address(entry.address))
-            .collect();
-        entries.sort_by_key(|entry| entry.address);
-
-        let named = entries
-            .iter()
-            .filter(|entry| !END_MARKERS.contains(&entry.name));
-        let symbols = named.map(|entry| {
-            let next = entries.partition_point(|other| other.address <= entry.address);
-            let mut symbol = KernelSymbol::default();
-            symbol.start = entry.address;
-            symbol.end = entry.end(entries.get(next));
-            symbol.name = entry.name.into();
-            symbol.module = entry.module.into();
-            symbol
-        });
-        Self::new(symbols.collect())
     }
 
     /// The symbol at `address`, and the module that has it.
@@ -131,9 +133,13 @@ impl Kernel {
 mod tests {
     use super::*;
 
+    fn parse(kallsyms: &str) -> Kernel {
+        Kernel::new(kernel_symbols(kallsyms))
+    }
+
     #[test]
     fn symbols_end_with_their_section_or_module() {
-        let kernel = Kernel::parse(
+        let kernel = parse(
             "ffffffff81000000 T _text\n\
              ffffffff81000000 T startup\n\
              ffffffff81000100 t schedule\n\
@@ -153,7 +159,7 @@ mod tests {
 
     #[test]
     fn hidden_addresses_give_no_symbols() {
-        let kernel = Kernel::parse("0000000000000000 T schedule\n0000000000000000 T idle\n");
+        let kernel = parse("0000000000000000 T schedule\n0000000000000000 T idle\n");
         assert!(kernel.symbols.is_empty());
     }
 

@@ -2,10 +2,11 @@
 
 //! Which kernel ran, and the symbols of it that were sampled.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
+use ibs_analysis::kernel_symbols;
 use ibs_client::Sample;
 use ibs_trace::{Kernel, KernelSymbol, KernelSymbols};
 
@@ -18,7 +19,7 @@ const KALLSYMS: &str = "/proc/kallsyms";
 
 /// The sampled addresses that may have a kernel symbol.
 #[derive(Default)]
-pub struct Addresses(HashSet<u64>);
+pub struct Addresses(BTreeSet<u64>);
 
 impl Addresses {
     pub fn note(&mut self, sample: &Sample) {
@@ -51,47 +52,10 @@ impl Addresses {
     }
 
     fn symbols(&self, kallsyms: &str) -> Vec<KernelSymbol> {
-        let mut table: Vec<_> = kallsyms.lines().filter_map(parse).collect();
-        table.sort_by_key(|entry| entry.0);
-        let place = |&address: &u64| {
-            table
-                .partition_point(|entry| entry.0 <= address)
-                .checked_sub(1)
-        };
-        let mut sampled: Vec<_> = self.0.iter().filter_map(place).collect();
-        sampled.sort_unstable();
-        sampled.dedup();
-        let symbol = |index: usize| {
-            let (start, name, module) = table[index];
-            let mut symbol = KernelSymbol::default();
-            symbol.start = start;
-            // kallsyms has no sizes, and a long way may lie between one module and the next.
-            symbol.end = match table.get(index + 1) {
-                Some(&(next, _, next_module)) if next_module == module => next,
-                next => (start | 0xfff)
-                    .saturating_add(1)
-                    .min(next.map_or(u64::MAX, |next| next.0)),
-            };
-            symbol.name = name.into();
-            symbol.module = module.into();
-            symbol
-        };
-        sampled.into_iter().map(symbol).collect()
+        let mut symbols = kernel_symbols(kallsyms);
+        symbols.retain(|symbol| self.0.range(symbol.start..symbol.end).next().is_some());
+        symbols
     }
-}
-
-/// A symbol's address, name and module. A reader who may not know addresses gets none.
-fn parse(line: &str) -> Option<(u64, &str, &str)> {
-    let mut words = line.split_ascii_whitespace();
-    let address = u64::from_str_radix(words.next()?, 16)
-        .ok()
-        .filter(|&address| address >= IMAGE_START)?;
-    let name = words.nth(1)?;
-    Some((
-        address,
-        name,
-        words.next().unwrap_or_default().trim_matches(['[', ']']),
-    ))
 }
 
 pub fn identity() -> Kernel {
@@ -107,7 +71,8 @@ pub fn identity() -> Kernel {
     let line = lines
         .map_while(Result::ok)
         .find(|line| line.ends_with(" _stext"));
-    kernel.text_start = line.as_deref().and_then(parse).map_or(0, |entry| entry.0);
+    let symbols = kernel_symbols(&line.unwrap_or_default());
+    kernel.text_start = symbols.first().map_or(0, |symbol| symbol.start);
     kernel
 }
 
