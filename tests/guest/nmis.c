@@ -47,7 +47,8 @@ TEST(late_after_disable)
 			stats = balanced_stats(fd);
 			raised = hardware_samples(1, engine) - before;
 			CHECK_GT(stats.taken, 0);
-			CHECK_LE(llabs((long long)(raised - stats.taken)), rounds);
+			CHECK_LE(stats.taken, raised);
+			CHECK_LE(raised - stats.taken, rounds);
 			OK(close(fd));
 		}
 	}
@@ -203,7 +204,8 @@ TEST(short_periods_are_all_counted)
 			stats = balanced_stats(fd);
 			raised = hardware_samples(1, engine) - before;
 			context("%s, period %d", engine_name(engine), period);
-			CHECK_LE(llabs((long long)(raised - stats.taken)), 1);
+			CHECK_LE(stats.taken, raised);
+			CHECK_LE(raised - stats.taken, 1);
 			OK(close(fd));
 		}
 	}
