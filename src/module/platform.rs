@@ -16,6 +16,13 @@ use kernel::{cpu::CpuId, prelude::*, sync::Arc};
 /// A CPU has at most this many devices. A device's slot is the low bit of its minor number.
 pub(crate) const SLOTS: usize = MINORS_PER_CPU as usize;
 
+/// The kernel's checkers make an NMI many times longer.
+const SHORT_PERIOD: u32 = if cfg!(any(CONFIG_KASAN, CONFIG_KCSAN, CONFIG_LOCKDEP)) {
+    65536
+} else {
+    4096
+};
+
 pub(crate) struct Platform {
     pub(crate) cpu: Cpu,
     pub(crate) stepping: u32,
@@ -78,6 +85,7 @@ impl Platform {
             pace: Pace {
                 tsc_khz,
                 max_sample_rate: parameters.max_sample_rate,
+                short_period: SHORT_PERIOD,
             },
             devices: [Some(Device::Pebs), None],
             pmus: [Some(Pmu::CORE), None],

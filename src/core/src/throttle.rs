@@ -10,8 +10,6 @@ use core::num::{NonZeroU32, NonZeroU64};
 
 /// The samples between two looks at the clock.
 const BURST: u32 = 64;
-/// Periods below this may be shorter than the way out of an NMI and back in.
-const SHORT_PERIOD: u32 = 4096;
 /// A quarter of the time for each of the two engines leaves half for everything else.
 const REST_PER_BURST: u64 = 3;
 const LONGEST_REST_NS: u64 = 100_000_000;
@@ -23,6 +21,8 @@ pub struct Pace {
     pub tsc_khz: NonZeroU32,
     /// Samples a second.
     pub max_sample_rate: NonZeroU32,
+    /// Periods below this may be shorter than the way out of an NMI and back in.
+    pub short_period: u32,
 }
 
 impl Pace {
@@ -78,7 +78,7 @@ impl Throttle {
         let allowed = u64::from(BURST) * 1_000_000_000;
         let allowed = allowed / NonZeroU64::from(self.pace.max_sample_rate);
         let mut rest = allowed.saturating_sub(took);
-        if period < SHORT_PERIOD {
+        if period < self.pace.short_period {
             rest = rest.max(took.saturating_mul(REST_PER_BURST).min(LONGEST_REST_NS));
         }
         (rest != 0).then_some(rest)

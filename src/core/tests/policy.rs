@@ -20,6 +20,7 @@ fn pace() -> Pace {
     Pace {
         tsc_khz: 1_000_000.try_into().unwrap(),
         max_sample_rate: 100_000.try_into().unwrap(),
+        short_period: 4096,
     }
 }
 

@@ -69,8 +69,10 @@ impl Class {
         // SAFETY: By the requirement. Neither field changes after creation.
         let (number, leaf) = unsafe { ((*device).devt, (*device).driver_data) };
         let cpu = (number & bindings::MINORMASK) / MINORS_PER_CPU;
+        // Without this string the driver core would quietly make the node somewhere else.
+        let flags = bindings::GFP_KERNEL | (1 << bindings::___GFP_NOFAIL_BIT);
         // SAFETY: `Node::new` made the driver data a static string, as the format needs.
-        unsafe { bindings::kasprintf(bindings::GFP_KERNEL, c"cpu/%u/%s".as_char_ptr(), cpu, leaf) }
+        unsafe { bindings::kasprintf(flags, c"cpu/%u/%s".as_char_ptr(), cpu, leaf) }
     }
 }
 
