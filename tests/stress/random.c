@@ -82,7 +82,7 @@ static void be_worker(uint64_t seed)
 	static const int signals[] = { SIGALRM, SIGIO, SIGUSR1, IBS_FORK_SIGNAL };
 	const struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO };
 	/* It gets a thread out of a blocking read. */
-	const struct itimerval tick = { { 0, 30000 }, { 0, 30000 } };
+	const struct itimerval tick = { { 0, 100000 }, { 0, 100000 } };
 
 	seed_random(seed);
 	OK(setpgid(0, 0));
@@ -119,13 +119,35 @@ static void kill_worker(pid_t worker)
 	COUNT(kills, 1);
 }
 
+static uint64_t actions_done(void)
+{
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < action_count; i++)
+		total += PEEK(successes[i]);
+	return total;
+}
+
+/*
+ * Disturbances go by the workers' progress. By the clock, a slow kernel would spend the whole run
+ * on them. The limit is for workers that are all stuck.
+ */
+static void let_workers_do(uint64_t count)
+{
+	uint64_t goal = actions_done() + count, limit = now_ns() + 10000000000;
+
+	do
+		sleep_ms(20);
+	while (actions_done() < goal && now_ns() < limit && !PEEK(ending));
+}
+
 static void hotplug_loop(uint64_t seed)
 {
 	seed_random(seed);
 	do {
 		int cpu = 1 + BELOW(CPUS - 1);
 
-		sleep_ms(BELOW(500));
+		let_workers_do(BELOW(300));
 		COUNT(unplugged[cpu], 1);
 		set_cpu_online(cpu, false);
 		sleep_ms(BELOW(50));
@@ -163,11 +185,11 @@ static void load_loop(uint64_t seed)
 {
 	seed_random(seed);
 	do {
-		sleep_ms(BELOW(20));
+		sleep_ms(BELOW(100));
 		if (SUCCEEDS(try_unload_module(), EWOULDBLOCK)) {
 			OK(try_load_module(ONE_IN(2) ? "" : "op_record_size=120 max_sample_rate=5000"));
 			COUNT(loads, 1);
-			sleep_ms(300);
+			let_workers_do(100);
 		}
 	} while (!PEEK(ending));
 }
@@ -190,7 +212,7 @@ static void run_round(bool with_perf)
 	for (int kills = 0; kills < 5; kills++) {
 		pid_t *worker = &workers[BELOW(WORKERS)];
 
-		sleep_ms(BELOW(800));
+		let_workers_do(BELOW(300));
 		kill_worker(*worker);
 		*worker = start(be_worker);
 	}
@@ -242,6 +264,8 @@ TEST_WITH_LIMIT(random, 0)
 	for (int round = 0, extra = 0; now_ns() < end || (!all_has_happened() && extra++ < 12); round++) {
 		alarm(300);
 		run_round(round % 2 == 0);
+		if (round % 10 == 1)
+			note("%d rounds, %lu actions", round + 1, actions_done());
 	}
 	print_totals();
 	CHECK(all_has_happened());
