@@ -162,7 +162,7 @@ TEST_WITH_LIMIT(fail_in_resize, 3600)
 static int set_up_and_enable(void)
 {
 	struct ibs_config config = {
-		.size = sizeof(config), .period = 16384,
+		.size = sizeof(config), .period = 65536,
 		.target_type = IBS_TARGET_PROCESS, .target = getpid(),
 	};
 
