@@ -182,7 +182,8 @@ TEST(ranges_include_their_start_but_not_their_end)
 	unsigned int seen = 0;
 
 	pin(0);
-	mix(400 * QUICK_PERIOD / MIX_OPS, words);
+	while (queued_records(session.fd) < 80)
+		mix(100 * QUICK_PERIOD / MIX_OPS, words);
 	stop_session(&session);
 	FOR_EACH_OP(op, session.fd)
 		seen |= BIT((uint64_t *)op.dc_lin_ad - words);
@@ -190,7 +191,8 @@ TEST(ranges_include_their_start_but_not_their_end)
 
 	set_config(session.fd, code);
 	steer(&session, IBS_ENABLE);
-	spin(400 * QUICK_PERIOD / SPIN_OPS);
+	while (queued_records(session.fd) < 80)
+		spin(100 * QUICK_PERIOD / SPIN_OPS);
 	stop_session(&session);
 	seen = 0;
 	FOR_EACH_OP(op, session.fd)
