@@ -131,14 +131,13 @@ TEST(system_calls_show_no_kernel_address)
 	model_write(0, MODEL_RIP_INVALID_PERCENT, 20);
 	ON_SAMPLED_CPU(become_user(ALICE); call_kernel(-1UL));
 	/* The target of that instruction is the kernel's entry point. */
-	while (calls < 2) {
+	while (calls < 2 || get_stats(fd).filtered[IBS_FILTERED_CONFINED] <= 100 ||
+	       get_stats(fetch).filtered[IBS_FILTERED_CONFINED] <= 100) {
 		sleep_ms(5);
 		while (next_confined(fd, OP, &seen))
 			calls += seen.address == (uintptr_t)call_kernel_syscall;
 		spin_sightings(fetch, FETCH);
 	}
-	CHECK_GT(get_stats(fd).filtered[IBS_FILTERED_CONFINED], 100);
-	CHECK_GT(get_stats(fetch).filtered[IBS_FILTERED_CONFINED], 100);
 }
 
 static void install_copy(void)

@@ -205,8 +205,9 @@ impl Sampler {
             return;
         };
         let starts = wanted && (stale || !was_running);
-        // perf may have started an engine that we had stopped, so stop before every start.
-        if starts || was_running && !wanted {
+        // perf may have started an engine that we had stopped, so stop before every start, and
+        // when taking over for a device that is paused.
+        if starts || stale || was_running && !wanted {
             // An NMI may give the sample that the stop finds to perf, which leaves Val set if it
             // then throttles the claim.
             let collisions = || host.accounts().discarded(Discarded::Collision);
