@@ -46,7 +46,8 @@ static void monitor_read(struct monitor *monitor, int device)
 
 TEST(monitor)
 {
-	const int rounds = 300000, period = 4096;
+	/* Frequent op interrupts would take many of the fetch samples for themselves. */
+	const int rounds = 1200000, periods[] = { [OP] = 65536, [FETCH] = 4096 };
 	struct monitor monitor = {};
 	uint64_t before[2 * CPUS];
 	int status;
@@ -58,7 +59,7 @@ TEST(monitor)
 		before[i] = hardware_samples(i / 2, i % 2);
 		OK(ioctl(fd, 0x0e, MONITOR_BUFFER));
 		OK(ioctl(fd, 0x0c, i % 2 == OP ? 7561 : 12288));
-		OK(ioctl(fd, 0x06, period / 16));
+		OK(ioctl(fd, 0x06, periods[i % 2] / 16));
 		OK(ioctl(fd, 0x00, RUBBISH));
 		monitor.devices[i] = (struct pollfd){ .fd = fd, .events = POLLIN | POLLRDNORM };
 	}
@@ -88,7 +89,7 @@ TEST(monitor)
 		OK(close(monitor.devices[i].fd));
 		CHECK_NEAR(monitor.records[i], hardware_samples(i / 2, i % 2) - before[i], 5);
 		/* The interrupts' own ops use up part of so short a period. */
-		CHECK_NEAR(monitor.in_program[i], rounds * (i % 2 == OP ? SPIN_OPS : 1) / period, 30);
+		CHECK_NEAR(monitor.in_program[i], rounds * (i % 2 == OP ? SPIN_OPS : 1) / periods[i % 2], 30);
 	}
 }
 
