@@ -10,10 +10,12 @@ pub(crate) mod chrdev;
 pub(crate) mod cpu;
 pub(crate) mod deferred;
 pub(crate) mod hotplug;
+pub(crate) mod log;
 pub(crate) mod memory;
 pub(crate) mod msr;
 pub(crate) mod nmi;
 pub(crate) mod node;
+mod pages;
 pub(crate) mod perf;
 pub(crate) mod power;
 pub(crate) mod rcu;
@@ -25,14 +27,8 @@ pub(crate) mod wait;
 #[allow(improper_ctypes, non_camel_case_types, unreachable_pub)]
 mod c {
     use kernel::bindings::{
-        irq_work, notifier_block, pid, pt_regs, task_struct, wait_queue_entry, wait_queue_head,
+        irq_work, notifier_block, page, pid, pt_regs, task_struct, wait_queue_entry, wait_queue_head,
     };
 
     include!(env!("IBS_HELPERS_RS"));
-}
-
-/// Whether a log line that user space can provoke may be printed now.
-pub(crate) fn may_log() -> bool {
-    // SAFETY: The helper has no requirements.
-    unsafe { c::ibs_ratelimit() }
 }

@@ -125,6 +125,23 @@ TEST(resize_beyond_the_cgroup_keeps_all)
 	check_refused_resize_keeps_all(32 * MIB);
 }
 
+/* If a worker had to free the pages, the caller's next page fault would call in the OOM killer. */
+TEST(refused_resize_gives_its_memory_back_at_once)
+{
+	struct sched_param above_workers = { .sched_priority = 1 };
+	char text[32] = "";
+	int fd, usage;
+
+	enter_cgroup("8M");
+	usage = OK(open(CGROUP "/memory.current", O_RDONLY));
+	fd = open_device(0, OP);
+	pin(0);
+	OK(sched_setscheduler(0, SCHED_FIFO, &above_workers));
+	CHECK_ERRNO(ioctl(fd, SET_BUFFER_SIZE, 32 * MIB), ENOMEM);
+	OK(read(usage, text, sizeof(text) - 1));
+	CHECK_LT(atoll(text), 4 * MIB);
+}
+
 TEST(new_ring_is_zeroed)
 {
 	int fd = open_device(0, OP);

@@ -133,7 +133,7 @@ fn resize(file: &File, size: usize) -> Result<u64> {
 
 fn log_ring(file: &File) {
     let (channel, queue) = (&file.channel, file.channel.queue.lock());
-    if crate::os::may_log() {
+    if crate::os::log::may_log() {
         pr_info!(
             "CPU {} {:?}: {} records of {} bytes queued in a buffer of {}, {} lost since open\n",
             channel.cpu.as_u32(),

@@ -177,12 +177,22 @@ bool ibs_ratelimit(void)
 	return __ratelimit(&state);
 }
 
-void *ibs_allocate_ring(unsigned long size, int node)
+struct page *ibs_allocate_page(int node)
 {
 	/* A ring that does not fit is refused, and does not call in the OOM killer. */
 	gfp_t flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_RETRY_MAYFAIL | __GFP_NOWARN;
 
-	return vrealloc_node_align(NULL, size, PAGE_SIZE, flags, node);
+	if (fatal_signal_pending(current))
+		return NULL;
+	if (node < 0 || node >= nr_node_ids || !node_online(node))
+		node = NUMA_NO_NODE;
+	return alloc_pages_node(node, flags, 0);
+}
+
+/* If this succeeds, vfree() of the result frees the pages and their array. */
+void *ibs_map_pages(struct page **pages, unsigned int count)
+{
+	return vmap(pages, count, VM_MAP | VM_MAP_PUT_PAGES, PAGE_KERNEL);
 }
 
 unsigned long ibs_copy_to_user(void *to, const void *from, unsigned long size)
@@ -311,6 +321,18 @@ void ibs_event_throttle_next(struct perf_event *event, bool throttle)
 void ibs_event_set_period_left(struct perf_event *event, unsigned int period)
 {
 	local64_set(&event->hw.period_left, period);
+}
+
+/* After the callback, perf sets the counter from `period_left`, and leaves a positive one alone. */
+void ibs_event_delay_next(struct perf_event *event, unsigned int least)
+{
+	struct hw_perf_event *hw = &event->hw;
+
+	if (event->attr.exclude_kernel)
+		return;
+	event->pmu->read(event);
+	if (local64_read(&hw->period_left) + (s64)hw->sample_period < least)
+		local64_set(&hw->period_left, least);
 }
 
 /* perf does not zero `data`: a member without its flag is left from the stack. */

@@ -9,6 +9,7 @@
 
 struct irq_work;
 struct notifier_block;
+struct page;
 struct perf_event;
 struct perf_sample_data;
 struct pid;
@@ -69,7 +70,8 @@ void ibs_init_waiter(struct wait_queue_entry *entry);
 _Bool ibs_wait_queue_active(struct wait_queue_head *queue);
 _Bool ibs_ratelimit(void);
 
-void *ibs_allocate_ring(unsigned long size, int node);
+struct page *ibs_allocate_page(int node);
+void *ibs_map_pages(struct page **pages, unsigned int count);
 unsigned long ibs_copy_to_user(void *to, const void *from, unsigned long size);
 
 _Bool ibs_may_see_everything(void);
@@ -103,6 +105,7 @@ const int *ibs_event_state(struct perf_event *event);
 _Bool ibs_event_is_stopped(struct perf_event *event);
 void ibs_event_throttle_next(struct perf_event *event, _Bool throttle);
 void ibs_event_set_period_left(struct perf_event *event, unsigned int period);
+void ibs_event_delay_next(struct perf_event *event, unsigned int least);
 void ibs_read_sample(struct perf_sample_data *data, struct pt_regs *regs,
 		     struct ibs_perf_sample *sample);
 

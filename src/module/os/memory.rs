@@ -2,7 +2,7 @@
 
 //! The memory of a ring: a control page, and then the records.
 
-use super::{c, cpu};
+use super::{c, cpu, pages};
 use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr::NonNull;
@@ -42,14 +42,11 @@ unsafe impl Sync for Memory {}
 impl Memory {
     /// Allocates room for `bytes` of records near `cpu`, at the caller's expense.
     pub(crate) fn new(bytes: usize, cpu: CpuId) -> Result<Arc<Self>> {
-        let bytes = bytes.checked_next_multiple_of(PAGE_SIZE).ok_or(ENOMEM)?;
-        let size = bytes.checked_add(PAGE_SIZE).ok_or(ENOMEM)?;
-        // SAFETY: Any size may be asked for, and the node is a CPU's.
-        let pages = unsafe { c::ibs_allocate_ring(size, cpu::node_of(cpu)) };
-        // INVARIANT: That is the size just allocated.
+        let record_pages = bytes.div_ceil(PAGE_SIZE);
+        // INVARIANT: The area has one page more than the words take.
         let memory = Self {
-            pages: NonNull::new(pages.cast()).ok_or(ENOMEM)?,
-            words: bytes / size_of::<u64>(),
+            pages: pages::allocate(1 + record_pages, cpu::node_of(cpu))?,
+            words: record_pages * (PAGE_SIZE / size_of::<u64>()),
             head: AtomicU32::new(0),
             mappings: AtomicUsize::new(0),
         };
