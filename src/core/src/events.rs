@@ -9,24 +9,24 @@ use bitfield_struct::bitfield;
 
 /// AMD's PERF_CTL. Intel's PERFEVTSEL has the same low half.
 #[bitfield(u64)]
-struct EventSelect {
-    code: u8,
-    unit_mask: u8,
-    user: bool,
-    kernel: bool,
-    edge: bool,
+pub struct EventSelect {
+    pub code: u8,
+    pub unit_mask: u8,
+    pub user: bool,
+    pub kernel: bool,
+    pub edge: bool,
     __: bool,
-    interrupt: bool,
+    pub interrupt: bool,
     __: bool,
-    enable: bool,
-    invert: bool,
-    counter_mask: u8,
+    pub enable: bool,
+    pub invert: bool,
+    pub counter_mask: u8,
     #[bits(4)]
-    code_high: u8,
+    pub code_high: u8,
     #[bits(4)]
     __: u8,
-    guest_only: bool,
-    host_only: bool,
+    pub guest_only: bool,
+    pub host_only: bool,
     #[bits(22)]
     __: u32,
 }
@@ -40,6 +40,9 @@ const EVENT: EventSelect = EventSelect::new()
 
 /// The bits that name an event on both vendors' CPUs.
 pub const EVENT_BITS: u64 = EVENT.into_bits();
+
+/// The bits that name an event on AMD's, whose codes are longer.
+pub const AMD_EVENT_BITS: u64 = EVENT.with_code_high(0xf).into_bits();
 
 /// An event, in perf's terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,7 +101,7 @@ impl Countable {
             return Err(self.refusal(index));
         }
         Ok(Request {
-            config: event & EVENT.with_code_high(0xf).into_bits(),
+            config: event & AMD_EVENT_BITS,
             exclude_user: !select.user(),
             exclude_kernel: !select.kernel(),
             // Both bits mean "everything" to hardware, but would mean "nothing" to perf.

@@ -2,38 +2,11 @@
 
 //! One core event, from its name to its control word.
 
-use bitfield_struct::bitfield;
 use bitflags::bitflags;
+use ibs_core::events::{EventSelect, AMD_EVENT_BITS};
 
 use super::catalogue::{self, Mask, Masks, Named};
 use super::{within, Error, Pmu};
-
-/// AMD's PERF_CTL. Intel's PERFEVTSEL has the same low half.
-#[bitfield(u64)]
-struct PerfCtl {
-    code_low: u8,
-    unit_mask: u8,
-    user: bool,
-    kernel: bool,
-    edge: bool,
-    __: bool,
-    interrupt: bool,
-    __: bool,
-    enable: bool,
-    invert: bool,
-    counter_mask: u8,
-    #[bits(4)]
-    code_high: u8,
-    #[bits(4)]
-    __: u8,
-    guest: bool,
-    host: bool,
-    #[bits(22)]
-    __: u32,
-}
-
-/// The bits of a control word that perf takes as a raw event.
-const RAW_BITS: u64 = 0xf_ff84_ffff;
 
 bitflags! {
     /// The privilege levels in which an event counts. The hardware cannot tell rings 1 and 2 apart.
@@ -133,8 +106,8 @@ impl Event {
         if !pmu.has_high_bits() && (self.guest || self.host) {
             return Err(Error::Absent("separate guest and host counts".into()));
         }
-        Ok(PerfCtl::new()
-            .with_code_low(code_low)
+        Ok(EventSelect::new()
+            .with_code(code_low)
             .with_code_high(code_high)
             .with_unit_mask(self.unit_mask)
             .with_user(modes.contains(Modes::USER))
@@ -142,28 +115,28 @@ impl Event {
             .with_edge(self.edge)
             .with_invert(self.invert)
             .with_counter_mask(self.counter_mask)
-            .with_guest(self.guest)
-            .with_host(self.host)
+            .with_guest_only(self.guest)
+            .with_host_only(self.host)
             .with_interrupt(true)
             .with_enable(true)
             .into())
     }
 
     fn from_raw(raw: u64) -> Result<Self, Error> {
-        if raw & !RAW_BITS != 0 {
+        if raw & !AMD_EVENT_BITS != 0 {
             let refusal = crate::Refusal {
                 field: "a raw event".into(),
-                allowed: crate::Allowed::Bits(RAW_BITS),
+                allowed: crate::Allowed::Bits(AMD_EVENT_BITS),
             };
             return Err(refusal.into());
         }
-        let ctl = PerfCtl::from(raw);
+        let ctl = EventSelect::from(raw);
         Ok(Self {
             edge: ctl.edge(),
             invert: ctl.invert(),
             counter_mask: ctl.counter_mask(),
             ..Self::new(
-                u16::from_le_bytes([ctl.code_low(), ctl.code_high()]),
+                u16::from_le_bytes([ctl.code(), ctl.code_high()]),
                 ctl.unit_mask(),
             )
         })
