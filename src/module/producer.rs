@@ -202,6 +202,11 @@ impl nmi::Handler for Driver {
     }
 }
 
+/// perf restarts the counter before it unmasks the interrupt, with what the interrupt's own events
+/// have left of the period. An overflow in between would be the last, and one just after would
+/// sample only the interrupt.
+const EVENTS_TO_LEAVE_NMI: u32 = 256;
+
 /// Every PEBS sample comes this way, and an IBS sample that perf's handler saw before ours did.
 impl perf::Handler for Channel {
     fn overflow(&self, on: OnCpu<'_>, overflow: &Overflow) {
@@ -222,7 +227,10 @@ impl perf::Handler for Channel {
             None => self.accounts.discard(Discarded::Collision),
         }
         match self.device {
-            Device::Pebs => self.accounts.throttles.add(overflow.is_throttled().into()),
+            Device::Pebs => {
+                self.accounts.throttles.add(overflow.is_throttled().into());
+                overflow.delay_next(EVENTS_TO_LEAVE_NMI);
+            }
             // The sampler throttles the engine itself, when it can be reached. When not, perf could
             // re-arm a short period for ever, and keep it from being reached.
             Device::Ibs(_) => overflow.throttle_next(

@@ -137,6 +137,13 @@ impl Overflow {
         unsafe { c::ibs_event_throttle_next(self.event, throttle) };
     }
 
+    /// Keeps the next overflow at least so many events away, if the event counts kernel mode.
+    pub(crate) fn delay_next(&self, events: u32) {
+        // SAFETY: By the invariant, this is the event's own interrupt. Reading an event that
+        // hardware does not reload takes no lock, and drains no records.
+        unsafe { c::ibs_event_delay_next(self.event, events) };
+    }
+
     /// The PEBS record, up to its `tsc`.
     pub(crate) fn pebs_record(&self) -> pebs_record {
         let mut sample = c::ibs_perf_sample::default();
