@@ -38,6 +38,8 @@ add_kernel() {
     local line='console=ttyS0 nmi_watchdog=0 oops=panic panic=-1 msr.allow_writes=on reboot=triple'
     # The TSC runs at exactly 1 GHz, and a busy host must not make Linux doubt its timers.
     line+=' tsc_early_khz=1000000 tsc=reliable no_timer_check'
+    # Nor must perf lower its sample rate because an emulated interrupt is slow.
+    line+=' sysctl.kernel.perf_cpu_time_max_percent=0'
     if $panic_on_warning; then line+=' panic_on_warn=1'; fi
     if $panic_on_unknown_nmi; then line+=' unknown_nmi_panic'; fi
     qemu+=(-kernel "$kernel" -initrd "$work/initrd" -append "$line$append"

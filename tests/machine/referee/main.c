@@ -96,11 +96,10 @@ int main(int argc, char **argv)
 {
 	bool all_passed = argc > 1;
 
-	/* Emulated handlers are slow, and perf would lower its own rate. */
-	if (read_number("/proc/sys/kernel/perf_cpu_time_max_percent")) {
-		write_file("/proc/sys/kernel/perf_event_max_sample_rate", "10000000");
-		write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
-	}
+	/* perf must not throttle. It takes a new rate only while it is free to lower it. */
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "25");
+	write_file("/proc/sys/kernel/perf_event_max_sample_rate", "10000000");
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	move_to_cpu(0);
 	for (int i = 1; i < argc; i++) {
 		bool passed = passes(argv[i]);
