@@ -34,6 +34,7 @@ struct Counting {
 /// What became of the samples that were not stored.
 #[derive(Default)]
 pub struct Totals {
+    pub taken: u64,
     pub lost: u64,
     pub filtered: u64,
     pub throttles: u64,
@@ -163,6 +164,7 @@ impl Devices {
         let mut totals = Totals::default();
         for device in self.iter() {
             let stats = device.stats()?;
+            totals.taken += stats.taken;
             totals.lost += stats.lost;
             totals.filtered += stats.all_filtered();
             totals.throttles += stats.throttles;

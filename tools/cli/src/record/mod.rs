@@ -31,6 +31,7 @@ use crate::cpus::CpuList;
 use crate::machine::Machine;
 use crate::number::grouped;
 use crate::{doctor, errors, os, processes};
+use args::Event;
 use collector::Collector;
 use command::Command;
 use devices::Devices;
@@ -112,7 +113,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         command.release();
     }
     session.run()?;
-    finish(session, &args.output)
+    finish(session, &args)
 }
 
 fn choose_cpus(args: &Args) -> Result<CpuList> {
@@ -210,7 +211,8 @@ fn introduce(collector: &mut Collector, informant: &Informant, root: Option<i32>
     }
 }
 
-fn finish(session: Session, path: &Path) -> Result<ExitCode> {
+fn finish(session: Session, args: &Args) -> Result<ExitCode> {
+    let path = &args.output;
     let Collector {
         devices,
         mut output,
@@ -224,6 +226,13 @@ fn finish(session: Session, path: &Path) -> Result<ExitCode> {
     kernel.write_symbols(&mut output);
     output.event(end);
 
+    // Linux takes almost any code, and one that the CPU lacks just never occurs.
+    if let ([Event::Raw(code)], 0) = (&args.events[..], totals.taken) {
+        errors::warn(format_args!(
+            "event r{code:x} gave no sample; check that this CPU has it and that PEBS can sample it, \
+             or try a shorter --period"
+        ));
+    }
     if totals.lost > 0 {
         errors::warn("samples were lost to full rings; try a larger --buffer or a longer --period");
     }
