@@ -27,7 +27,7 @@ quiet_cmd_bindgen_abi = BINDGEN $@
 quiet_cmd_bindgen_helpers = BINDGEN $@
       cmd_bindgen_helpers = $(BINDGEN) $< --rust-target 1.85 --use-core --with-derive-default \
 	--ctypes-prefix kernel::ffi --no-layout-tests --no-doc-comments --formatter none \
-	--blocklist-type 'irq_work|notifier_block|page|pid|pt_regs|task_struct|wait_queue_.*' -o $@
+	--blocklist-type '.*_work|.*_struct|notifier_block|page|pid|pt_regs|wait_queue_.*' -o $@
 
 $(obj)/abi.rs: $(src)/include/ibs.h $(src)/scripts/bindgen-abi FORCE
 	$(call if_changed,bindgen_abi)

@@ -6,12 +6,14 @@ use crate::channel::Channel;
 use crate::counters::Counters;
 use crate::driver::{Availability, Control, Driver};
 use crate::os::chrdev::Operations;
+use crate::os::deferred::Routine;
 use crate::os::node::MINORS_PER_CPU;
 use crate::os::task::Viewer;
 use crate::os::wait::{Fasync, WaitQueue};
 use crate::session::Session;
+use crate::watchdog::Watchdog;
 use core::sync::atomic::{AtomicBool, Ordering};
-use ibs_core::{settings::Settings, when};
+use ibs_core::{device::Device, settings::Settings, when};
 use kernel::{
     bindings::{POLLHUP, POLLIN, POLLPRI, POLLRDNORM},
     cpu::CpuId,
@@ -29,6 +31,7 @@ pub(crate) struct File {
     /// These need perf's lock for a task, which that task can hold for as long as it likes. They
     /// are therefore kept out of the way of hotplug and sleep.
     pub(crate) thread_counters: Pin<KBox<Mutex<Counters>>>,
+    watchdog: Option<Routine<Watchdog>>,
 }
 
 fn slot(minor: u32) -> usize {
@@ -73,6 +76,7 @@ impl File {
         let is_enabled =
             self.with_session(|session, cpu| work(session, cpu).map(|()| session.is_enabled()))?;
         if is_enabled {
+            self.watchdog.iter().for_each(Routine::start);
             return counters.start(self.channel.cpu);
         }
         counters.stop();
@@ -104,6 +108,9 @@ impl Operations for File {
         let channel = Channel::new(driver.clone(), cpu, viewer, &settings)?;
         let session = KBox::new(Session::new(channel.clone(), settings)?, GFP_KERNEL_ACCOUNT)?;
         let thread_counters = KBox::pin_init(new_mutex!(Counters::default()), GFP_KERNEL_ACCOUNT)?;
+        let watchdog = (device == Device::Pebs)
+            .then(|| Watchdog::routine(channel.clone(), slot(minor)))
+            .transpose()?;
 
         let mut control = driver.cpu(cpu).control.lock();
         check_vacant(&control, minor)?;
@@ -113,6 +120,7 @@ impl Operations for File {
             minor,
             has_registered: AtomicBool::new(false),
             thread_counters,
+            watchdog,
         })
     }
 
@@ -172,6 +180,8 @@ impl Operations for File {
 
 impl Drop for File {
     fn drop(&mut self) {
+        // The slot may be another file's as soon as it is empty.
+        self.watchdog = None;
         let driver = &self.channel.driver;
         if self.has_registered.load(Ordering::Relaxed) {
             // Without memory for a new list the threads stay registered, which they did ask for.

@@ -28,6 +28,7 @@ mod session;
 mod signals;
 mod source;
 mod target;
+mod watchdog;
 mod zen1;
 
 use core::num::NonZeroU32;

@@ -27,7 +27,8 @@ pub(crate) mod wait;
 #[allow(improper_ctypes, non_camel_case_types, unreachable_pub)]
 mod c {
     use kernel::bindings::{
-        irq_work, notifier_block, page, pid, pt_regs, task_struct, wait_queue_entry, wait_queue_head,
+        delayed_work, irq_work, notifier_block, page, pid, pt_regs, task_struct, wait_queue_entry,
+        wait_queue_head, work_struct,
     };
 
     include!(env!("IBS_HELPERS_RS"));

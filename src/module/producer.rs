@@ -10,6 +10,7 @@ use crate::os::perf::{self, Overflow, Standing};
 use crate::os::task::TaskRef;
 use crate::os::{deferred::IrqWork, msr, nmi};
 use crate::platform::{Platform, SLOTS};
+use crate::source::EVENTS_TO_LEAVE_NMI;
 use crate::target::Family;
 use core::sync::atomic::{AtomicU32, AtomicU8, Ordering::Relaxed};
 use ibs_core::accounts::{Accounts, Discarded};
@@ -201,11 +202,6 @@ impl nmi::Handler for Driver {
         served || interrupts.claim_late(on)
     }
 }
-
-/// perf restarts the counter before it unmasks the interrupt, with what the interrupt's own events
-/// have left of the period. An overflow in between would be the last, and one just after would
-/// sample only the interrupt.
-const EVENTS_TO_LEAVE_NMI: u32 = 256;
 
 /// Every PEBS sample comes this way, and an IBS sample that perf's handler saw before ours did.
 impl perf::Handler for Channel {

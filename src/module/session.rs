@@ -10,6 +10,7 @@ use crate::os::{deferred::IrqWork, perf::Standing};
 use crate::producer::{self, Links};
 use crate::source::{self, Source};
 use crate::target::Target;
+use crate::watchdog::Pulse;
 use ibs_core::abi::{self, ibs_config};
 use ibs_core::device::Device;
 use ibs_core::events::unsupported_pebs_event;
@@ -38,6 +39,7 @@ pub(crate) struct Session {
     source: Option<Source>,
     /// What earlier sources counted.
     events_before: u64,
+    pulse: Pulse,
     enabled: bool,
     paused: bool,
     /// What `IBS_CTL_BACKUP` saved.
@@ -56,6 +58,7 @@ impl Session {
             counters: Counters::default(),
             source: None,
             events_before: 0,
+            pulse: Pulse::default(),
             enabled: false,
             paused: false,
             saved_count: 0,
@@ -96,8 +99,8 @@ impl Session {
     pub(crate) fn set(&mut self, settings: Settings) -> Result {
         self.update(|sampler| sampler.configure(&settings))?;
         self.channel.signal.configure(settings.config());
-        self.settings = settings;
         self.release_source();
+        self.settings = settings;
         Ok(())
     }
 
@@ -163,7 +166,11 @@ impl Session {
 
     /// How often a PEBS device's event has occurred.
     pub(crate) fn events(&self) -> u64 {
-        let events = self.events_before + self.pebs_event().map_or(0, |event| event.count());
+        self.events_before + self.events_of_source()
+    }
+
+    fn events_of_source(&self) -> u64 {
+        let events = self.pebs_event().map_or(0, |event| event.count());
         // The count is of all users' work. A confined opener learns no more than its samples tell.
         let part = events.checked_rem(self.settings.period().into());
         events - part.filter(|_| self.settings.is_confined()).unwrap_or(0)
@@ -175,8 +182,8 @@ impl Session {
     }
 
     fn release_source(&mut self) {
-        self.events_before += self.pebs_event().map_or(0, |event| event.count());
-        self.source = None;
+        self.events_before += self.events_of_source();
+        (self.source, self.pulse) = (None, Pulse::default());
     }
 }
 
@@ -228,6 +235,14 @@ impl Session {
         }
     }
 
+    /// Restarts a PEBS event that has stalled.
+    pub(crate) fn check_pulse(&mut self) {
+        let is_counting = self.claim() == Claim::Held && self.channel.queue.lock().is_running();
+        if let Some(event) = self.source.as_ref().filter(|_| is_counting) {
+            (self.pulse).check(&self.channel, event, self.settings.period());
+        }
+    }
+
     fn claim(&self) -> Claim {
         Standing::new(self.source.clone()).claim()
     }
@@ -249,7 +264,9 @@ impl Session {
             event.enable();
         }
         self.paused = paused;
-        Ok(())
+        // Other events may have taken the counter during the pause.
+        self.notice_eviction();
+        self.enabled.then_some(()).ok_or(EBUSY)
     }
 
     /// A pinned event would push out an unpinned one, so look at the engine first.

@@ -15,6 +15,11 @@ use kernel::{prelude::*, sync::Arc};
 
 pub(crate) type Source = Arc<Sampling<Channel>>;
 
+/// perf restarts the counter before it unmasks the interrupt, with what the interrupt's own events
+/// have left of the period. An overflow in between would be the last, and one just after would
+/// sample only the interrupt.
+pub(crate) const EVENTS_TO_LEAVE_NMI: u32 = 256;
+
 /// The PMU of the device of `channel`. IBS has none if Linux did not find it at boot.
 pub(crate) fn pmu(channel: &Channel) -> Option<Pmu> {
     let platform = &channel.driver.platform;

@@ -12,6 +12,19 @@ static long long free_kib(int node)
 	return read_keyed_number(path, "MemFree:");
 }
 
+static int count_rings(void)
+{
+	FILE *areas = fopen("/proc/vmallocinfo", "r");
+	char line[256];
+	int rings = 0;
+
+	CHECK(areas);
+	while (fgets(line, sizeof(line), areas))
+		rings += strstr(line, "[ibs]") && strstr(line, " vmap");
+	fclose(areas);
+	return rings;
+}
+
 TEST(loading_allocates_no_ring)
 {
 	long long before;
@@ -21,6 +34,9 @@ TEST(loading_allocates_no_ring)
 	OK(try_load_module(""));
 	/* Linux takes 2 MiB for any module's code. */
 	CHECK_LT(read_keyed_number("/proc/meminfo", "VmallocUsed:") - before, 2048 + 1024);
+	CHECK_EQ(count_rings(), 0);
+	open_device(0, OP);
+	CHECK_EQ(count_rings(), 1);
 }
 
 TEST(last_cpu_gets_its_nodes_when_it_comes_online)

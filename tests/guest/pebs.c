@@ -11,7 +11,6 @@
 #define SI 4
 #define DI 5
 
-#define ALL_LOADS 0x81d0
 /* PEBS takes no counter mask on this event. */
 #define CYCLES_WITH_TWO_LOADS (ALL_LOADS | 2 << 24)
 
@@ -71,27 +70,6 @@ TEST(loads_lie_in_the_known_array)
 	}
 	CHECK_NEAR(in_loop, SAMPLES, 5);
 	CHECK_GT(from_memory, SAMPLES / 2);
-}
-
-/* At some period, the loads of the interrupt itself use up all but the end of the next one. */
-TEST(no_short_period_stalls_kernel_sampling)
-{
-	pin(0);
-	for (uint32_t period = 32; period < 600; period += 3) {
-		int fd = start_pebs(0, (struct ibs_config){
-			.event_type = PEBS_EVENT_RAW, .event = ALL_LOADS, .period = period });
-		struct ibs_stats stats;
-
-		context("period %u", period);
-		do {
-			mix(100, words);
-			stats = get_stats(fd);
-			CHECK_LT(stats.events, (stats.taken + 10) * 2000);
-		} while (stats.taken < 50);
-		/* Nor may the interrupt sample only itself, until perf throttles it. */
-		CHECK_LT(stats.taken, 1000);
-		close(fd);
-	}
 }
 
 TEST(stores)

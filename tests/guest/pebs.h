@@ -4,6 +4,7 @@
 
 /* A prime, so that it falls into step with no loop. */
 #define PEBS_PERIOD 1009
+#define ALL_LOADS 0x81d0
 
 static inline const char *pebs_path(int cpu)
 {

@@ -86,6 +86,24 @@ TEST(a_confined_user_sees_no_kernel_and_no_other_user)
 	OK(chmod(pebs_path(0), 0600));
 }
 
+TEST(a_new_period_shows_a_confined_user_no_more_of_the_count)
+{
+	pin(0);
+	OK(chmod(pebs_path(0), 0666));
+	join_child(IN_CHILD({
+		int fd;
+
+		become_user(USER);
+		fd = open_pebs(0, (struct ibs_config){ .period = INT32_MAX });
+		OK(ioctl(fd, IBS_ENABLE));
+		mix(10000, words);
+		OK(ioctl(fd, IBS_DISABLE));
+		set_config(fd, (struct ibs_config){ .period = 32 });
+		CHECK_EQ(get_stats(fd).events, 0);
+	}));
+	OK(chmod(pebs_path(0), 0600));
+}
+
 /* These follow CPUs as they come and go. */
 static void start_load(void)
 {

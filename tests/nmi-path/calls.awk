@@ -30,7 +30,7 @@
 	# A jump through a table stays in its function.
 	is_branch = $2 ~ /^(call|j[a-z]+)$/ && !($2 == "jmp" && $3 ~ /,8\)$/)
 	if (is_branch)
-		edges[name, ++edge_count[name]] = $3 ~ /^\*/ ? "an indirect call" : section "+0x" $3 " exactly"
+		edges[name, ++edge_count[name]] = $3 ~ /^\*/ ? "an indirect call in " name : section "+0x" $3 " exactly"
 }
 
 function hex(text,    value, i) {

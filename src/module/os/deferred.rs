@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Work that an NMI cannot do itself: soon, or after a delay.
+//! Work that an NMI cannot do itself: soon, after a delay, or at intervals.
 
 use super::{anchor::Anchor, c, cpu::OnCpu};
 use kernel::{bindings, prelude::*};
@@ -110,5 +110,55 @@ impl<T: Alarm> Timer<T> {
 impl<T: Alarm> Drop for Timer<T> {
     fn drop(&mut self) {
         self.cancel();
+    }
+}
+
+pub(crate) trait Chore: Send + Sync + 'static {
+    const INTERVAL_MS: u32;
+
+    /// Runs in a worker thread, and says whether to run again.
+    fn run(&self) -> bool;
+}
+
+/// A chore that is done at intervals.
+///
+/// # Invariants
+///
+/// The `delayed_work` is initialised, with [`Routine::run`].
+pub(crate) struct Routine<T: Chore>(Anchor<bindings::delayed_work, T>);
+
+impl<T: Chore> Routine<T> {
+    pub(crate) fn new(chore: T) -> Result<Self> {
+        let anchor = Anchor::new(chore)?;
+        // SAFETY: The pointer is valid, and not shared yet.
+        unsafe { c::ibs_init_delayed_work(anchor.raw(), Some(Self::run)) };
+        // INVARIANT: It was just initialised.
+        Ok(Self(anchor))
+    }
+
+    /// Asks for a run after one interval, unless one is pending.
+    pub(crate) fn start(&self) {
+        // SAFETY: By the invariant, and `drop` cancels it.
+        unsafe { c::ibs_queue_delayed_work(self.0.raw(), T::INTERVAL_MS) };
+    }
+
+    /// # Safety
+    ///
+    /// `work` must belong to a live `Routine<T>`.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        const { assert!(core::mem::offset_of!(bindings::delayed_work, work) == 0) };
+        let raw = work.cast::<bindings::delayed_work>();
+        // SAFETY: By the requirement.
+        if unsafe { Anchor::<_, T>::value_of(raw) }.run() {
+            // SAFETY: As in `start`. While `drop` waits for this run, the request has no effect.
+            unsafe { c::ibs_queue_delayed_work(raw, T::INTERVAL_MS) };
+        }
+    }
+}
+
+impl<T: Chore> Drop for Routine<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::disable_delayed_work_sync(self.0.raw()) };
     }
 }

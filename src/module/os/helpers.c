@@ -17,6 +17,7 @@
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
 #include <linux/wait.h>
+#include <linux/workqueue.h>
 
 #include <asm/apic.h>
 #include <asm/cpuid/api.h>
@@ -153,6 +154,16 @@ void ibs_unregister_pm_notifier(struct notifier_block *block)
 void ibs_init_irq_work(struct irq_work *work, void (*run)(struct irq_work *work))
 {
 	init_irq_work(work, run);
+}
+
+void ibs_init_delayed_work(struct delayed_work *work, void (*run)(struct work_struct *work))
+{
+	INIT_DELAYED_WORK(work, run);
+}
+
+void ibs_queue_delayed_work(struct delayed_work *work, unsigned int milliseconds)
+{
+	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(milliseconds));
 }
 
 void ibs_init_wait_queue(struct wait_queue_head *queue)
@@ -327,11 +338,15 @@ void ibs_event_set_period_left(struct perf_event *event, unsigned int period)
 void ibs_event_delay_next(struct perf_event *event, unsigned int least)
 {
 	struct hw_perf_event *hw = &event->hw;
+	s64 left;
 
 	if (event->attr.exclude_kernel)
 		return;
 	event->pmu->read(event);
-	if (local64_read(&hw->period_left) + (s64)hw->sample_period < least)
+	left = local64_read(&hw->period_left);
+	if (left <= 0)
+		left += hw->sample_period;
+	if (left < least)
 		local64_set(&hw->period_left, least);
 }
 

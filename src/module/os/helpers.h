@@ -7,6 +7,7 @@
 #ifndef IBS_HELPERS_H
 #define IBS_HELPERS_H
 
+struct delayed_work;
 struct irq_work;
 struct notifier_block;
 struct page;
@@ -17,6 +18,7 @@ struct pt_regs;
 struct task_struct;
 struct wait_queue_entry;
 struct wait_queue_head;
+struct work_struct;
 
 /* Exported by the kernel. */
 unsigned int get_ibs_caps(void);
@@ -65,6 +67,8 @@ int ibs_register_pm_notifier(struct notifier_block *block);
 void ibs_unregister_pm_notifier(struct notifier_block *block);
 
 void ibs_init_irq_work(struct irq_work *work, void (*run)(struct irq_work *work));
+void ibs_init_delayed_work(struct delayed_work *work, void (*run)(struct work_struct *work));
+void ibs_queue_delayed_work(struct delayed_work *work, unsigned int milliseconds);
 void ibs_init_wait_queue(struct wait_queue_head *queue);
 void ibs_init_waiter(struct wait_queue_entry *entry);
 _Bool ibs_wait_queue_active(struct wait_queue_head *queue);

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The ways in which perf can stop a PEBS device's samples without a word. */
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+
+#include "pebs.h"
+
+#define COUNTERS 4
+#define MSR_PEBS_ENABLE 0x3f1
+#define MSR_FIRST_COUNTER 0x4c1
+#define BRANCHES 0xc4
+
+static uint64_t words[4];
+
+/* At some period, the loads of the interrupt itself use up all but the end of the next one. */
+TEST(no_short_period_stalls_kernel_sampling)
+{
+	pin(0);
+	for (uint32_t period = 32; period < 600; period += 3) {
+		int fd = start_pebs(0, (struct ibs_config){
+			.event_type = PEBS_EVENT_RAW, .event = ALL_LOADS, .period = period });
+		struct ibs_stats stats;
+
+		context("period %u", period);
+		do {
+			mix(100, words);
+			stats = get_stats(fd);
+			CHECK_LT(stats.events, (stats.taken + 10) * 2000);
+		} while (stats.taken < 50);
+		/* Nor may the interrupt sample only itself, until perf throttles it. */
+		CHECK_EQ(stats.throttles, 0);
+		close(fd);
+	}
+}
+
+/* When perf drops a record, the counter stays at the 0 that hardware gave it. */
+TEST(a_counter_that_is_not_rearmed_is_restarted)
+{
+	int fd, counter;
+
+	pin(0);
+	fd = start_pebs(0, (struct ibs_config){ .require = IBS_REQUIRE_USER });
+	counter = __builtin_ctzll(model_read(0, MSR_PEBS_ENABLE));
+	model_write(0, MSR_FIRST_COUNTER + counter, 0);
+	discard_records(fd);
+	while (queued_records(fd) < 20)
+		mix(10000, words);
+	CHECK_EQ(stop_pebs(fd).throttles, 1);
+}
+
+TEST(a_quiet_counter_is_left_alone)
+{
+	int fd;
+
+	pin(0);
+	fd = start_pebs(0, (struct ibs_config){ .period = 20011, .require = IBS_REQUIRE_USER });
+	for (int i = 0; i < 4; i++) {
+		mix(10000, words);
+		sleep_ms(350);
+	}
+	CHECK_EQ(stop_pebs(fd).throttles, 0);
+}
+
+/* Being older than the device's event, these will come before it. */
+static void open_rivals(int rivals[COUNTERS])
+{
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes), .type = PERF_TYPE_RAW, .config = BRANCHES,
+		.pinned = 1, .disabled = 1,
+	};
+
+	for (int i = 0; i < COUNTERS; i++)
+		rivals[i] = OK(syscall(SYS_perf_event_open, &attributes, -1, 0, -1, 0));
+}
+
+static void enable_rivals(const int rivals[COUNTERS])
+{
+	for (int i = 0; i < COUNTERS; i++)
+		OK(ioctl(rivals[i], PERF_EVENT_IOC_ENABLE, 0));
+}
+
+TEST(losing_the_counter_wakes_a_blocked_reader)
+{
+	struct pebs_record record;
+	int rivals[COUNTERS], fd;
+
+	open_rivals(rivals);
+	fd = start_pebs(0, (struct ibs_config){ CODE_OF(mix) });
+	set_blocking(fd);
+	enable_rivals(rivals);
+	CHECK_EQ(read(fd, &record, sizeof(record)), 0);
+	CHECK_EQ(poll_now(fd), POLLHUP);
+	CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+}
+
+TEST(resuming_without_a_counter_fails)
+{
+	int rivals[COUNTERS], fd;
+
+	open_rivals(rivals);
+	fd = start_pebs(0, (struct ibs_config){ CODE_OF(mix) });
+	OK(ioctl(fd, IBS_PAUSE));
+	enable_rivals(rivals);
+	CHECK_ERRNO(ioctl(fd, IBS_RESUME), EBUSY);
+	CHECK_EQ(poll_now(fd), POLLHUP);
+}
