@@ -14,39 +14,28 @@ use kernel::{prelude::*, sync::Arc};
 /// So many periods without a sample are a stall.
 const SILENT_PERIODS: u64 = 3;
 
-/// What the last look at a running event found.
+/// A running event, at the last look that found new samples.
 #[derive(Default)]
 pub(crate) struct Pulse {
     taken: u64,
-    /// The event's count at the first look that found no new sample.
-    silent_since: Option<u64>,
+    count: u64,
 }
 
 impl Pulse {
     /// Restarts `event` if it counts but gives no samples. That is accounted as a throttle.
     pub(crate) fn check(&mut self, channel: &Channel, event: &Source, period: u32) {
-        // Reading the count interrupts the CPU, so one that is sampling is left alone.
-        if self.has_new_samples(channel) {
-            return;
+        let samples = || channel.accounts.stats().taken;
+        let (taken, count) = (samples(), event.count());
+        if taken != self.taken {
+            *self = Self { taken, count };
         }
-        let count = event.count();
-        let silence = count.saturating_sub(*self.silent_since.get_or_insert(count));
         let limit = SILENT_PERIODS * u64::from(period.max(EVENTS_TO_LEAVE_NMI));
-        if silence > limit && !self.has_new_samples(channel) {
+        if count.saturating_sub(self.count) > limit && samples() == taken {
             event.disable();
             channel.accounts.throttles.add(1);
             event.enable();
-            self.silent_since = None;
+            self.count = count;
         }
-    }
-
-    fn has_new_samples(&mut self, channel: &Channel) -> bool {
-        let taken = channel.accounts.stats().taken;
-        let has_new = taken != core::mem::replace(&mut self.taken, taken);
-        if has_new {
-            self.silent_since = None;
-        }
-        has_new
     }
 }
 
@@ -63,7 +52,8 @@ impl Watchdog {
 }
 
 impl Chore for Watchdog {
-    const INTERVAL_MS: u32 = 100;
+    // The worker may preempt a sampled task, which costs a confined reader a sample.
+    const INTERVAL_MS: u32 = 500;
 
     fn run(&self) -> bool {
         let mut control = self.channel.driver.cpu(self.channel.cpu).control.lock();

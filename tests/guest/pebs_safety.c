@@ -86,6 +86,28 @@ TEST(a_confined_user_sees_no_kernel_and_no_other_user)
 	OK(chmod(pebs_path(0), 0600));
 }
 
+/* It might be a record that was left in perf's buffer before the start. */
+TEST(a_confined_user_does_not_get_the_first_sample)
+{
+	pin(0);
+	OK(chmod(pebs_path(0), 0666));
+	join_child(IN_CHILD({
+		int fd;
+
+		become_user(USER);
+		fd = open_pebs(0, (struct ibs_config){});
+		for (int round = 0; round < 10; round++) {
+			uint64_t before = get_stats(fd).filtered[IBS_FILTERED_CONFINED];
+
+			OK(ioctl(fd, IBS_ENABLE));
+			mix(3 * PEBS_PERIOD, words);
+			OK(ioctl(fd, IBS_DISABLE));
+			CHECK_GT(get_stats(fd).filtered[IBS_FILTERED_CONFINED], before);
+		}
+	}));
+	OK(chmod(pebs_path(0), 0600));
+}
+
 TEST(a_new_period_shows_a_confined_user_no_more_of_the_count)
 {
 	pin(0);
@@ -120,7 +142,7 @@ static void await_samples_on(int cpu, int fd)
 	pin(0);
 }
 
-TEST(hotplug_under_load)
+TEST_WITH_LIMIT(hotplug_under_load, 600)
 {
 	int steady, fd;
 

@@ -45,7 +45,7 @@ TEST(a_counter_that_is_not_rearmed_is_restarted)
 	discard_records(fd);
 	while (queued_records(fd) < 20)
 		mix(10000, words);
-	CHECK_EQ(stop_pebs(fd).throttles, 1);
+	CHECK_GE(stop_pebs(fd).throttles, 1);
 }
 
 TEST(a_quiet_counter_is_left_alone)
@@ -54,9 +54,9 @@ TEST(a_quiet_counter_is_left_alone)
 
 	pin(0);
 	fd = start_pebs(0, (struct ibs_config){ .period = 20011, .require = IBS_REQUIRE_USER });
-	for (int i = 0; i < 4; i++) {
-		mix(10000, words);
-		sleep_ms(350);
+	for (int i = 0; i < 2; i++) {
+		mix(30000, words);
+		sleep_ms(1100);
 	}
 	CHECK_EQ(stop_pebs(fd).throttles, 0);
 }

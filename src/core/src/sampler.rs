@@ -158,9 +158,12 @@ impl Sampler {
         self.follow_holds(host);
         self.samples_before = self.throttle.samples();
         self.throttle.lap(host.tsc());
-        self.stream.note_armed(host);
         if let Some(engine) = &self.engine {
+            self.stream.note_armed(host);
             engine.clear_sticky_bits(&host);
+        } else {
+            // A PEBS record whose interrupt perf missed may be left from before the start.
+            self.stream.forget_armed();
         }
     }
 

@@ -56,6 +56,11 @@ impl Stream {
         }
     }
 
+    /// Notes that the next sample may be any task's.
+    pub(super) fn forget_armed(&mut self) {
+        self.armed_under = None;
+    }
+
     /// Drops what a confined opener may not see. This comes before the client's own filters,
     /// whose counts would otherwise reveal where the kernel or another user is.
     ///

@@ -236,7 +236,7 @@ fn finish(session: Session, args: &Args) -> Result<ExitCode> {
     if totals.lost > 0 {
         errors::warn("samples were lost to full rings; try a larger --buffer or a longer --period");
     }
-    if totals.throttles > 0 {
+    if totals.throttles > 0 && totals.taken > 0 {
         errors::warn("the driver throttled sampling, so busy phases are under-counted; try a longer --period");
     }
     if watcher.missed > output.samples / 100 && !matches!(session.informant, Informant::SideBand(_))
