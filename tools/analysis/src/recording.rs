@@ -226,15 +226,27 @@ fn sum(values: impl Iterator<Item = u64>) -> u64 {
     values.fold(0, u64::saturating_add)
 }
 
+fn scale(value: u64, whole: u64, part: u64) -> Option<u64> {
+    let scaled = (u128::from(value) * u128::from(whole)).checked_div(part.into())?;
+    scaled.try_into().ok()
+}
+
 fn counter(name: &str, cpus: &BTreeMap<u32, ibs_trace::Counter>) -> Counter {
     let value = sum(cpus.values().map(|cpu| cpu.value));
     let enabled_ns = sum(cpus.values().map(|cpu| cpu.enabled_ns));
     let running_ns = sum(cpus.values().map(|cpu| cpu.running_ns));
-    let scaled = (u128::from(value) * u128::from(enabled_ns)).checked_div(running_ns.into());
+    // Each CPU shares its counters in its own way. One that never ran the event is taken to be
+    // like the others.
+    let ran = || cpus.values().filter(|cpu| cpu.running_ns > 0);
+    let scaled = ran()
+        .try_fold(0, |total: u64, cpu| {
+            total.checked_add(scale(cpu.value, cpu.enabled_ns, cpu.running_ns)?)
+        })
+        .and_then(|total| scale(total, enabled_ns, sum(ran().map(|cpu| cpu.enabled_ns))));
     Counter {
         name: name.into(),
         value,
-        scaled: scaled.and_then(|scaled| scaled.try_into().ok()),
+        scaled,
         enabled_ns,
         running_ns,
     }
@@ -305,7 +317,11 @@ fn filters(stream: &Stream) -> Vec<String> {
     );
     filters.extend(range("code", stream.code_start, stream.code_end));
     filters.extend(range("data", stream.data_start, stream.data_end));
-    if stream.engine == Engine::Pebs && stream.event_type == abi::PEBS_EVENT_RAW {
+    // A raw dump does not name its event.
+    if stream.engine == Engine::Pebs
+        && stream.event_type == abi::PEBS_EVENT_RAW
+        && stream.event != 0
+    {
         filters.push(format!("event {:#x}", stream.event));
     }
     filters.retain(|filter| !filter.is_empty());

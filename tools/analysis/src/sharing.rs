@@ -108,11 +108,13 @@ impl LineId {
 
 fn is_transfer(sample: &Sample) -> bool {
     let from_peer = matches!(sample.source, Some(Source::PeerCache | Source::RemoteCache));
+    // Erratum 1293 spoils the L2 flag of a miss that joins another.
+    let started_miss = sample.cache_miss == Some(true) && sample.joined_miss != Some(true);
     match sample.hit_modified {
         Some(modified) => modified || (from_peer && is_store(sample)),
         None if is_load(sample) => from_peer,
         // The hardware gives no source for a store, so any that left the core counts.
-        None => is_store(sample) && sample.l2_miss.or(sample.cache_miss) == Some(true),
+        None => is_store(sample) && sample.l2_miss.unwrap_or(started_miss),
     }
 }
 
@@ -145,9 +147,15 @@ impl Candidates {
     }
 
     pub fn top(&self, limit: usize) -> Contention {
-        let shared = self.0.iter().filter(|(_, line)| line.involves_others);
+        // With one writer and one reader, all the transfers can be one thread's.
+        let may_be_shared =
+            |line: &Candidate| line.involves_others || u64::from(line.transfers) >= LEAST_TRANSFERS;
+        let shared = self.0.iter().filter(|(_, line)| may_be_shared(line));
         let limit = limit.saturating_add(SPARE_CANDIDATES);
-        let rows = rank::top(shared, limit, |line| (line.transfers.into(), 0));
+        let rows = rank::top(shared, limit, |line| {
+            let transfers = u64::from(line.transfers);
+            (transfers * u64::from(line.involves_others), transfers)
+        });
         Contention(
             rows.into_iter()
                 .map(|(&id, _)| (id, Uses::default()))

@@ -10,6 +10,7 @@ use ibs_trace::{Event, Mapping, Sample};
 use layout::Layout;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 pub(crate) type FileId = u32;
 pub(crate) type RegionId = u32;
@@ -78,7 +79,21 @@ pub(crate) struct Place {
 struct Image {
     since: u64,
     name: Option<String>,
-    layout: Layout,
+    layout: Arc<Layout>,
+    /// What a child would inherit now. Most children exec before they change it, so they share it.
+    bequest: Option<Arc<Layout>>,
+}
+
+impl Image {
+    fn layout_mut(&mut self) -> &mut Layout {
+        self.bequest = None;
+        Arc::make_mut(&mut self.layout)
+    }
+
+    fn bequeath(&mut self) -> Arc<Layout> {
+        let inherited = || Arc::new(self.layout.inherited());
+        self.bequest.get_or_insert_with(inherited).clone()
+    }
 }
 
 #[derive(Default)]
@@ -112,12 +127,12 @@ impl Spaces {
         match event {
             Event::Fork(fork) if fork.pid != fork.parent => {
                 let parent = self.latest(fork.parent);
-                let (name, layout) = (parent.name.clone(), parent.layout.inherited());
+                let (name, layout) = (parent.name.clone(), parent.bequeath());
                 self.begin(fork.pid, fork.tsc, name, layout);
             }
             Event::Exec(exec) => {
                 let name = self.latest(exec.pid).name.clone();
-                self.begin(exec.pid, exec.tsc, name, Layout::default());
+                self.begin(exec.pid, exec.tsc, name, Arc::default());
             }
             Event::Name(name) if name.tid == name.pid => {
                 self.latest(name.pid).name = Some(name.name)
@@ -125,7 +140,7 @@ impl Spaces {
             Event::Name(name) => drop(self.thread_names.insert(name.tid, name.name)),
             Event::Mapping(mapping) if mapping.start < mapping.end => self.map(&mapping),
             Event::Unmap(unmap) if unmap.start < unmap.end => {
-                let layout = &mut self.latest(unmap.pid).layout;
+                let layout = self.latest(unmap.pid).layout_mut();
                 layout.set(unmap.start..unmap.end, unmap.tsc, None, false);
             }
             _ => {}
@@ -142,11 +157,12 @@ impl Spaces {
             .expect("a pid has an image from the start")
     }
 
-    fn begin(&mut self, pid: i32, since: u64, name: Option<String>, layout: Layout) {
+    fn begin(&mut self, pid: i32, since: u64, name: Option<String>, layout: Arc<Layout>) {
         let image = Image {
             since,
             name,
             layout,
+            bequest: None,
         };
         self.images.entry(pid).or_default().push(image);
     }
@@ -162,7 +178,7 @@ impl Spaces {
         });
         let extent = &mut self.regions[id as usize].extent;
         *extent = extent.start.min(range.start)..extent.end.max(range.end);
-        let layout = &mut self.latest(mapping.pid).layout;
+        let layout = self.latest(mapping.pid).layout_mut();
         layout.set(range, mapping.tsc, Some(id), mapping.observed);
     }
 
@@ -172,8 +188,10 @@ impl Spaces {
         let is_anonymous = path.is_empty() || path == "//anon";
         let file = (!is_anonymous && path.starts_with('/')).then(|| self.intern(mapping));
         let next = self.regions.len() as RegionId;
-        // All anonymous shared memory is called "/dev/zero (deleted)".
-        let has_own_path = file.is_some() && !path.ends_with(" (deleted)");
+        // All anonymous shared memory is called "/dev/zero (deleted)". A System V key other than 0
+        // names one segment.
+        let has_key = path.starts_with("/SYSV") && !path.starts_with("/SYSV00000000");
+        let has_own_path = has_key || file.is_some() && !path.ends_with(" (deleted)");
         Region {
             name: if is_anonymous {
                 "[anon]".into()
@@ -243,13 +261,20 @@ impl Spaces {
         }
         let layout = &self.image(place.space)?.layout;
         let regions = |id| self.region(id);
-        let mut below = layout
-            .below(own.extent.start, place.time)
-            .map(regions)
-            .peekable();
+        let others_below = |address| {
+            layout
+                .below(address, place.time)
+                .filter(|&other| other != id)
+        };
+        // A binary may have been loaded into a part that the region once had.
+        let start = match others_below(place.address).next() {
+            Some(_) => place.address,
+            None => own.extent.start,
+        };
+        let mut below = others_below(start).map(regions).peekable();
         let file = own.file.or_else(|| below.peek()?.file)?;
         let in_file = |region: &&Region| region.file == Some(file);
-        let above = layout.above(own.extent.start, place.time).map(regions);
+        let above = layout.above(start, place.time).map(regions);
         (below.take_while(in_file).chain(above.take_while(in_file)))
             .find(|region| region.executable)
     }
@@ -273,5 +298,27 @@ impl Spaces {
     pub fn thread_name(&self, space: Space, tid: i32) -> Option<&str> {
         let own = self.thread_names.get(&tid).map(String::as_str);
         own.or_else(|| self.process_name(space))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn children_share_a_layout_until_either_side_changes_it() {
+        let mut parent = Image::default();
+        parent.layout_mut().set(0..10, 1, Some(1), false);
+        let [first, second] = [parent.bequeath(), parent.bequeath()];
+        assert!(Arc::ptr_eq(&first, &second));
+
+        let mut child = Image {
+            layout: second,
+            ..Image::default()
+        };
+        child.layout_mut().set(0..10, 2, Some(2), false);
+        parent.layout_mut().set(0..10, 3, Some(3), false);
+        let layouts = [first, child.layout, parent.bequeath()];
+        assert_eq!(layouts.map(|layout| layout.at(0, 4)), [1, 2, 3].map(Some));
     }
 }

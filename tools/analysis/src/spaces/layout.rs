@@ -36,7 +36,7 @@ impl History {
 }
 
 /// Spans by their first address. Each reaches to the next.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Layout(BTreeMap<u64, History>);
 
 impl Layout {

@@ -77,6 +77,27 @@ fn without_the_cache_state_it_takes_a_store() {
 }
 
 #[test]
+fn the_transfers_may_all_be_the_readers() {
+    let reader = read(2, 8, MODIFIED_IN_PEER);
+    let store_that_hits = ibs_op {
+        tid: 1,
+        ..access(0x20, LINE, STORE)
+    };
+    assert_eq!(contended(3, &[reader, reader, store_that_hits]).len(), 1);
+}
+
+#[test]
+fn a_store_that_erratum_1293_spoils_is_no_transfer() {
+    const JOINED: u64 = 1 << 16;
+    let stores = [write(1, 0), write(2, 8)];
+    let spoilt = stores.map(|op| ibs_op {
+        op_data3: op.op_data3 | JOINED,
+        ..op
+    });
+    assert_eq!([stores, spoilt].map(|ops| contended(3, &ops).len()), [1, 0]);
+}
+
+#[test]
 fn lines_are_ranked_by_transfers_and_list_their_users() {
     let modified = MODIFIED_IN_PEER;
     let quiet = [write(1, 0), read(2, 8, modified)];
@@ -95,10 +116,10 @@ fn lines_are_ranked_by_transfers_and_list_their_users() {
 
 #[test]
 fn processes_contend_only_in_shared_memory() {
-    let lines = |shared, second_start: u64| {
+    let lines = |path, shared, second_start: u64| {
         let mut trace = Trace::new(&zen(4));
         for (pid, start) in [(1, 0x7000), (2, second_start)] {
-            let mut segment = mapping(start..start + 0x1000, "/dev/shm/queue");
+            let mut segment = mapping(start..start + 0x1000, path);
             (segment.pid, segment.shared) = (pid, shared);
             let load = miss(0x10, start + 8 * pid as u64, MODIFIED_IN_PEER, 150);
             trace.event(segment).add(
@@ -112,5 +133,8 @@ fn processes_contend_only_in_shared_memory() {
         }
         trace.report().contended_lines.len()
     };
-    assert_eq!([lines(true, 0x9000), lines(false, 0x7000)], [1, 0]);
+    assert_eq!(lines("/dev/shm/queue", true, 0x9000), 1);
+    assert_eq!(lines("/dev/shm/queue", false, 0x7000), 0);
+    assert_eq!(lines("/SYSV00001234 (deleted)", true, 0x9000), 1);
+    assert_eq!(lines("/SYSV00000000 (deleted)", true, 0x9000), 0);
 }

@@ -284,3 +284,23 @@ fn the_kernel_has_names_from_the_trace_but_not_from_another_boot() {
         .unwrap()
         .contains("another boot"));
 }
+
+#[test]
+fn a_binary_that_is_loaded_into_a_freed_block_has_its_variables() {
+    let subject = Subject::new("");
+    let zeroed = subject.variables[2];
+    let mut mappings = subject.mappings.iter();
+    let tail = mappings.find(|m| (m.start..m.end).contains(&zeroed));
+    let mut block = tail.unwrap().clone();
+    assert_eq!(block.path, PathBuf::new());
+    block.start = subject.mappings[0].start - 0x1000;
+
+    let mut trace = Trace::new(&zen(4));
+    trace.event(block);
+    for mut mapping in subject.mappings.iter().cloned() {
+        mapping.tsc = 1;
+        trace.event(mapping);
+    }
+    trace.add(1, access(subject.ip, zeroed, LOAD));
+    assert_eq!(trace.report().variables[0].name, "zeroed");
+}

@@ -324,7 +324,9 @@ fn counters_are_summed_and_scaled() {
     let rows = [
         ("cycles", 0, 1, 1),
         ("cycles", 0, 300, 50),
-        ("cycles", 1, 100, 50),
+        ("cycles", 1, 100, 100),
+        ("gaps", 0, 10, 100),
+        ("gaps", 1, 0, 0),
         ("idle", 0, 0, 0),
     ];
     for (name, cpu, value, running_ns) in rows {
@@ -340,7 +342,11 @@ fn counters_are_summed_and_scaled() {
     let counters = counters.iter().map(|c| (&*c.name, c.value, c.scaled));
     assert_eq!(
         Vec::from_iter(counters),
-        [("cycles", 400, Some(800)), ("idle", 0, None)]
+        [
+            ("cycles", 400, Some(700)),
+            ("gaps", 10, Some(20)),
+            ("idle", 0, None)
+        ]
     );
 }
 
