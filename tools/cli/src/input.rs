@@ -112,3 +112,8 @@ impl Input {
         }
     }
 }
+
+/// Naming a recording as the output is an easy slip, and it cannot be made again.
+pub fn is_recording(path: &Path) -> bool {
+    path.is_file() && Reader::open(path, &Options::default()).is_ok()
+}

@@ -62,7 +62,7 @@ pub enum Warning {
     /// Its records do not look right at the size that the options gave.
     #[error("the content does not look like records of {0} bytes")]
     Implausible(usize),
-    /// So many slots of a raw PEBS dump are all zeros.
+    /// So many records of an `ibs_monitor` file or a raw PEBS dump are all zeros.
     #[error("skipped {0} records that are all zeros")]
     BlankRecords(u64),
     /// A raw PEBS dump has data-source words whose meaning depends on the event.

@@ -129,7 +129,15 @@ impl<'a> Pebs<'a> {
         if data.in_l1() && data.hit() != data.miss() {
             return Some(data.miss());
         }
-        self.source().map(|source| source != Source::L1)
+        let joined = self.joined_miss() == Some(true);
+        self.source().map(|source| source != Source::L1 || joined)
+    }
+
+    /// Whether a load found its line in a fill buffer, and so joined a miss that was under way.
+    #[inline]
+    pub fn joined_miss(self) -> Option<bool> {
+        let data = self.data_source().filter(|_| self.source().is_some())?;
+        Some(data.level() == level::FILL_BUFFER)
     }
 
     /// Where a load found its data.

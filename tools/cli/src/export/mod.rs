@@ -172,6 +172,7 @@ impl Args {
         let file = match self.output_path() {
             Some(path) => {
                 fs::metadata(path).map_or(Ok(()), spare_input)?;
+                ensure!(!crate::input::is_recording(path), "it is a recording");
                 File::create(path)?
             }
             None => {

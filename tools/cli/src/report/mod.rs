@@ -91,9 +91,7 @@ impl Args {
                 .is_ok_and(|file| (file.dev(), file.ino()) == (trace.dev(), trace.ino()))
         };
         if let Some(path) = &self.html {
-            // `ibs report --html other.data` is an easy slip, and a recording cannot be repeated.
-            let is_a_trace = is_trace(path)
-                || (path.is_file() && ibs_trace::Reader::open(path, &Default::default()).is_ok());
+            let is_a_trace = is_trace(path) || crate::input::is_recording(path);
             ensure!(
                 !is_a_trace,
                 "--html would overwrite the trace {}",

@@ -81,6 +81,14 @@ fn the_input_is_never_overwritten() {
 }
 
 #[test]
+fn another_recording_is_not_overwritten() {
+    let [input, other] = [1, 2].map(|count| trace(ZEN4, &vec![ibs_op::default(); count]));
+    let before = fs::read(&other).unwrap();
+    assert_fails(command(&input, "-o").arg(&other), "it is a recording");
+    assert_eq!(fs::read(&other).unwrap(), before);
+}
+
+#[test]
 fn samples_that_are_not_there_are_not_promised() {
     let pebs = trace(ZEN4, &[pebs_record::default()]);
     assert_fails(&mut command(&pebs, "--engine op"), "has no op samples");

@@ -24,6 +24,8 @@ pub(super) struct Flat {
     pub(super) engine: Engine,
     pub(super) size: usize,
     pub(super) dump: Option<PebsDump>,
+    /// Whether a record is to be read. The others are blank or damaged.
+    pub(super) is_sample: fn(Engine, &[u8]) -> bool,
 }
 
 impl Flat {
@@ -42,6 +44,8 @@ impl Flat {
             engine: Engine::Pebs,
             size,
             dump: Some(dump),
+            // A dump of a whole buffer has slots that the CPU never filled.
+            is_sample: |_, record| !is_blank(record),
         })
     }
 
@@ -50,12 +54,14 @@ impl Flat {
         input: &mut Input,
         warnings: &mut Warnings,
     ) -> Result<Option<Next>, Error> {
-        let Self { engine, size, dump } = *self;
-        // A dump of a whole buffer has slots that the CPU never filled.
-        let is_unused = |record: &[u8]| dump.is_some() && record.len() == size && is_blank(record);
+        let (engine, size, dump) = (self.engine, self.size, self.dump);
+        let is_unused = |record: &[u8]| record.len() == size && !(self.is_sample)(engine, record);
         while is_unused(input.peek(size)?) {
-            input.take(size);
-            warnings.add(Warning::BlankRecords(1));
+            let offset = input.offset();
+            match is_blank(input.take(size)) {
+                true => warnings.add(Warning::BlankRecords(1)),
+                false => warnings.damaged(offset, size),
+            }
         }
 
         let bytes = input.peek(BATCH_RECORDS * size)?;

@@ -43,7 +43,8 @@ pub(super) fn open(
             )))
         }
     };
-    if !fits(records, size, |record| is_plausible(engine, record)) {
+    let size_fits = fits(records, size, |record| is_plausible(engine, record));
+    if !size_fits {
         warnings.add(Warning::Implausible(size));
     } else if size == FORK_SIZE && record_size.is_none() {
         warnings.add(Warning::ForkRecords);
@@ -55,6 +56,7 @@ pub(super) fn open(
             engine,
             size,
             dump: None,
+            is_sample: if size_fits { is_plausible } else { |_, _| true },
         },
     ))
 }

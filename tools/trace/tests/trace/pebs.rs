@@ -113,7 +113,7 @@ fn load_sources_follow_the_cpu() {
             let sample = read_on(cpu, PebsEvent::Loads, code);
             assert_eq!(sample.source, Some(source), "{cpu:?} {code:#x}");
             assert_eq!(sample.hit_modified == Some(true), modified.contains(&code));
-            assert_eq!(sample.cache_miss, Some(source != L1));
+            assert_eq!(sample.cache_miss, Some(code != 1));
         }
     }
 }
@@ -205,4 +205,13 @@ fn wrong_options_are_noticed() {
         &options(1, None, None),
         "no raw PEBS dump",
     );
+}
+
+#[test]
+fn a_hit_in_a_fill_buffer_is_a_joined_miss() {
+    let flags = [1, 2, 3].map(|source| {
+        let sample = read_on(Skylake, PebsEvent::Loads, source);
+        (sample.cache_miss.unwrap(), sample.joined_miss.unwrap())
+    });
+    assert_eq!(flags, [(false, false), (true, true), (true, false)]);
 }

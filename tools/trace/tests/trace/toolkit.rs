@@ -183,3 +183,16 @@ fn a_bad_header_has_its_cause_named() {
         assert_refused(&OP[..length], &Options::default(), "truncated");
     }
 }
+
+#[test]
+fn what_no_driver_wrote_is_skipped_with_a_warning() {
+    let records = OP[OP_HEADER..].repeat(6);
+    let sound = [&OP[..OP_HEADER], &records].concat();
+    let all = read(&[&sound[..], &[0xff; 208], &records, &[0; 312]].concat());
+    assert_eq!(all.samples.len(), 12 * 120);
+    let damaged = Warning::Damaged {
+        offset: sound.len() as u64,
+        bytes: 208,
+    };
+    assert_eq!(all.warnings, [damaged, Warning::BlankRecords(3)]);
+}
