@@ -6,19 +6,21 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::abi::ibs_ring;
 use crate::{Engine, Records};
 
+const WORD: usize = size_of::<u64>();
+
 /// A device's ring, from which records are taken without a system call.
 ///
 /// It keeps the device open until it is dropped.
 //
 // Invariants: `base` is a shared, writable mapping of `length` bytes, which starts with an
-// `ibs_ring`. `slots` records of `engine` lie within it from `data_offset`.
+// `ibs_ring`. `slots` records of `engine` lie within it from `data_offset`, which is aligned for words.
 #[derive(Debug)]
 pub struct Ring {
     base: NonNull<u8>,
@@ -56,7 +58,8 @@ impl Ring {
         let slots = field(offset_of!(ibs_ring, slots));
         let data_offset = field(offset_of!(ibs_ring, data_offset));
         let room = length.saturating_sub(data_offset) / engine.record_size();
-        if record_size != engine.record_size() || !(1..=room).contains(&slots) {
+        let is_aligned = data_offset % WORD == 0;
+        if record_size != engine.record_size() || !(1..=room).contains(&slots) || !is_aligned {
             return Err(unexpected());
         }
         (ring.slots, ring.data_offset) = (slots, data_offset);
@@ -99,10 +102,16 @@ impl Ring {
         for span in &spans {
             // SAFETY: `span` is within `slots`, so by the invariant this is in the mapping.
             let start = unsafe { self.base.add(self.data_offset + span.start * size) };
-            // SAFETY: So is the whole span. The driver leaves these slots alone until `tail` moves.
-            out.extend_from_slice(unsafe {
-                std::slice::from_raw_parts(start.as_ptr(), span.len() * size)
-            });
+            // SAFETY: So is the whole span, and it is aligned. Atomics may change, as these would
+            // if another reader moved the tail.
+            let words: &[AtomicU64] = unsafe {
+                std::slice::from_raw_parts(start.as_ptr().cast(), span.len() * size / WORD)
+            };
+            out.extend(
+                words
+                    .iter()
+                    .flat_map(|word| word.load(Ordering::Relaxed).to_ne_bytes()),
+            );
         }
         // Pairs with the driver's acquire of `tail`: the slots have been read.
         shared_tail.store(head as u32, Ordering::Release);

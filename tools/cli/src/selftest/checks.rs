@@ -80,7 +80,7 @@ pub fn of_pebs(bench: &mut Bench<'_>) -> Result<Vec<Check>> {
     let (of_loads, of_stores) = (within(&loads, &code), within(&stores, &code));
     // Some CPUs give no data source with loads, and so cannot say what kind the access was.
     let are_loads = Share::of(of_loads.iter(), |sample| sample.store != Some(true));
-    let are_stores = Share::of(of_stores.iter(), |sample| sample.load != Some(true));
+    let are_stores = Share::of(of_stores.iter(), |sample| sample.store == Some(true));
     let kinds = Check::new(
         "load share",
         are_loads.is_nearly_all() && are_stores.is_nearly_all(),
