@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -139,6 +140,23 @@ static int patient(void)
 	wait(NULL);
 	touch("done");
 	return 5;
+}
+
+/* Moves a block to where a file was, as realloc() can, and then uses it. */
+static int remap(void)
+{
+	volatile long *place = (long *)0x10000000;
+	void *block = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (mmap((void *)place, 4096, PROT_READ, MAP_PRIVATE | MAP_FIXED, open("static", O_RDONLY), 0) != place ||
+	    mremap(block, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
+		err(1, "remapping");
+	for (int round = 0; round < 30; round++) {
+		for (int i = 0; i < BRIEF; i++)
+			++*place;
+		usleep(100000);
+	}
+	return 0;
 }
 
 static volatile int received;
@@ -284,6 +302,7 @@ int main(int argc, char **argv)
 	ROLE("fleeting", fleeting());
 	ROLE("orphan", orphan());
 	ROLE("patient", patient());
+	ROLE("remap", remap());
 	ROLE("signals", signals());
 	ROLE("usurp", usurp());
 	ROLE("debugger", debugger());

@@ -70,6 +70,13 @@ pub fn send(pid: i32, signal: i32) {
     }
 }
 
+/// Whether a blocked signal is waiting to be taken.
+pub fn is_pending(signal: i32) -> bool {
+    let mut set = set_of(&[]);
+    // SAFETY: `set` is initialised, and valid for writing.
+    unsafe { libc::sigpending(&mut set) == 0 && libc::sigismember(&set, signal) == 1 }
+}
+
 pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: The struct is plain data, for which zeros are valid.
     let mut action: libc::sigaction = unsafe { zeroed() };

@@ -33,6 +33,7 @@ impl Command {
                 .arg0(&words[0])
                 .args(&words[1..])
                 .exec();
+            let _ = waiting.write_all(&[0]);
             cannot_run(&words[0], &error).into()
         })?;
         Ok(Self {
@@ -41,7 +42,12 @@ impl Command {
         })
     }
 
-    pub fn release(mut self) {
+    /// Whether its exec has failed. Ask once it has ended.
+    pub fn has_failed(&mut self) -> bool {
+        self.gate.set_nonblocking(true).is_ok() && self.gate.read_exact(&mut [0]).is_ok()
+    }
+
+    pub fn release(&mut self) {
         // This fails only if the child has been killed, which waiting for it will show.
         let _ = self.gate.write_all(&[0]);
     }

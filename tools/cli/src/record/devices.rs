@@ -129,12 +129,13 @@ impl Devices {
         Ok(())
     }
 
-    /// Starts the devices whose CPUs have been offline and are back.
-    pub fn revive(&self) {
-        for device in self.iter() {
-            // This changes nothing on an enabled device, and fails while the CPU is still away.
-            let _ = device.enable();
-        }
+    /// Starts the devices whose CPUs have been offline and are back, and says whether any were.
+    pub fn revive(&self) -> bool {
+        let is_disabled =
+            |device: &&Device| (device.info()).is_ok_and(|info| !info.is(State::ENABLED));
+        // Enabling fails while the CPU is still away.
+        let revived = self.iter().filter(is_disabled).flat_map(Device::enable);
+        revived.count() > 0
     }
 
     pub fn disable(&self) -> Result<()> {

@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGXFSZ};
+use rustix::process::{getpgid, getpgrp, Pid};
 
 use crate::os::signals::{self, Arrival, Signals};
 use crate::processes;
@@ -136,7 +137,7 @@ impl Job {
             (self.status, self.is_over) = (Some(128 + signal), true);
         } else if signal == SIGINT && self.command_ignores_interrupt {
             signals::send(command, SIGTERM);
-        } else if !from_terminal || signal == SIGHUP {
+        } else if !from_terminal || signal == SIGHUP || has_left_job(command) {
             signals::send(command, signal);
         }
     }
@@ -146,6 +147,11 @@ impl AsFd for Job {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.signals.as_fd()
     }
+}
+
+/// The terminal does not signal a command that has made its own group, as `timeout` does.
+fn has_left_job(command: i32) -> bool {
+    getpgid(Pid::from_raw(command)).is_ok_and(|group| group != getpgrp())
 }
 
 fn own_children() -> Vec<i32> {

@@ -37,7 +37,7 @@ use command::Command;
 use devices::Devices;
 use job::Job;
 use mappings::Informant;
-use output::Output;
+use output::{Destination, Output};
 use session::Session;
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -58,10 +58,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     doctor::require_driver(&machine)?;
 
+    let destination = Destination::new(&args.output)?;
     let command = program
         .map(|program| Command::prepare(&program, &args.command))
         .transpose();
-    let command = command.context("cannot start the command")?;
+    let mut command = command.context("cannot start the command")?;
     let command_pid = command.as_ref().map(|command| command.pid);
     process::set_child_subreaper(Some(process::getpid()))?;
     raise_descriptor_limit();
@@ -100,7 +101,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     // Whatever can be refused has been tried before the earlier trace is moved.
     let header = header(&args, &machine, &devices, &cpus, root);
     devices.enable()?;
-    let output = Output::create(&args.output, &header)?;
+    let output = Output::create(destination, &header)?;
     let mut collector = Collector::new(devices, output);
     introduce(&mut collector, &informant, root);
     let mut session = Session {
@@ -109,10 +110,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
         job,
         target: target_exit,
     };
-    if let Some(command) = command {
+    if let Some(command) = &mut command {
         command.release();
     }
     session.run()?;
+    if command.as_mut().is_some_and(Command::has_failed) && session.collector.output.withdraw() {
+        return Ok((session.job.status.unwrap_or(1) as u8).into());
+    }
     finish(session, &args)
 }
 

@@ -41,7 +41,7 @@ pub struct Session {
 impl Session {
     /// Records until the job is over, and leaves the rings empty.
     pub fn run(&mut self) -> Result<()> {
-        let poller = self.poller()?;
+        let mut poller = self.poller()?;
         let tick = match self.informant {
             Informant::SideBand(_) => LONG_TICK,
             _ => SHORT_TICK,
@@ -76,6 +76,10 @@ impl Session {
                 next_collection = Instant::now() + tick;
             }
             if is_writing && now >= next_accounts {
+                if self.collector.devices.revive() {
+                    self.follow_hotplug();
+                    poller = self.poller()?;
+                }
                 self.keep_house()?;
                 next_accounts = now + ACCOUNTS_TICK;
                 orphan_ticks += u64::from(self.job.is_waiting_for_orphans());
@@ -129,6 +133,13 @@ impl Session {
         });
     }
 
+    fn follow_hotplug(&mut self) {
+        self.collect();
+        if let Informant::SideBand(side_band) = &mut self.informant {
+            side_band.reopen(&mut self.collector.watcher);
+        }
+    }
+
     fn keep_house(&mut self) -> Result<()> {
         let Collector {
             devices,
@@ -136,7 +147,6 @@ impl Session {
             watcher,
             ..
         } = &mut self.collector;
-        devices.revive();
         devices.write_accounts(output)?;
         watcher.forget_the_dead();
         Ok(())

@@ -2,12 +2,13 @@
 
 //! Learning what each sampled process had mapped, and when.
 //!
-//! perf's side-band records are exact and disturb nothing, so they come first. Any sampled process
+//! perf's side-band records are timely and disturb nothing, so they come first. Any sampled process
 //! that they do not cover is looked at by the [`Watcher`]. That is too late for a process that has
 //! ended or a library that has been closed, so the [`Tracer`] holds a thread at just those moments.
 
 mod events;
 mod privilege;
+mod remaps;
 mod side_band;
 mod tracer;
 mod watcher;

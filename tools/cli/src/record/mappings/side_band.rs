@@ -25,6 +25,7 @@ pub struct SideBand {
     _others: Vec<Event>,
     bytes: Vec<u8>,
     has_lost: bool,
+    is_whole_machine: bool,
 }
 
 impl SideBand {
@@ -58,7 +59,23 @@ impl SideBand {
             _others: others,
             bytes: Vec::new(),
             has_lost: false,
+            is_whole_machine: threads.is_none(),
         })
+    }
+
+    /// Call this when a CPU has come back. Going offline has ended its event, unless that is a task's.
+    pub fn reopen(&mut self, watcher: &mut Watcher) {
+        if self.is_whole_machine {
+            // The old rings count against the limit of locked memory.
+            self.rings.clear();
+            match Self::open(None) {
+                Ok(new) => self.rings = new.rings,
+                Err(error) => errors::warn(format_args!(
+                    "perf's side-band records have ended ({error}), so short-lived processes may lack symbols"
+                )),
+            }
+            watcher.uncover_all();
+        }
     }
 
     pub fn drain(&mut self, tsc_khz: u32, watcher: &mut Watcher, output: &mut Output) {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use ibs_client::Sample;
 
 use super::events;
+use super::remaps::Remaps;
 use crate::os::maps::{Maps, Region};
 use crate::record::output::Output;
 use crate::{os, processes};
@@ -36,6 +37,7 @@ pub struct Watcher {
     processes: HashMap<i32, Process>,
     /// The processes that perf reports on.
     covered: HashSet<i32>,
+    remaps: Remaps,
     next_routine: Instant,
     /// Samples whose process had gone before their code was found.
     pub missed: u64,
@@ -46,6 +48,7 @@ impl Watcher {
         Self {
             processes: HashMap::new(),
             covered: HashSet::new(),
+            remaps: Remaps::default(),
             next_routine: Instant::now(),
             missed: 0,
         }
@@ -56,7 +59,7 @@ impl Watcher {
             return;
         };
         if self.covered.contains(&pid) {
-            return;
+            return self.remaps.note(pid, tid);
         }
         let process = self.processes.entry(pid).or_insert_with(|| Process {
             since: tsc,
@@ -85,6 +88,7 @@ impl Watcher {
             }
         }
         if is_routine {
+            self.remaps.look_around(output);
             self.next_routine =
                 start + (start.elapsed() * ROUTINE_SHARE).min(LONGEST_ROUTINE_PAUSE);
         }
@@ -146,14 +150,17 @@ impl Watcher {
 
     pub fn cover(&mut self, pid: i32) {
         self.processes.remove(&pid);
+        self.remaps.forget(pid);
         self.covered.insert(pid);
     }
 
     pub fn uncover(&mut self, pid: i32) {
+        self.remaps.forget(pid);
         self.covered.remove(&pid);
     }
 
     pub fn uncover_all(&mut self) {
+        self.remaps = Remaps::default();
         self.covered.clear();
     }
 }
