@@ -31,3 +31,18 @@ TEST(both_engines_at_their_shortest_leave_time_for_the_program)
 	end_session(&fetch);
 	reload_module("");
 }
+
+/* Time is in instructions here, so this is some 60,000 samples a second. */
+TEST(a_burst_that_spans_a_disable_is_not_taken_for_a_fast_one)
+{
+	int fd;
+
+	reload_module("");
+	fd = start_sampling(0, OP, 16384);
+	for (int round = 0; round < 40; round++) {
+		spin_until_queued(fd, 5 * (round + 1));
+		OK(ioctl(fd, IBS_DISABLE));
+		OK(ioctl(fd, IBS_ENABLE));
+	}
+	CHECK_EQ(get_stats(fd).throttles, 0);
+}

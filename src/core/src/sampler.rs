@@ -157,7 +157,7 @@ impl Sampler {
         self.holds.set_off(false);
         self.follow_holds(host);
         self.samples_before = self.throttle.samples();
-        self.throttle.lap(host.tsc());
+        self.throttle.resume(host.tsc());
         if let Some(engine) = &self.engine {
             self.stream.note_armed(host);
             engine.clear_sticky_bits(&host);
@@ -187,6 +187,7 @@ impl Sampler {
     pub fn switch_off(&mut self, host: impl Host) {
         self.holds.set_off(true);
         self.end_rest(host);
+        self.throttle.suspend(host.tsc());
     }
 
     /// Ends the rest that [`Event::Rest`](crate::host::Event::Rest) announced.

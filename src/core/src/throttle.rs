@@ -40,6 +40,8 @@ pub struct Throttle {
     left: u32,
     /// When the present burst, or rest, began.
     since: u64,
+    /// The cycles that the present burst had taken when the engine was switched off.
+    spent: u64,
 }
 
 impl Throttle {
@@ -50,6 +52,7 @@ impl Throttle {
             bursts: 0,
             left: BURST,
             since: 0,
+            spent: 0,
         }
     }
 
@@ -82,6 +85,16 @@ impl Throttle {
             rest = rest.max(took.saturating_mul(REST_PER_BURST).min(LONGEST_REST_NS));
         }
         (rest != 0).then_some(rest)
+    }
+
+    /// Stops the clock of the present burst, for an engine that is switched off.
+    pub fn suspend(&mut self, now: u64) {
+        self.spent = now.wrapping_sub(self.since);
+    }
+
+    /// Lets it run on. If it started afresh, the few samples left would look like a fast burst.
+    pub fn resume(&mut self, now: u64) {
+        self.since = now.wrapping_sub(core::mem::take(&mut self.spent));
     }
 
     /// Starts timing afresh, and gives the nanoseconds since the last time that it did.
