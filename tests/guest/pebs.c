@@ -263,11 +263,17 @@ static void read_own_sample(int number)
 
 TEST(a_signal_for_each_sample)
 {
+	struct ibs_stats stats;
+
 	pin(0);
 	signal(SIGUSR1, read_own_sample);
 	signalling_fd = start_pebs(0, (struct ibs_config){ CODE_OF(mix), .signal = SIGUSR1 });
 	OK(ioctl(signalling_fd, IBS_REGISTER_THREAD));
 	while (signals < 100)
 		mix(10000, words);
-	CHECK_EQ(stop_pebs(signalling_fd).stored, signals);
+	stats = stop_pebs(signalling_fd);
+	CHECK_EQ(stats.signals, signals);
+	/* A sample whose NMI finds the thread in the kernel, as at a tick, gives no signal. */
+	CHECK_EQ(stats.stored, signals + queued_records(signalling_fd));
+	CHECK_NEAR(signals, stats.stored, 10);
 }
