@@ -6,6 +6,13 @@
 
 #define USER 1000
 
+/* Runs the statements in a child, as an ordinary user who is let in to CPU 0's device. */
+#define AS_CONFINED_USER(...) ({				\
+	OK(chmod(pebs_path(0), 0666));				\
+	join_child(IN_CHILD(become_user(USER); __VA_ARGS__));	\
+	OK(chmod(pebs_path(0), 0600));				\
+})
+
 static uint64_t words[4];
 
 /* It leaves most of the CPU to the test, which PEBS makes slow to emulate. */
@@ -76,25 +83,20 @@ TEST(a_confined_user_sees_no_kernel_and_no_other_user)
 {
 	pin(0);
 	IN_CHILD(keep_busy());
-	OK(chmod(pebs_path(0), 0666));
-	join_child(IN_CHILD({
-		become_user(USER);
+	AS_CONFINED_USER({
 		sample_confined((struct ibs_config){});
 		sample_confined((struct ibs_config){ .event_type = PEBS_EVENT_STORES });
 		sample_confined((struct ibs_config){ .require = IBS_REQUIRE_KERNEL });
-	}));
-	OK(chmod(pebs_path(0), 0600));
+	});
 }
 
 /* It might be a record that was left in perf's buffer before the start. */
 TEST(a_confined_user_does_not_get_the_first_sample)
 {
 	pin(0);
-	OK(chmod(pebs_path(0), 0666));
-	join_child(IN_CHILD({
+	AS_CONFINED_USER({
 		int fd;
 
-		become_user(USER);
 		fd = open_pebs(0, (struct ibs_config){});
 		for (int round = 0; round < 10; round++) {
 			uint64_t before = get_stats(fd).filtered[IBS_FILTERED_CONFINED];
@@ -104,26 +106,22 @@ TEST(a_confined_user_does_not_get_the_first_sample)
 			OK(ioctl(fd, IBS_DISABLE));
 			CHECK_GT(get_stats(fd).filtered[IBS_FILTERED_CONFINED], before);
 		}
-	}));
-	OK(chmod(pebs_path(0), 0600));
+	});
 }
 
 TEST(a_new_period_shows_a_confined_user_no_more_of_the_count)
 {
 	pin(0);
-	OK(chmod(pebs_path(0), 0666));
-	join_child(IN_CHILD({
+	AS_CONFINED_USER({
 		int fd;
 
-		become_user(USER);
 		fd = open_pebs(0, (struct ibs_config){ .period = INT32_MAX });
 		OK(ioctl(fd, IBS_ENABLE));
 		mix(10000, words);
 		OK(ioctl(fd, IBS_DISABLE));
 		set_config(fd, (struct ibs_config){ .period = 32 });
 		CHECK_EQ(get_stats(fd).events, 0);
-	}));
-	OK(chmod(pebs_path(0), 0600));
+	});
 }
 
 /* These follow CPUs as they come and go. */
