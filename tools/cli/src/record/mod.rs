@@ -5,6 +5,7 @@
 mod args;
 mod collector;
 mod command;
+mod destination;
 mod devices;
 mod job;
 mod kernel;
@@ -34,10 +35,11 @@ use crate::{doctor, errors, os, processes};
 use args::Event;
 use collector::Collector;
 use command::Command;
+use destination::Destination;
 use devices::Devices;
 use job::Job;
 use mappings::Informant;
-use output::{Destination, Output};
+use output::Output;
 use session::Session;
 
 pub fn run(args: Args) -> Result<ExitCode> {

@@ -2,117 +2,13 @@
 
 //! The trace file.
 
-use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::io;
 
-use anyhow::{anyhow, Context, Result};
+use anyhow::Result;
 use ibs_client::Records;
 use ibs_trace::{Event, Header, Writer};
-use rustix::event::{poll, PollFd, PollFlags, Timespec};
 
-use crate::os::signals;
-
-/// A trace shows what its programs were doing, and perhaps the kernel's addresses.
-const MODE: u32 = 0o600;
-
-/// Where a trace is to go.
-pub struct Destination {
-    path: PathBuf,
-    pipe: Option<File>,
-}
-
-impl Destination {
-    /// This waits for a named pipe's reader, so call it while signals still end the process.
-    pub fn new(path: &Path) -> Result<Self> {
-        let open_pipe = || -> io::Result<File> {
-            let pipe = File::options().write(true).open(path)?;
-            rustix::io::ioctl_fionbio(&pipe, true)?;
-            Ok(pipe)
-        };
-        let is_pipe = fs::metadata(path).is_ok_and(|file| file.file_type().is_fifo());
-        let pipe = is_pipe.then(open_pipe).transpose();
-        // The earlier trace is the file that a link leads to.
-        let target = fs::canonicalize(path).ok().filter(|_| path.is_symlink());
-        Ok(Self {
-            pipe: pipe.with_context(|| format!("cannot write {}", path.display()))?,
-            path: target.unwrap_or_else(|| path.into()),
-        })
-    }
-}
-
-/// A trace that has been moved aside.
-struct Earlier {
-    path: PathBuf,
-    old: PathBuf,
-}
-
-impl Earlier {
-    fn keep(path: &Path) -> io::Result<Option<Self>> {
-        if !fs::symlink_metadata(path).is_ok_and(|file| file.is_file() && file.len() > 0) {
-            return Ok(None);
-        }
-        let mut old = path.as_os_str().to_owned();
-        old.push(".old");
-        fs::rename(path, &old)?;
-        let (path, old) = (path.into(), old.into());
-        Ok(Some(Self { path, old }))
-    }
-
-    fn restore(&self) {
-        // If this fails, it is still under its other name.
-        let _ = fs::rename(&self.old, &self.path);
-    }
-}
-
-/// A file, or a pipe whose stalled reader must not make the recorder deaf to signals.
-struct Sink(File);
-
-impl Sink {
-    fn create(path: &Path) -> io::Result<Self> {
-        let mut options = File::options();
-        options.write(true).create(true).truncate(true).mode(MODE);
-        let file = options.open(path)?;
-        if file.metadata()?.is_file() {
-            // An empty file may have been there. If it is another's, so is the choice of its mode.
-            let _ = file.set_permissions(Permissions::from_mode(MODE));
-        }
-        Ok(Self(file))
-    }
-
-    fn wait_for_room(&self) -> io::Result<()> {
-        const PATIENCE: Timespec = Timespec {
-            tv_sec: 1,
-            tv_nsec: 0,
-        };
-        let ending = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
-        let ready = poll(&mut [PollFd::new(&self.0, PollFlags::OUT)], Some(&PATIENCE))?;
-        if ready == 0 && ending.into_iter().any(signals::is_pending) {
-            return Err(io::Error::other("its reader has stalled"));
-        }
-        Ok(())
-    }
-}
-
-impl Write for Sink {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.write_vectored(&[io::IoSlice::new(bytes)])
-    }
-
-    fn write_vectored(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
-        loop {
-            match self.0.write_vectored(parts) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.wait_for_room()?,
-                result => return result,
-            }
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
+use super::destination::{Destination, Earlier, Sink};
 
 /// A trace being written. Its first failure is kept, and nothing is written after that.
 pub struct Output {
@@ -124,17 +20,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Starts a trace. If that fails, an earlier one is where it was.
-    pub fn create(Destination { path, pipe }: Destination, header: &Header) -> Result<Self> {
-        let earlier = Earlier::keep(&path)
-            .with_context(|| format!("cannot keep the earlier {}", path.display()))?;
-        let sink = pipe.map_or_else(|| Sink::create(&path), |pipe| Ok(Sink(pipe)));
-        let writer = sink.and_then(|sink| Writer::new(sink, header));
-        let writer = writer.map_err(|error| {
-            earlier.iter().for_each(Earlier::restore);
-            // As plain text, since a closed pipe is a failure here: the command has not been run.
-            anyhow!("cannot write {}: {error}", path.display())
-        })?;
+    pub fn create(destination: Destination, header: &Header) -> Result<Self> {
+        let (writer, earlier) = destination.start(header)?;
         Ok(Self {
             writer,
             earlier,
