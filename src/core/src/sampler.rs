@@ -95,6 +95,7 @@ impl Sampler {
     /// Adopts all of `settings`. The sampler must be off.
     pub fn configure(&mut self, settings: &Settings) {
         self.engine = engine_for(settings);
+        self.throttle.forget_slowness();
         self.set_filters(settings);
     }
 

@@ -97,6 +97,15 @@ impl Throttle {
         self.since = now.wrapping_sub(core::mem::take(&mut self.spent));
     }
 
+    /// Keeps no more of a suspended burst's time than the rate demands.
+    ///
+    /// What a long period took says nothing of the load that a short one makes.
+    pub fn forget_slowness(&mut self) {
+        let cycles = u64::from(BURST) * 1000 * u64::from(self.pace.tsc_khz.get());
+        let allowed = cycles / NonZeroU64::from(self.pace.max_sample_rate);
+        self.spent = self.spent.min(allowed.saturating_add(1));
+    }
+
     /// Starts timing afresh, and gives the nanoseconds since the last time that it did.
     pub fn lap(&mut self, now: u64) -> u64 {
         let since = core::mem::replace(&mut self.since, now);

@@ -49,6 +49,19 @@ fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
 }
 
 #[test]
+fn a_slow_burst_earns_no_long_rest_under_new_settings() {
+    let rest = |period| {
+        let mut throttle = Throttle::new(pace());
+        throttle.suspend(90_000_000);
+        throttle.forget_slowness();
+        throttle.resume(100_000_000);
+        throttle.end_burst(100_000_000, period)
+    };
+    assert_eq!(rest(65536), None);
+    assert_eq!(rest(144), Some(3 * 640_001));
+}
+
+#[test]
 fn late_nmis_are_few_and_soon() {
     let late = LateNmis::default();
     assert!(!late.claim(0, 100));

@@ -344,7 +344,9 @@ void ibs_event_delay_next(struct perf_event *event, unsigned int least)
 		return;
 	event->pmu->read(event);
 	left = local64_read(&hw->period_left);
-	if (left <= 0)
+	if (left <= -(s64)hw->sample_period)
+		left = hw->sample_period;
+	else if (left <= 0)
 		left += hw->sample_period;
 	if (left < least)
 		local64_set(&hw->period_left, least);
