@@ -121,7 +121,7 @@ impl Channel {
         self.ends.fetch_and(!(why as u32), Ordering::Relaxed);
     }
 
-    /// Announces the target's exit, once.
+    /// Announces the target's exit, once. Calls must not overlap.
     pub(crate) fn target_exited(&self) {
         let bit = End::TargetExited as u32;
         if self.ends.load(Ordering::Relaxed) & bit == 0 {
@@ -214,7 +214,7 @@ pub(crate) struct Deferred(Timer<Rest>);
 
 impl Deferred {
     pub(crate) fn new(channel: Arc<Channel>) -> Result<Arc<IrqWork<Self>>> {
-        let work = IrqWork::new(Self(Timer::new(Rest(channel))?))?;
+        let work = IrqWork::new(channel.cpu, Self(Timer::new(Rest(channel))?))?;
         Ok(Arc::new(work, GFP_KERNEL_ACCOUNT)?)
     }
 

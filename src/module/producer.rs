@@ -367,7 +367,7 @@ impl host::Reader for Host<'_> {
 
     fn notify(&self, event: Event) {
         if self.links.channel.post(event, self.task()) {
-            self.links.deferred.queue();
+            self.links.deferred.queue(self.on);
         }
     }
 }

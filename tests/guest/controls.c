@@ -246,6 +246,26 @@ TEST(a_targets_exit_wakes_pollers_and_readers)
 	}
 }
 
+/* The exit and the reaping each wake the driver, here on two CPUs, and the close follows at once. */
+TEST(an_exit_is_announced_once)
+{
+	for (int round = 0; round < 200; round++) {
+		pid_t target = start_spinner(1);
+		struct session session;
+
+		pin(0);
+		session = start_session(0, OP, (struct ibs_config){
+			.target_type = IBS_TARGET_PROCESS, .target = target });
+		kill_child(target);
+		if (round % 2) {
+			await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
+			sleep_ms(1);
+			CHECK(!(poll_now(session.fd) & POLLPRI));
+		}
+		OK(close(session.fd));
+	}
+}
+
 TEST(records_outlive_the_target)
 {
 	pid_t target = start_spinner(0);
@@ -255,6 +275,7 @@ TEST(records_outlive_the_target)
 	WAIT_UNTIL(queued_records(session.fd) >= 10);
 	kill_child(target);
 	await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
+	WAIT_UNTIL(poll_now(session.fd) & POLLHUP);
 	CHECK_EQ(poll_now(session.fd), POLLIN | POLLHUP);
 	FOR_EACH_OP(op, session.fd)
 		records += op.pid == target;

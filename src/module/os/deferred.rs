@@ -3,41 +3,49 @@
 //! Work that an NMI cannot do itself: soon, after a delay, or at intervals.
 
 use super::{anchor::Anchor, c, cpu::OnCpu};
-use kernel::{bindings, prelude::*};
+use kernel::{bindings, cpu::CpuId, prelude::*};
 
 pub(crate) trait Work: Send + Sync + 'static {
-    /// Runs on the CPU that asked, as soon as that takes interrupts. It must not sleep.
+    /// An [`IrqWork`] runs this in an interrupt, so it must not sleep.
     fn run(&self);
 }
 
+/// Work for one CPU, which does it as soon as it takes interrupts.
+///
 /// # Invariants
 ///
-/// The `irq_work` is initialised, with [`IrqWork::run`].
-pub(crate) struct IrqWork<T: Work>(Anchor<bindings::irq_work, T>);
+/// The `irq_work` is initialised, with [`IrqWork::run`], and is queued only on `cpu`. On two CPUs
+/// it could run twice at once, and `irq_work_sync` would return after the first run.
+pub(crate) struct IrqWork<T: Work> {
+    anchor: Anchor<bindings::irq_work, T>,
+    cpu: CpuId,
+}
 
 impl<T: Work> IrqWork<T> {
-    pub(crate) fn new(work: T) -> Result<Self> {
+    pub(crate) fn new(cpu: CpuId, work: T) -> Result<Self> {
         let anchor = Anchor::new(work)?;
         // SAFETY: The pointer is valid, and not shared yet.
         unsafe { c::ibs_init_irq_work(anchor.raw(), Some(Self::run)) };
         // INVARIANT: It was just initialised.
-        Ok(Self(anchor))
+        Ok(Self { anchor, cpu })
     }
 
     pub(crate) fn work(&self) -> &T {
-        self.0.value()
+        self.anchor.value()
     }
 
-    /// Asks for a run, unless one is pending. Any context may call this.
-    pub(crate) fn queue(&self) {
-        // SAFETY: By the invariant, and `drop` waits for the run.
-        unsafe { bindings::irq_work_queue(self.0.raw()) };
+    /// Asks for a run, unless one is pending or this is another CPU. An NMI may call this.
+    pub(crate) fn queue(&self, on: OnCpu<'_>) {
+        if on.id() == self.cpu.as_u32() {
+            // SAFETY: By the invariant, and `drop` waits for the run.
+            unsafe { bindings::irq_work_queue(self.anchor.raw()) };
+        }
     }
 
     /// Waits until no run is pending. May sleep.
     pub(crate) fn flush(&self) {
         // SAFETY: By the invariant.
-        unsafe { bindings::irq_work_sync(self.0.raw()) };
+        unsafe { bindings::irq_work_sync(self.anchor.raw()) };
     }
 
     /// # Safety
@@ -52,6 +60,54 @@ impl<T: Work> IrqWork<T> {
 impl<T: Work> Drop for IrqWork<T> {
     fn drop(&mut self) {
         self.flush();
+    }
+}
+
+/// Work for a worker thread. Any CPU may ask for it, and no two runs overlap.
+///
+/// # Invariants
+///
+/// The `work_struct` is initialised, with [`Errand::run`].
+pub(crate) struct Errand<T: Work>(Anchor<bindings::work_struct, T>);
+
+impl<T: Work> Errand<T> {
+    pub(crate) fn new(work: T) -> Result<Self> {
+        let anchor = Anchor::new(work)?;
+        // SAFETY: The pointer is valid, and not shared yet.
+        unsafe { c::ibs_init_work(anchor.raw(), Some(Self::run)) };
+        // INVARIANT: It was just initialised.
+        Ok(Self(anchor))
+    }
+
+    pub(crate) fn work(&self) -> &T {
+        self.0.value()
+    }
+
+    /// Asks for a run, unless one is pending. Not for an NMI.
+    pub(crate) fn queue(&self) {
+        // SAFETY: By the invariant, and `drop` cancels it.
+        unsafe { c::ibs_queue_work(self.0.raw()) };
+    }
+
+    /// Waits for the run that was last asked for. May sleep.
+    pub(crate) fn flush(&self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::flush_work(self.0.raw()) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must belong to a live `Errand<T>`.
+    unsafe extern "C" fn run(raw: *mut bindings::work_struct) {
+        // SAFETY: By the requirement.
+        unsafe { Anchor::<_, T>::value_of(raw) }.run();
+    }
+}
+
+impl<T: Work> Drop for Errand<T> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant.
+        unsafe { bindings::disable_work_sync(self.0.raw()) };
     }
 }
 

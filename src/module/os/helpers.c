@@ -156,6 +156,16 @@ void ibs_init_irq_work(struct irq_work *work, void (*run)(struct irq_work *work)
 	init_irq_work(work, run);
 }
 
+void ibs_init_work(struct work_struct *work, void (*run)(struct work_struct *work))
+{
+	INIT_WORK(work, run);
+}
+
+void ibs_queue_work(struct work_struct *work)
+{
+	queue_work(system_dfl_wq, work);
+}
+
 void ibs_init_delayed_work(struct delayed_work *work, void (*run)(struct work_struct *work))
 {
 	INIT_DELAYED_WORK(work, run);

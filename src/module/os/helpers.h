@@ -67,6 +67,8 @@ int ibs_register_pm_notifier(struct notifier_block *block);
 void ibs_unregister_pm_notifier(struct notifier_block *block);
 
 void ibs_init_irq_work(struct irq_work *work, void (*run)(struct irq_work *work));
+void ibs_init_work(struct work_struct *work, void (*run)(struct work_struct *work));
+void ibs_queue_work(struct work_struct *work);
 void ibs_init_delayed_work(struct delayed_work *work, void (*run)(struct work_struct *work));
 void ibs_queue_delayed_work(struct delayed_work *work, unsigned int milliseconds);
 void ibs_init_wait_queue(struct wait_queue_head *queue);

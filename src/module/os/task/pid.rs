@@ -3,7 +3,7 @@
 //! References to process and thread ids, which settle both reuse and namespaces.
 
 use super::{read_once, TaskRef};
-use crate::os::deferred::{IrqWork, Work};
+use crate::os::deferred::{Errand, Work};
 use crate::os::{anchor::Anchor, c};
 use core::marker::PhantomData;
 use core::ptr::NonNull;
@@ -132,12 +132,12 @@ pub(crate) struct ExitWatch<T: Work> {
     pid: Pid,
     started: bool,
     // The queue is woken under the task list's lock, which sending SIGIO may need.
-    entry: Anchor<bindings::wait_queue_entry, IrqWork<T>>,
+    entry: Anchor<bindings::wait_queue_entry, Errand<T>>,
 }
 
 impl<T: Work> ExitWatch<T> {
     pub(crate) fn new(pid: Pid, work: T) -> Result<Self> {
-        let entry = Anchor::<bindings::wait_queue_entry, _>::new(IrqWork::new(work)?)?;
+        let entry = Anchor::<bindings::wait_queue_entry, _>::new(Errand::new(work)?)?;
         // SAFETY: The entry is zeroed, and not shared yet.
         unsafe { (*entry.raw()).func = Some(Self::woken) };
         // INVARIANT: It is on no queue.
@@ -172,7 +172,7 @@ impl<T: Work> ExitWatch<T> {
         _key: *mut c_void,
     ) -> c_int {
         // SAFETY: By the requirement.
-        unsafe { Anchor::<_, IrqWork<T>>::value_of(entry) }.queue();
+        unsafe { Anchor::<_, Errand<T>>::value_of(entry) }.queue();
         0
     }
 }
