@@ -159,9 +159,11 @@ TEST(no_filter_outlives_its_configuration)
 	pin(0);
 	FOR_EACH_ENGINE(engine) {
 		uint32_t rejected = engine == OP ? MODEL_OP_REJECTED : MODEL_FETCH_REJECTED;
-		struct session session = start_session(0, engine, (struct ibs_config){
-			.require = IBS_REQUIRE_KERNEL | IBS_REQUIRE_L3_MISS, .min_latency = 2000 });
+		struct session session;
 
+		model_write(0, rejected, 0);
+		session = start_session(0, engine, (struct ibs_config){
+			.require = IBS_REQUIRE_KERNEL | IBS_REQUIRE_L3_MISS, .min_latency = 2000 });
 		spin(10 * QUICK_PERIOD);
 		stop_session(&session);
 		CHECK_GT(model_read(0, rejected), 0);

@@ -81,5 +81,6 @@ TEST_WITH_LIMIT(load_loop_against_hotplug_loop, 3600)
 	}
 	*done = true;
 	join_child(plugger);
+	pin(1);
 	CHECK(try_to_sample(1));
 }

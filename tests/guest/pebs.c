@@ -41,7 +41,7 @@ TEST(loads_lie_in_the_known_array)
 				PEBS_VALID_DATA_ADDRESS | PEBS_VALID_LATENCY;
 	char *chain = make_even_chain(DRAM_CHAIN);
 	uint64_t last_tsc = 0;
-	int fd, in_loop = 0, from_memory = 0;
+	int fd, in_loop = 0, from_memory = 0, in_kernel = 0;
 	struct ibs_stats stats;
 
 	pin(1);
@@ -64,12 +64,15 @@ TEST(loads_lie_in_the_known_array)
 		CHECK_EQ(record.registers[SI], *(uint64_t *)record.data_address);
 		CHECK_EQ(record.registers[DI], EVENTS - (record.data_address - (uintptr_t)chain) / 64);
 		CHECK(record.tid == gettid() && record.pid == getpid());
-		CHECK(record.cpu == 1 && !record.kern_mode);
+		CHECK_EQ(record.cpu, 1);
+		in_kernel += record.kern_mode;
 		CHECK(source_of(&record).mem_op & PERF_MEM_OP_LOAD);
 		from_memory += source_of(&record).mem_lvl_num == PERF_MEM_LVLNUM_RAM && record.latency >= 272;
 	}
 	CHECK_NEAR(in_loop, SAMPLES, 5);
 	CHECK_GT(from_memory, SAMPLES / 2);
+	/* A tick can come between a load and its NMI. */
+	CHECK_LE(in_kernel, SAMPLES / 10);
 }
 
 TEST(stores)

@@ -123,7 +123,8 @@ static int instructions_sampled(uint32_t flags)
 	struct session session = start_session(0, OP, (struct ibs_config){ CODE_OF(spin), .flags = flags });
 	int samples[SPIN_OPS] = {}, often = 0;
 
-	spin(1000 * QUICK_PERIOD / SPIN_OPS);
+	while (queued_records(session.fd) < 1000)
+		spin(100 * QUICK_PERIOD / SPIN_OPS);
 	stop_session(&session);
 	FOR_EACH_OP(op, session.fd)
 		samples[(op.op_rip - (uintptr_t)spin_loop) / 3]++;
@@ -146,9 +147,9 @@ TEST(counting_cycles)
 	model_write(0, MODEL_CYCLES_PER_OP, 4);
 	for (int cycles = 0; cycles < 2; cycles++) {
 		struct session session = start_session(0, OP, (struct ibs_config){
-			CODE_OF(spin), .period = 32768, .flags = cycles ? IBS_COUNT_CYCLES : 0 });
+			CODE_OF(spin), .period = 131072, .flags = cycles ? IBS_COUNT_CYCLES : 0 });
 
-		spin(100 * 32768 / SPIN_OPS);
+		spin(100 * 131072 / SPIN_OPS);
 		CHECK_NEAR(stop_session(&session).stored, cycles ? 400 : 100, 15);
 		close(session.fd);
 	}

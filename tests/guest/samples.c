@@ -141,7 +141,8 @@ TEST(jitter_is_even_and_independent)
 		size_t count;
 
 		pin(cpu);
-		spin(2000 * 4096 / SPIN_OPS);
+		while (queued_records(fd) < 2000)
+			spin(100 * 4096 / SPIN_OPS);
 		count = stop_and_read(fd);
 		FOR_EACH_OP(op, count) {
 			int place = (op->op_rip - (uintptr_t)spin_loop) / 3, step;
@@ -248,6 +249,7 @@ TEST_WITH_LIMIT(ring_of_eight_under_a_reader_on_another_cpu, 600)
 	     total_discarded(&stats));
 	CHECK_GE(taken, wanted);
 	CHECK_GE(taken, received + lost);
-	CHECK_LE(taken, received + lost + 1);
+	/* One may be in flight at the start, which perf makes, and one at the stop. */
+	CHECK_LE(taken, received + lost + 2);
 	CHECK_EQ(stats.stored, received);
 }

@@ -133,7 +133,7 @@ TEST(one_outstanding)
 	CHECK_EQ(stop_session(&session).signals, 5);
 }
 
-static volatile int handled;
+static volatile int handled, unsignalled;
 static int handled_fd;
 
 /* The chase loop's next address is in RSI. The model's NMI comes within two rounds. */
@@ -147,7 +147,11 @@ static void check_position(int number, siginfo_t *info, void *interrupted)
 	(void)number;
 	(void)info;
 	CHECK(next_op(handled_fd, &op));
-	CHECK_EQ(queued_records(handled_fd), 0);
+	/* A sample whose NMI finds the thread in the kernel, as at a tick, gives no signal. */
+	for (; queued_records(handled_fd); unsignalled++) {
+		CHECK(op.kern_mode);
+		CHECK(next_op(handled_fd, &op));
+	}
 	handled++;
 	if (!IN_WORKLOAD(registers[REG_RIP], chase))
 		return;
@@ -160,6 +164,7 @@ TEST(arrives_before_the_thread_runs_on)
 	void *line = make_chain(1 << 20);
 	struct session session = open_session(0, OP, (struct ibs_config){
 		CODE_OF(chase), .kinds = IBS_KIND_LOAD, .signal = SAMPLE_SIGNAL });
+	uint64_t stored;
 
 	pin(0);
 	handled_fd = session.fd;
@@ -168,7 +173,13 @@ TEST(arrives_before_the_thread_runs_on)
 	steer(&session, IBS_ENABLE);
 	while (handled < 300)
 		line = chase(100000, line);
-	CHECK_EQ(stop_session(&session).stored, handled);
+	stored = stop_session(&session).stored;
+	FOR_EACH_OP(op, session.fd) {
+		CHECK(op.kern_mode);
+		unsignalled++;
+	}
+	CHECK_EQ(stored, handled + unsignalled);
+	CHECK_LE(unsignalled, handled / 10);
 }
 
 static void drain_all(int number, siginfo_t *info, void *unused)

@@ -7,10 +7,10 @@
 #define MAX_DEVICES 8
 
 /* A busy host can be late for any one alarm, so there are several. */
-static void set_alarms(int timers[4])
+static void set_alarms(int timers[4], int seconds)
 {
 	for (int i = 0; i < 4; i++) {
-		struct itimerspec when = { .it_value = { 2 << 2 * i, 500000000 } };
+		struct itimerspec when = { .it_value = { seconds << 2 * i, 500000000 } };
 
 		timers[i] = OK(timerfd_create(CLOCK_BOOTTIME_ALARM, 0));
 		OK(timerfd_settime(timers[i], 0, &when, NULL));
@@ -19,13 +19,14 @@ static void set_alarms(int timers[4])
 
 static void sleep_until_alarm(const char *state)
 {
-	int result, timers[4];
+	int result, timers[4], seconds = 2;
 
 	write_file("/sys/power/pm_test", "none");
 	write_file("/sys/power/mem_sleep", state);
-	/* Linux refuses to sleep within 2 s of an alarm. */
+	/* Linux refuses to sleep within 2 s of an alarm, so a slow host needs a later one. */
 	do {
-		set_alarms(timers);
+		set_alarms(timers, seconds);
+		seconds *= 2;
 		result = try_write_file("/sys/power/state", "mem");
 		CHECK(!result || errno == EBUSY);
 		FOR_EACH(timer, timers)

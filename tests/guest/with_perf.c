@@ -29,7 +29,7 @@ static void spin_periods(enum engine engine, int periods)
 static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
 {
 	struct perf_ibs_samples samples = {};
-	uint64_t before;
+	uint64_t before, taken = 0;
 
 	pin(1);
 	perf_ibs_drain(rival);
@@ -39,11 +39,12 @@ static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
 
 		CHECK_LT(tries, 1000);
 		spin_periods(engine, 12);
+		taken = hardware_samples(1, engine) - before;
 		more = perf_ibs_drain(rival);
 		samples.all += more.all;
 		samples.in_spin += more.in_spin;
 	}
-	CHECK_GE(samples.all + 2, hardware_samples(1, engine) - before);
+	CHECK_GE(samples.all + 2, taken);
 }
 
 /* Drains the device. Perf may choose one period each time that it restarts our claim. */

@@ -41,6 +41,7 @@ static bool sample(struct books *books)
 
 	if (!SUCCEEDS(ioctl(books->fd, SET_BUFFER_SIZE, 512 + BELOW(8192)), EINTR) ||
 	    !SUCCEEDS(ioctl(books->fd, IBS_SET_CONFIG, &config), ESRCH, EINTR) ||
+	    !SUCCEEDS(ioctl(books->fd, IBS_REGISTER_THREAD), EINTR) ||
 	    !SUCCEEDS(ioctl(books->fd, IBS_ENABLE), EBUSY, ENXIO, EINTR))
 		return false;
 	for (int round = 0; round < 4; round++) {

@@ -65,7 +65,7 @@ int main(void)
 		err(1, "%s", path);
 
 	/* A reader with nothing else to do would wait in poll(). */
-	for (int round = 0; round < 100; round++) {
+	for (int round = 0; round < 400; round++) {
 		work();
 		consume(ring);
 	}

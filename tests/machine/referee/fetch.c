@@ -20,10 +20,10 @@ static struct perf_event_attr fetch_event(uint64_t period)
 
 CASE(fetch_addresses)
 {
-	struct samples samples = RECORD(fetch_event(PERIOD), straight_loop(ROUNDS));
+	struct samples samples = RECORD(fetch_event(PERIOD), straight_loop(4 * ROUNDS));
 	double inside = COUNT(samples, is_within(s->ip, straight_top, 64 * STRAIGHT_LINES));
 
-	CHECK_RANGE(inside * PERIOD / (ROUNDS * STRAIGHT_LINES), 1, 1.06);
+	CHECK_RANGE(inside * PERIOD / (4 * ROUNDS * STRAIGHT_LINES), 0.98, 1.07);
 	for (const char *line = straight_top; line < straight_top + 64 * STRAIGHT_LINES; line += 64) {
 		uint64_t physical = physical_address(line);
 

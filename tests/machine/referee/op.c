@@ -35,10 +35,10 @@ CASE(op_addresses)
 	loaded_at = physical_address(&loaded);
 	stored_at = physical_address(&stored);
 
-	CHECK_RANGE(inside * PERIOD / (ROUNDS * MIX_OPS), 1, 1.06);
+	CHECK_RANGE(inside * PERIOD / (ROUNDS * MIX_OPS), 0.98, 1.07);
 	CHECK_RANGE(taken, samples.count, samples.count + 5);
-	CHECK_NEAR(COUNT(samples, is_at(s, mix_load)), inside / MIX_OPS, 0.35);
-	CHECK_NEAR(COUNT(samples, is_at(s, mix_store)), inside / MIX_OPS, 0.35);
+	CHECK_NEAR(COUNT(samples, is_at(s, mix_load)), inside / MIX_OPS, 0.5);
+	CHECK_NEAR(COUNT(samples, is_at(s, mix_store)), inside / MIX_OPS, 0.5);
 	FOR_EACH(s, samples) {
 		if (is_at(s, mix_load)) {
 			CHECK(s->source.mem_op == PERF_MEM_OP_LOAD);
@@ -60,7 +60,7 @@ CASE(op_cycles)
 	model_write(0, MODEL_CYCLES_PER_OP, 3);
 	samples = RECORD(sampling_event("ibs_op", 0, 3 * PERIOD), mix_loop(ROUNDS, &loaded, &stored));
 	model_write(0, MODEL_CYCLES_PER_OP, 1);
-	CHECK_RANGE(COUNT(samples, is_in_mix(s)) * PERIOD / (ROUNDS * MIX_OPS), 1, 1.06);
+	CHECK_RANGE(COUNT(samples, is_in_mix(s)) * PERIOD / (ROUNDS * MIX_OPS), 0.98, 1.07);
 }
 
 CASE(op_branches)

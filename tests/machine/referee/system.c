@@ -87,13 +87,21 @@ CASE(suspend_resets_registers)
 	CHECK(access("/etc/passwd", R_OK) == 0 && access(getenv("IBS_VM_WRITABLE"), W_OK) == 0);
 }
 
+/* Waits 30 s at most, and then a little longer, so that one event too many would show. */
+#define AWAIT(condition)                                                    \
+	do {                                                                \
+		for (int tries_ = 0; tries_ < 3000 && !(condition); tries_++) \
+			usleep(10000);                                      \
+		usleep(100000);                                             \
+	} while (0)
+
 /* The last two need a kernel that lives through an unknown NMI. */
 CASE(foreign_nmi)
 {
 	int before = lines_logged("NMI received for unknown reason");
 
 	model_write(1, MODEL_INJECT_NMI, 100000);
-	usleep(100000);
+	AWAIT(lines_logged("NMI received for unknown reason") > before);
 	CHECK_RANGE(lines_logged("NMI received for unknown reason"), before + 1, before + 1);
 }
 
@@ -108,6 +116,6 @@ CASE(storm_after_careless_stop)
 	CHECK(model_read(0, MODEL_STORMS) == 0);
 	model_write(0, MSR_OP_CTL, OP_EN | 0xffff);
 	model_write(0, MSR_OP_CTL, 0);
-	usleep(100000);
+	AWAIT(model_read(0, MODEL_NMIS) >= nmis + 3);
 	CHECK(model_read(0, MODEL_STORMS) == 1 && model_read(0, MODEL_NMIS) == nmis + 3);
 }

@@ -99,7 +99,7 @@ static APART void branch(void)
 {
 	uint64_t random = 1;
 
-	for (long i = 0; i < 500000; i++) {
+	for (long i = 0; i < 1000000; i++) {
 		random = random * 6364136223846793005 + 1442695040888963407;
 		if ((int64_t)random < 0) /* planted branch */
 			decoy_table[0] = 0;
