@@ -89,12 +89,6 @@ impl<T: Work> Errand<T> {
         unsafe { c::ibs_queue_work(self.0.raw()) };
     }
 
-    /// Waits for the run that was last asked for. May sleep.
-    pub(crate) fn flush(&self) {
-        // SAFETY: By the invariant.
-        unsafe { bindings::flush_work(self.0.raw()) };
-    }
-
     /// # Safety
     ///
     /// `raw` must belong to a live `Errand<T>`.

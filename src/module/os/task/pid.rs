@@ -7,6 +7,7 @@ use crate::os::deferred::{Errand, Work};
 use crate::os::{anchor::Anchor, c};
 use core::marker::PhantomData;
 use core::ptr::NonNull;
+use core::sync::atomic::{fence, Ordering};
 use kernel::{
     bindings,
     prelude::*,
@@ -97,7 +98,11 @@ impl Pid {
             let signal = read_once!(task, signal);
             // SAFETY: By the invariant of `TaskRef` it is valid, and the member is one word.
             let threads = unsafe { (&raw const (*signal).nr_threads).read_volatile() };
-            read_once!(task, exit_state) != 0 && (scope == Scope::Thread || threads <= 1)
+            let is_dead =
+                read_once!(task, exit_state) != 0 && (scope == Scope::Thread || threads <= 1);
+            // A thread that execs takes over the leader's id before it releases the old leader.
+            fence(Ordering::Acquire);
+            is_dead && self.find(scope, &guard).is_none_or(|now| now.0 == task.0)
         })
     }
 
@@ -148,14 +153,15 @@ impl<T: Work> ExitWatch<T> {
         })
     }
 
-    /// Also runs the work at once, for an exit that came earlier. May sleep.
+    /// Also runs the work at once, for an exit that came earlier.
     pub(crate) fn start(&mut self) {
         if !core::mem::replace(&mut self.started, true) {
+            self.work().run();
             // SAFETY: The queue lives as long as `pid`, and `drop` removes the entry.
             unsafe { bindings::add_wait_queue(self.pid.exit_queue(), self.entry.raw()) };
+            // An exit between those two woke nobody.
+            self.entry.value().queue();
         }
-        self.entry.value().queue();
-        self.entry.value().flush();
     }
 
     pub(crate) fn work(&self) -> &T {
