@@ -31,6 +31,16 @@ pub(crate) enum End {
     TargetExited = 1 << 2,
 }
 
+/// The bits of `Channel::status` that hold [`End`]s. Those above hold messages.
+const ENDS: u32 = 0xff;
+
+const fn message_bit(kind: u32) -> u32 {
+    (ENDS + 1) << kind
+}
+
+/// These change together, so that whoever sees one finds the other.
+const TARGET_EXIT: u32 = End::TargetExited as u32 | message_bit(abi::IBS_MESSAGE_TARGET_EXIT);
+
 /// What the interrupt has left for [`Deferred`].
 mod job {
     pub(super) const WAKE_READERS: u32 = 1 << 0;
@@ -53,10 +63,8 @@ pub(crate) struct Channel {
     pub(crate) accounts: Accounts,
     pub(crate) signal: Signal,
     pub(crate) fasync: Fasync,
-    /// Bits of [`End`].
-    ends: AtomicU32,
-    /// One bit for each type of message that is waiting.
-    messages: AtomicU32,
+    /// Bits of [`End`], and the [`message_bit`] of each message that is waiting.
+    status: AtomicU32,
     /// Bits of [`job`].
     jobs: AtomicU32,
     rest_ns: AtomicU64,
@@ -88,8 +96,7 @@ impl Channel {
             accounts: Accounts::default(),
             signal: Signal::default(),
             fasync: Fasync::default(),
-            ends: AtomicU32::new(End::Disabled as u32),
-            messages: AtomicU32::new(0),
+            status: AtomicU32::new(End::Disabled as u32),
             jobs: AtomicU32::new(0),
             rest_ns: AtomicU64::new(0),
             readers <- WaitQueue::new(),
@@ -106,47 +113,66 @@ impl Channel {
     /// Whether the stream has ended. Ask this before looking at the ring, or a last record may
     /// be missed.
     pub(crate) fn has_ended(&self) -> bool {
-        self.ends.load(Ordering::Acquire) != 0
+        self.status.load(Ordering::Acquire) & ENDS != 0
     }
 
     /// Ends the stream, after its last record, and wakes all who wait for more.
     pub(crate) fn end(&self, why: End) {
-        self.ends.fetch_or(why as u32, Ordering::Release);
+        self.announce(why as u32);
+    }
+
+    fn announce(&self, bits: u32) {
+        self.status.fetch_or(bits, Ordering::Release);
         self.readers.wake_all();
         self.pollers.wake_all();
     }
 
     /// Takes back a reason for the end.
     pub(crate) fn resume(&self, why: End) {
-        self.ends.fetch_and(!(why as u32), Ordering::Relaxed);
+        self.status.fetch_and(!(why as u32), Ordering::Relaxed);
     }
 
     /// Announces the target's exit, once. Calls must not overlap.
     pub(crate) fn target_exited(&self) {
-        let bit = End::TargetExited as u32;
-        if self.ends.load(Ordering::Relaxed) & bit == 0 {
-            self.add_message(abi::IBS_MESSAGE_TARGET_EXIT);
-            self.end(End::TargetExited);
+        if self.status.load(Ordering::Relaxed) & TARGET_EXIT == 0 {
+            self.announce(TARGET_EXIT);
             self.fasync.send(true);
         }
     }
 
     /// Forgets the exit of a target that has been replaced.
     pub(crate) fn forget_target(&self) {
-        self.resume(End::TargetExited);
-        self.remove_message(abi::IBS_MESSAGE_TARGET_EXIT);
+        self.status.fetch_and(!TARGET_EXIT, Ordering::Relaxed);
     }
 
     fn add_message(&self, kind: u32) {
-        self.messages.fetch_or(1 << kind, Ordering::Release);
+        self.status.fetch_or(message_bit(kind), Ordering::Release);
     }
 
     fn remove_message(&self, kind: u32) -> bool {
-        self.messages.fetch_and(!(1 << kind), Ordering::Acquire) & 1 << kind != 0
+        let bit = message_bit(kind);
+        self.status.fetch_and(!bit, Ordering::Acquire) & bit != 0
     }
 
-    pub(crate) fn has_message(&self) -> bool {
-        self.messages.load(Ordering::Acquire) != 0
+    /// Puts a message back, unless it is about a target that has been replaced meanwhile.
+    fn return_message(&self, kind: u32) {
+        let restore = |status: u32| {
+            let is_stale = kind == abi::IBS_MESSAGE_TARGET_EXIT && status & TARGET_EXIT == 0;
+            (!is_stale).then_some(status | message_bit(kind))
+        };
+        let restored = self
+            .status
+            .fetch_update(Ordering::Release, Ordering::Relaxed, restore);
+        if restored.is_ok() {
+            // One may have looked while the message was out.
+            self.pollers.wake_all();
+        }
+    }
+
+    /// [`Self::has_ended`], and whether a message was waiting at the same moment.
+    pub(crate) fn end_and_message(&self) -> (bool, bool) {
+        let status = self.status.load(Ordering::Acquire);
+        (status & ENDS != 0, status & !ENDS != 0)
     }
 
     /// Gives the next message to `deliver`. It stays if that fails.
@@ -154,7 +180,7 @@ impl Channel {
         let mut kinds = [abi::IBS_MESSAGE_OVERFLOW, abi::IBS_MESSAGE_TARGET_EXIT].into_iter();
         let kind = kinds.find(|&kind| self.remove_message(kind));
         let kind = kind.ok_or(EAGAIN)?;
-        deliver(kind).inspect_err(|_| self.add_message(kind))
+        deliver(kind).inspect_err(|_| self.return_message(kind))
     }
 
     /// Notes an `event` of the interrupt that found `task` running, and says whether that leaves
@@ -179,7 +205,7 @@ impl Channel {
                 job::START_REST
             }
             Event::Evicted => {
-                self.ends.fetch_or(End::Evicted as u32, Ordering::Release);
+                self.status.fetch_or(End::Evicted as u32, Ordering::Release);
                 job::WAKE_READERS | job::WAKE_POLLERS
             }
         };

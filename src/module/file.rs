@@ -157,12 +157,12 @@ impl Operations for File {
     }
 
     fn poll(&self) -> u32 {
-        let has_ended = self.channel.has_ended();
+        let (has_ended, has_message) = self.channel.end_and_message();
         let queue = self.channel.queue.lock();
         let threshold = if has_ended { 1 } else { queue.poll_size() };
         when(queue.queued() >= threshold, POLLIN | POLLRDNORM)
             | when(has_ended, POLLHUP)
-            | when(self.channel.has_message(), POLLPRI)
+            | when(has_message, POLLPRI)
     }
 
     fn fasync(&self) -> &Fasync {

@@ -224,6 +224,7 @@ TEST(a_message_survives_a_bad_struct)
 {
 	struct session session = open_session(0, OP, (struct ibs_config){ .flags = IBS_STOP_WHEN_FULL });
 	struct ibs_message message = { .size = 4 }, *read_only = (void *)lone_page();
+	pid_t target;
 
 	pin(0);
 	set_capacity(&session, 2);
@@ -234,4 +235,13 @@ TEST(a_message_survives_a_bad_struct)
 	CHECK_ERRNO(ioctl(session.fd, IBS_GET_MESSAGE, &message), EINVAL);
 	CHECK_ERRNO(ioctl(session.fd, IBS_GET_MESSAGE, read_only), EFAULT);
 	CHECK_EQ(next_message(session.fd), IBS_MESSAGE_OVERFLOW);
+
+	context("a target's exit");
+	steer(&session, IBS_DISABLE);
+	target = IN_CHILD(pause());
+	set_config(session.fd, (struct ibs_config){ .target_type = IBS_TARGET_PROCESS, .target = target });
+	kill_child(target);
+	WAIT_UNTIL(poll_now(session.fd) & POLLPRI);
+	CHECK_ERRNO(ioctl(session.fd, IBS_GET_MESSAGE, read_only), EFAULT);
+	CHECK_EQ(next_message(session.fd), IBS_MESSAGE_TARGET_EXIT);
 }

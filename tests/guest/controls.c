@@ -275,7 +275,6 @@ TEST(records_outlive_the_target)
 	WAIT_UNTIL(queued_records(session.fd) >= 10);
 	kill_child(target);
 	await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
-	WAIT_UNTIL(poll_now(session.fd) & POLLHUP);
 	CHECK_EQ(poll_now(session.fd), POLLIN | POLLHUP);
 	FOR_EACH_OP(op, session.fd)
 		records += op.pid == target;
@@ -288,13 +287,15 @@ TEST(records_outlive_the_target)
 	CHECK_EQ(poll_now(session.fd), 0);
 }
 
-static volatile struct { pid_t tid; bool first_may_exit, second_may_exit; } *pair;
+static volatile struct { pid_t tid; bool first_may_exit, second_may_exit, by_exec; } *pair;
 
 static void *second_thread(void *unused)
 {
 	(void)unused;
 	pair->tid = gettid();
 	WAIT_UNTIL(pair->second_may_exit);
+	if (pair->by_exec)
+		OK(execl("/bin/sleep", "sleep", "infinity", NULL));
 	return NULL;
 }
 
@@ -345,6 +346,63 @@ TEST(a_thread_ends_before_its_process)
 	await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
 	CHECK(!is_zombie(process));
 	end_session(&session);
+}
+
+TEST(an_exec_keeps_the_main_threads_id_alive)
+{
+	for (int type = IBS_TARGET_THREAD; type <= IBS_TARGET_DESCENDANTS; type++) {
+		pid_t process = start_two_threads();
+		struct session session;
+
+		context("target type %d", type);
+		pair->first_may_exit = true;
+		WAIT_UNTIL(is_zombie(process));
+		session = follow(type, process);
+		CHECK_EQ(poll_now(session.fd), 0);
+		pair->by_exec = true;
+		pair->second_may_exit = true;
+		WAIT_UNTIL(!is_zombie(process));
+		sleep_ms(20);
+		CHECK_EQ(poll_now(session.fd), 0);
+		kill_child(process);
+		await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
+		end_session(&session);
+	}
+}
+
+TEST(an_exec_ends_a_second_threads_id)
+{
+	pid_t process = start_two_threads();
+	struct session session = follow(IBS_TARGET_THREAD, pair->tid);
+
+	pair->by_exec = true;
+	pair->second_may_exit = true;
+	await_message(session.fd, IBS_MESSAGE_TARGET_EXIT);
+	kill_child(process);
+	end_session(&session);
+}
+
+/* An exec wakes nobody, so only a new configuration can look in the middle of one. */
+TEST(an_exec_is_no_exit_whenever_the_driver_looks)
+{
+	int fd = open_device(0, OP);
+
+	for (int round = 0; round < 30; round++) {
+		pid_t process;
+
+		pin(1);
+		process = start_two_threads();
+		pin(0);
+		pair->by_exec = true;
+		pair->second_may_exit = true;
+		while (!kill(pair->tid, 0)) {
+			set_config(fd, (struct ibs_config){
+				.target_type = round % 2 ? IBS_TARGET_THREAD : IBS_TARGET_PROCESS,
+				.target = process });
+			CHECK_EQ(next_message(fd), 0);
+		}
+		kill_child(process);
+	}
 }
 
 static volatile int sigios;

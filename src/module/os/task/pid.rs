@@ -91,18 +91,24 @@ impl Pid {
         NonNull::new(task).map(|task| unsafe { ARef::from_raw(task.cast()) })
     }
 
-    /// Whether the thread, or every thread of the process, has exited.
+    /// Whether the thread, or every thread of the process, has exited. As for a pidfd, a leader
+    /// lasts as long as its process, since a thread that execs may yet take over its id.
     pub(crate) fn has_exited(&self, scope: Scope) -> bool {
         let guard = rcu::read_lock();
         self.find(scope, &guard).is_none_or(|task| {
+            if read_once!(task, exit_state) == 0 {
+                return false;
+            }
+            // The count must include any thread that the task started before it died.
+            fence(Ordering::Acquire);
             let signal = read_once!(task, signal);
             // SAFETY: By the invariant of `TaskRef` it is valid, and the member is one word.
             let threads = unsafe { (&raw const (*signal).nr_threads).read_volatile() };
-            let is_dead =
-                read_once!(task, exit_state) != 0 && (scope == Scope::Thread || threads <= 1);
-            // A thread that execs takes over the leader's id before it releases the old leader.
+            let is_leader = read_once!(task, exit_signal) >= 0;
+            // An exec moves the id before it demotes and releases the old leader.
             fence(Ordering::Acquire);
-            is_dead && self.find(scope, &guard).is_none_or(|now| now.0 == task.0)
+            let was_replaced = self.find(scope, &guard).is_some_and(|now| now.0 != task.0);
+            !was_replaced && (!is_leader || threads <= 1)
         })
     }
 
@@ -136,7 +142,7 @@ impl Drop for Pid {
 pub(crate) struct ExitWatch<T: Work> {
     pid: Pid,
     started: bool,
-    // The queue is woken under the task list's lock, which sending SIGIO may need.
+    // The queue can be woken under the task's signal lock, which sending SIGIO may need.
     entry: Anchor<bindings::wait_queue_entry, Errand<T>>,
 }
 
