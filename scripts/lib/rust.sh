@@ -49,8 +49,10 @@ need_rust_source() {
 }
 
 build_bindgen() {
-    say "Building bindgen $bindgen_version (about 1 minute)"
-    logged bindgen cargo install --locked --root "$1" "bindgen-cli@$bindgen_version"
+    say "Building bindgen $bindgen_version"
+    # Optimising it takes a minute longer than it saves in a kernel build.
+    logged bindgen env CARGO_PROFILE_DEV_DEBUG=false \
+        cargo install --debug --locked --root "$1" "bindgen-cli@$bindgen_version"
 }
 
 # Puts a known bindgen first on PATH.
