@@ -65,6 +65,8 @@ impl<T: Work> Drop for IrqWork<T> {
 
 /// Work for a worker thread. Any CPU may ask for it, and no two runs overlap.
 ///
+/// It is no [`Routine`] without a delay, because lockdep would then take the two for one.
+///
 /// # Invariants
 ///
 /// The `work_struct` is initialised, with [`Errand::run`].
