@@ -15,12 +15,22 @@
 
 static uint64_t words[4];
 
-/* It leaves most of the CPU to the test, which PEBS makes slow to emulate. */
 static void keep_busy(void)
 {
 	for (;;) {
 		mix(3000, words);
 		sleep_ms(2);
+	}
+}
+
+/* A switch costs a confined user a sample, so the gaps must span several periods on any host. */
+static void take_turns(void)
+{
+	for (;;) {
+		uint64_t start = now_ns();
+
+		mix(3 * PEBS_PERIOD, words);
+		sleep_ms(1 + 4 * (now_ns() - start) / 1000000);
 	}
 }
 
@@ -82,7 +92,7 @@ static void sample_confined(struct ibs_config config)
 TEST(a_confined_user_sees_no_kernel_and_no_other_user)
 {
 	pin(0);
-	IN_CHILD(keep_busy());
+	IN_CHILD(take_turns());
 	AS_CONFINED_USER({
 		sample_confined((struct ibs_config){});
 		sample_confined((struct ibs_config){ .event_type = PEBS_EVENT_STORES });
