@@ -2,7 +2,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154  # scripts/vm shares these variables.
 # The command line of scripts/vm.
 
-cpu_table=$root/tests/machine/cpus
+cpu_table=$root/emulator/cpus
 
 cpu_names() { awk '/^[^#]/ { printf "%s%s", separator, $1; separator = " " }' "$cpu_table"; }
 

@@ -12,7 +12,7 @@
 #include <time.h>
 #include <x86intrin.h>
 
-#include "../machine/model.h"
+#include "../../emulator/model.h"
 #include "bench.h"
 
 #define TICK_NS 10000000

@@ -4,10 +4,10 @@
 ROOT := ../..
 OUT := $(ROOT)/build/guest
 
-CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -I$(ROOT)/include -I$(ROOT)/tests/machine
+CPPFLAGS := -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Ilib -I$(ROOT)/include -I$(ROOT)/emulator
 CFLAGS := -std=gnu11 -O1 -g -Wall -Wextra -Werror -fno-pie -pthread
 LDFLAGS := -static -no-pie
-HEADERS := $(wildcard *.h lib/*.h) $(ROOT)/include/ibs.h $(ROOT)/tests/machine/model.h
+HEADERS := $(wildcard *.h lib/*.h) $(ROOT)/include/ibs.h $(ROOT)/emulator/model.h
 LIBRARY := $(patsubst lib/%,%.o,$(wildcard lib/*.c lib/*.S))
 
 all: $(patsubst %.c,$(OUT)/%,$(wildcard *.c))

@@ -8,7 +8,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "../model.h"
+#include "../../../emulator/model.h"
 
 /* Defines a case that the command line can name. Each runs in its own process, on CPU 0. */
 #define CASE(name)                                                              \

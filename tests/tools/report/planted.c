@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "../../machine/model.h"
+#include "../../../emulator/model.h"
 
 #define APART __attribute__((noinline, noclone))
 #define LINE 64

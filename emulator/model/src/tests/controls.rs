@@ -69,7 +69,7 @@ fn the_header_matches() {
 
 #[test]
 fn the_manual_names_every_knob() {
-    let manual = neighbour("../../../docs/emulator.md");
+    let manual = neighbour("../../docs/emulator.md");
     for name in Knob::iter().map(<&str>::from) {
         assert!(manual.contains(&format!("`{name}`")), "{name}");
     }
