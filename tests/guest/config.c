@@ -87,7 +87,7 @@ TEST(a_missing_target_keeps_the_old_one)
 	CHECK(!strcmp(config.refusal.field, "target"));
 	CHECK_EQ(get_config(session.fd).target, gettid());
 	pin(0);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	spin(20 * QUICK_PERIOD / SPIN_OPS);
 	CHECK_GT(stop_session(&session).stored, 10);
 }
@@ -228,7 +228,7 @@ TEST(a_message_survives_a_bad_struct)
 
 	pin(0);
 	set_capacity(&session, 2);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	spin_until_queued(session.fd, 2);
 	read_only->size = sizeof(*read_only);
 	OK(mprotect(read_only, PAGE, PROT_READ));
@@ -237,7 +237,7 @@ TEST(a_message_survives_a_bad_struct)
 	CHECK_EQ(next_message(session.fd), IBS_MESSAGE_OVERFLOW);
 
 	context("a target's exit");
-	steer(&session, IBS_DISABLE);
+	control_session(&session, IBS_DISABLE);
 	target = IN_CHILD(pause());
 	set_config(session.fd, (struct ibs_config){ .target_type = IBS_TARGET_PROCESS, .target = target });
 	kill_child(target);

@@ -2,13 +2,13 @@
 /* What a confined reader's records may hold. */
 #include "guest.h"
 
-struct sighting {
+struct confined_sample {
 	uint64_t address;
 	pid_t pid;
 };
 
 /* Takes the next record of a confined device, if there is one, and checks all its fields. */
-static inline bool next_confined(int fd, enum engine engine, struct sighting *seen)
+static inline bool next_confined(int fd, enum engine engine, struct confined_sample *seen)
 {
 	struct ibs_fetch fetch;
 	struct ibs_op op;
@@ -21,13 +21,13 @@ static inline bool next_confined(int fd, enum engine engine, struct sighting *se
 		CHECK(!IS_KERNEL_ADDRESS(op.br_target));
 		CHECK_EQ(op.dc_phys_ad.val, 0);
 		CHECK_EQ(op.cr3, 0);
-		*seen = (struct sighting){ op.op_rip, op.pid };
+		*seen = (struct confined_sample){ op.op_rip, op.pid };
 	} else {
 		if (!read_records(fd, &fetch, sizeof(fetch), 1))
 			return false;
 		CHECK_EQ(fetch.fetch_phys_ad.val, 0);
 		CHECK_EQ(fetch.cr3, 0);
-		*seen = (struct sighting){ fetch.fetch_lin_ad, fetch.pid };
+		*seen = (struct confined_sample){ fetch.fetch_lin_ad, fetch.pid };
 	}
 	CHECK_GT(seen->address, 0);
 	return true;

@@ -58,9 +58,9 @@ static int sample_as_alice(enum engine engine)
 /* Runs the statements on the sampled CPU, without the reader's descriptors. */
 #define ON_SAMPLED_CPU(...) IN_CHILD({ closefrom(3); pin(1); __VA_ARGS__; })
 
-static int spin_sightings(int fd, enum engine engine)
+static int count_spin_samples(int fd, enum engine engine)
 {
-	struct sighting seen;
+	struct confined_sample seen;
 	int count = 0;
 
 	while (next_confined(fd, engine, &seen))
@@ -102,7 +102,7 @@ TEST(two_users_and_root_share_a_cpu)
 	FOR_EACH_ENGINE(engine) {
 		FOR_EACH(delay, delays_ns) {
 			int fd = sample_as_alice(engine), own = 0;
-			struct sighting seen;
+			struct confined_sample seen;
 
 			context("%s, NMI after %d ns", engine_name(engine), *delay);
 			model_write(0, MODEL_NMI_DELAY_NS, *delay);
@@ -124,7 +124,7 @@ TEST(two_users_and_root_share_a_cpu)
 TEST(system_calls_show_no_kernel_address)
 {
 	int fd = sample_as_alice(OP), fetch = sample_as_alice(FETCH), calls = 0;
-	struct sighting seen;
+	struct confined_sample seen;
 
 	/* A prompt NMI finds interrupts off in the entry code, and such a sample is dropped whole. */
 	model_write(0, MODEL_NMI_DELAY_NS, 20000);
@@ -136,7 +136,7 @@ TEST(system_calls_show_no_kernel_address)
 		sleep_ms(5);
 		while (next_confined(fd, OP, &seen))
 			calls += seen.address == (uintptr_t)call_kernel_syscall;
-		spin_sightings(fetch, FETCH);
+		count_spin_samples(fetch, FETCH);
 	}
 }
 
@@ -153,7 +153,7 @@ static void install_copy(void)
 	OK(close(to));
 }
 
-static int sightings_of_copy(enum engine engine, mode_t mode, const char *effective_user)
+static int samples_of_copy(enum engine engine, mode_t mode, const char *effective_user)
 {
 	int fd = sample_as_alice(engine), count;
 
@@ -162,7 +162,7 @@ static int sightings_of_copy(enum engine engine, mode_t mode, const char *effect
 		become_user(ALICE);
 		OK(execl(PROGRAM, PROGRAM, effective_user, NULL));
 	}));
-	count = spin_sightings(fd, engine);
+	count = count_spin_samples(fd, engine);
 	OK(close(fd));
 	return count;
 }
@@ -171,8 +171,8 @@ TEST(setuid_program_is_hidden)
 {
 	install_copy();
 	FOR_EACH_ENGINE(engine) {
-		CHECK_GE(sightings_of_copy(engine, 0755, "1001"), 50);
-		CHECK_EQ(sightings_of_copy(engine, 04755, "0"), 0);
+		CHECK_GE(samples_of_copy(engine, 0755, "1001"), 50);
+		CHECK_EQ(samples_of_copy(engine, 04755, "0"), 0);
 	}
 	OK(umount("/tmp/setuid"));
 	OK(rmdir("/tmp/setuid"));
@@ -202,7 +202,7 @@ TEST(ptrace_rules_decide)
 			OK(prctl(PR_SET_DUMPABLE, task->dumpable));
 			spin(20000);
 		}));
-		CHECK_EQ(spin_sightings(fd, OP) > 0, task->visible);
+		CHECK_EQ(count_spin_samples(fd, OP) > 0, task->visible);
 	}
 }
 

@@ -20,7 +20,7 @@ TEST(controls_need_an_enabled_device)
 	}
 }
 
-TEST(a_paused_device_is_enabled_but_still)
+TEST(a_paused_device_is_enabled_but_takes_no_samples)
 {
 	pin(0);
 	FOR_EACH_ENGINE(engine) {
@@ -30,8 +30,8 @@ TEST(a_paused_device_is_enabled_but_still)
 
 		context("%s", engine_name(engine));
 		spin_for_samples(session.fd, 5);
-		steer(&session, IBS_PAUSE);
-		steer(&session, IBS_PAUSE);
+		control_session(&session, IBS_PAUSE);
+		control_session(&session, IBS_PAUSE);
 		taken = hardware_samples(0, engine);
 		spin(20 * QUICK_PERIOD);
 		CHECK_EQ(hardware_samples(0, engine), taken);
@@ -43,15 +43,15 @@ TEST(a_paused_device_is_enabled_but_still)
 		CHECK_EQ(poll_now(session.fd), 0);
 		CHECK_ERRNO(ioctl(session.fd, SET_MAX_CNT, 0x200), EBUSY);
 
-		steer(&session, IBS_RESUME);
-		steer(&session, IBS_RESUME);
+		control_session(&session, IBS_RESUME);
+		control_session(&session, IBS_RESUME);
 		CHECK(!(get_info(session.fd).state & IBS_STATE_PAUSED));
 		spin_until_queued(session.fd, 5);
 
 		context("%s, disabled while paused", engine_name(engine));
-		steer(&session, IBS_PAUSE);
-		steer(&session, IBS_DISABLE);
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_PAUSE);
+		control_session(&session, IBS_DISABLE);
+		control_session(&session, IBS_ENABLE);
 		spin_for_samples(session.fd, 5);
 		end_session(&session);
 	}
@@ -93,7 +93,7 @@ static struct session start_small(enum engine engine, uint32_t flags)
 
 	pin(0);
 	set_capacity(&session, CAPACITY);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	return session;
 }
 
@@ -142,7 +142,7 @@ TEST(stop_when_full_loses_nothing)
 			discard_records(session.fd);
 			check_stopped_as_full(&session);
 			CHECK_EQ(poll_now(session.fd), 0);
-			steer(&session, IBS_RESTART);
+			control_session(&session, IBS_RESTART);
 			CHECK(!(get_info(session.fd).state & IBS_STATE_FULL));
 		}
 		stats = stop_session(&session);
@@ -160,13 +160,13 @@ TEST(a_restart_keeps_what_is_queued)
 	spin_until_queued(session.fd, CAPACITY);
 	context("with room for one");
 	CHECK(next_op(session.fd, &op));
-	steer(&session, IBS_RESTART);
+	control_session(&session, IBS_RESTART);
 	CHECK_EQ(queued_records(session.fd), CAPACITY - 1);
 	spin_until_queued(session.fd, CAPACITY);
 	check_stopped_as_full(&session);
 
 	context("with no room");
-	steer(&session, IBS_RESTART);
+	control_session(&session, IBS_RESTART);
 	while (!(get_info(session.fd).state & IBS_STATE_FULL))
 		spin(10000);
 	check_stopped_as_full(&session);
@@ -181,11 +181,11 @@ TEST(pause_and_full_are_separate_reasons_to_stop)
 
 	spin_until_queued(session.fd, CAPACITY);
 	discard_records(session.fd);
-	steer(&session, IBS_PAUSE);
-	steer(&session, IBS_RESUME);
+	control_session(&session, IBS_PAUSE);
+	control_session(&session, IBS_RESUME);
 	check_stopped_as_full(&session);
-	steer(&session, IBS_DISABLE);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_DISABLE);
+	control_session(&session, IBS_ENABLE);
 	spin_until_queued(session.fd, CAPACITY);
 	end_session(&session);
 }
@@ -283,7 +283,7 @@ TEST(records_outlive_the_target)
 	context("with a new target");
 	set_config(session.fd, (struct ibs_config){
 		CODE_OF(spin), .target_type = IBS_TARGET_THREAD, .target = gettid() });
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	CHECK_EQ(poll_now(session.fd), 0);
 }
 
@@ -383,7 +383,7 @@ TEST(an_exec_ends_a_second_threads_id)
 }
 
 /* An exec wakes nobody, so only a new configuration can look in the middle of one. */
-TEST(an_exec_is_no_exit_whenever_the_driver_looks)
+TEST(an_exec_is_no_exit_whenever_the_driver_checks)
 {
 	int fd = open_device(0, OP);
 
@@ -427,7 +427,7 @@ TEST(sigio_once_at_the_poll_size)
 	pin(0);
 	OK(ioctl(session.fd, SET_POLL_SIZE, 40));
 	set_async(session.fd, true);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	for (int round = 0; round < 3; round++) {
 		spin_until_queued(session.fd, 10);
 		CHECK_EQ(sigios, round);
@@ -449,7 +449,7 @@ TEST(sigio_for_an_overflow)
 	pin(0);
 	set_capacity(&session, 80);
 	set_async(session.fd, true);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	spin_until_queued(session.fd, 10);
 	CHECK_EQ(sigios, 1);
 	spin_until_queued(session.fd, 80);
@@ -486,10 +486,10 @@ TEST(no_sample_is_counted_twice)
 
 			context("%s, ioctl %#x, %d rounds", engine_name(engine), (*pair)[0], rounds);
 			spin(rounds % 130 + 1);
-			steer(&session, (*pair)[0]);
+			control_session(&session, (*pair)[0]);
 			unseen = hardware_samples(0, engine) - session.hardware_before - get_stats(session.fd).taken;
 			CHECK_GE(unseen, before);
-			steer(&session, (*pair)[1]);
+			control_session(&session, (*pair)[1]);
 		}
 		end_session(&session);
 	}

@@ -27,7 +27,7 @@ static uint64_t accesses_for(enum engine engine, struct ibs_config config, void 
 	pin(0);
 	for (uint32_t kind = MODEL_OP_PLAIN; kind <= MODEL_OP_MISS; kind++)
 		model_write(0, kind, 0);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	work();
 	*stats = stop_session(&session);
 	accesses = msr_accesses(0) - before;
@@ -117,7 +117,7 @@ TEST(a_foreign_nmi_while_nothing_is_enabled)
 	session = open_session(1, OP, (struct ibs_config){ .period = 1 << 24 });
 	/* The driver looks for a late sample for a while after an earlier case's stop. */
 	WAIT_UNTIL(!accesses_for_a_foreign_nmi());
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	CHECK_GT(accesses_for_a_foreign_nmi(), 0);
 	stop_session(&session);
 	accesses_for_a_foreign_nmi();
@@ -137,11 +137,11 @@ static struct session start_with_threshold(void)
 
 	pin(1);
 	OK(ioctl(session.fd, SET_POLL_SIZE, THRESHOLD));
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	return session;
 }
 
-TEST(no_wake_up_without_a_waiter)
+TEST(no_irq_work_without_a_waiter)
 {
 	struct session session = start_with_threshold();
 	long before = interrupts("IWI:");
@@ -155,7 +155,7 @@ TEST(no_wake_up_without_a_waiter)
 	CHECK_EQ(stop_session(&session).wakeups, 0);
 }
 
-TEST(one_wake_up_for_each_crossing)
+TEST(one_wakeup_for_each_crossing)
 {
 	struct session session = start_with_threshold();
 	struct pollfd request = { .fd = session.fd, .events = POLLIN };
@@ -164,12 +164,12 @@ TEST(one_wake_up_for_each_crossing)
 	for (int i = 0; i < CROSSINGS; i++) {
 		pid_t waiter;
 
-		steer(&session, IBS_PAUSE);
+		control_session(&session, IBS_PAUSE);
 		discard_records(session.fd);
 		waiter = IN_CHILD(CHECK_EQ(poll(&request, 1, -1), 1));
 		wait_until_asleep(waiter);
 		before = interrupts("IWI:");
-		steer(&session, IBS_RESUME);
+		control_session(&session, IBS_RESUME);
 		spin_until_queued(session.fd, 3 * THRESHOLD);
 		deferred += interrupts("IWI:") - before;
 		join_child(waiter);

@@ -18,14 +18,14 @@ static void set_workaround(int fd, unsigned int erratum, bool on)
 }
 
 /* Runs `faults` with the workaround off, forced on again, and as a new open has it. */
-static void check_cure(enum engine engine, unsigned int erratum, int (*faults)(int fd))
+static void check_workaround(enum engine engine, unsigned int erratum, int (*faults)(int fd))
 {
-	int fd = open_device(1, engine), uncured;
+	int fd = open_device(1, engine), without;
 
 	set_workaround(fd, erratum, false);
-	uncured = faults(fd);
-	note("%d faults without the workaround", uncured);
-	CHECK_GT(uncured, 0);
+	without = faults(fd);
+	note("%d faults without the workaround", without);
+	CHECK_GT(without, 0);
 	set_workaround(fd, erratum, true);
 	CHECK_EQ(faults(fd), 0);
 	set_workaround(fd, erratum, false);
@@ -55,7 +55,7 @@ static int storms(int fd)
 TEST(storm_420_off_and_on)
 {
 	model_write(0, MODEL_STORM_NMIS, 0);
-	check_cure(OP, IBS_ERRATUM_420, storms);
+	check_workaround(OP, IBS_ERRATUM_420, storms);
 }
 
 TEST(storm_420_never_from_another_cpu)
@@ -90,7 +90,7 @@ static int stale_tlb_bits(int fd)
 
 TEST(sticky_718_off_and_on)
 {
-	check_cure(OP, IBS_ERRATUM_718, stale_tlb_bits);
+	check_workaround(OP, IBS_ERRATUM_718, stale_tlb_bits);
 }
 
 static int bits_left_for_the_first_sample(int fd)
@@ -107,7 +107,7 @@ static int bits_left_for_the_first_sample(int fd)
 
 TEST(sticky_718_before_the_first_sample)
 {
-	check_cure(OP, IBS_ERRATUM_718, bits_left_for_the_first_sample);
+	check_workaround(OP, IBS_ERRATUM_718, bits_left_for_the_first_sample);
 }
 
 static int fetches_at_zero(int fd)
@@ -136,7 +136,7 @@ static int fetches_at_zero(int fd)
 
 TEST(false_fetch_1197_off_and_on)
 {
-	check_cure(FETCH, IBS_ERRATUM_1197, fetches_at_zero);
+	check_workaround(FETCH, IBS_ERRATUM_1197, fetches_at_zero);
 }
 
 static int stalls(int fd)
@@ -156,5 +156,5 @@ static int stalls(int fd)
 
 TEST(fetch_reset_off_and_on)
 {
-	check_cure(FETCH, IBS_ERRATUM_FETCH_RESET, stalls);
+	check_workaround(FETCH, IBS_ERRATUM_FETCH_RESET, stalls);
 }

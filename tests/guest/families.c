@@ -85,7 +85,7 @@ TEST(nodes_are_those_of_the_engines)
 
 TEST(information)
 {
-	static const unsigned int curable[] = {
+	static const unsigned int has_workaround[] = {
 		[OP] = IBS_ERRATUM_420 | IBS_ERRATUM_718,
 		[FETCH] = IBS_ERRATUM_1197 | IBS_ERRATUM_FETCH_RESET,
 	};
@@ -95,7 +95,7 @@ TEST(information)
 
 		CHECK_EQ(info.capabilities, capabilities());
 		CHECK_EQ(info.errata, expected_errata());
-		CHECK_EQ(info.workarounds, expected_errata() & curable[engine]);
+		CHECK_EQ(info.workarounds, expected_errata() & has_workaround[engine]);
 		CHECK_EQ(!!(info.state & IBS_STATE_CLAIMS_PMU),
 			 !access("/sys/bus/event_source/devices/ibs_op", F_OK));
 	}

@@ -85,7 +85,7 @@ static uint64_t samples_at_site(const struct ibs_stats *stats)
 	       stats->filtered[IBS_FILTERED_CODE];
 }
 
-static void judge(const struct site *site, const struct row *row)
+static void check_site(const struct site *site, const struct row *row)
 {
 	struct ibs_config config = row->config;
 	bool depends_on_caches = config.require & ~IBS_REQUIRE_ADDRESSES || config.min_latency ||
@@ -100,7 +100,7 @@ static void judge(const struct site *site, const struct row *row)
 	config.code_end = config.code_start + 1;
 	session = open_session(0, OP, config);
 	set_capacity(&session, 10 * SAMPLES);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	do {
 		site->run();
 		stats = get_stats(session.fd);
@@ -138,7 +138,7 @@ TEST(every_filter_on_every_kind_of_op)
 			warm_up(line, site->chain);
 		}
 		FOR_EACH(row, rows)
-			judge(site, row);
+			check_site(site, row);
 		if (site->chain == DRAM_CHAIN)
 			far = line;
 	}
@@ -160,7 +160,7 @@ TEST(kinds_and_misses_agree_with_the_model)
 
 		model_write(0, MODEL_OP_HIT, 0);
 		model_write(0, MODEL_OP_MISS, 0);
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		while (queued_records(session.fd) < 200) {
 			run_mix();
 			run_chase();
@@ -190,7 +190,7 @@ TEST(ranges_include_their_start_but_not_their_end)
 	CHECK_EQ(seen, BIT(1) | BIT(2));
 
 	set_config(session.fd, code);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	while (queued_records(session.fd) < 80)
 		spin(100 * QUICK_PERIOD / SPIN_OPS);
 	stop_session(&session);

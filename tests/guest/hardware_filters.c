@@ -169,7 +169,7 @@ TEST(no_filter_outlives_its_configuration)
 		CHECK_GT(model_read(0, rejected), 0);
 		model_write(0, rejected, 0);
 		set_config(session.fd, (struct ibs_config){});
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		spin(10 * QUICK_PERIOD);
 		CHECK_GE(stop_session(&session).stored, 10);
 		CHECK_EQ(model_read(0, rejected), 0);

@@ -17,7 +17,7 @@ TEST(confines_root_from_the_next_open)
 	pin(1);
 	FOR_EACH_ENGINE(engine) {
 		int fd = start_sampling(1, engine, 4096), own = 0;
-		struct sighting seen;
+		struct confined_sample seen;
 
 		CHECK(get_info(fd).state & IBS_STATE_CONFINED);
 		while (own < 20 || get_stats(fd).filtered[IBS_FILTERED_CONFINED] < 20) {

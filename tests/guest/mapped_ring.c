@@ -101,7 +101,7 @@ static void read_from_another_cpu(int capacity, bool sleeps)
 	set_capacity(&session, capacity);
 	OK(ioctl(session.fd, SET_POLL_SIZE, capacity / 2));
 	ring = map_ring(session.fd);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	while (tally.records < 3000) {
 		if (sleeps) {
 			OK(poll(&request, 1, -1));
@@ -137,7 +137,7 @@ TEST(read_and_the_mapping_share_the_tail)
 		struct ibs_op record;
 
 		context("%s", engine_name(engine));
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		spin_until_queued(session.fd, 10);
 		ring = map_ring(session.fd);
 		CHECK_EQ(head_of(ring), 10);
@@ -160,7 +160,7 @@ TEST(read_and_the_mapping_share_the_tail)
 	}
 }
 
-TEST(only_the_tail_is_believed)
+TEST(only_the_tail_is_trusted)
 {
 	static const uint32_t bad_tails[] = { 11, 12, 0x7fffffff, 0x80000000, 0xffffffff };
 	struct session session = open_spin(0, OP, 10);
@@ -171,7 +171,7 @@ TEST(only_the_tail_is_believed)
 	memset(ring, 0xff, get_info(session.fd).map_size);
 	set_tail(ring, 0);
 	CHECK_EQ(queued_records(session.fd), 0);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	spin_until_queued(session.fd, 10);
 	stop_session(&session);
 	ring->head = 3;
@@ -198,8 +198,8 @@ TEST(garbage_spoils_only_its_own_stream)
 	uint64_t intact = 0;
 
 	pin(0);
-	steer(&spoiled, IBS_ENABLE);
-	steer(&neighbour, IBS_ENABLE);
+	control_session(&spoiled, IBS_ENABLE);
+	control_session(&neighbour, IBS_ENABLE);
 	while (get_stats(spoiled.fd).stored < 1000) {
 		for (int i = 0; i < 100; i++) {
 			words[random() % count] = mrand48();
@@ -219,7 +219,7 @@ TEST(garbage_spoils_only_its_own_stream)
 	context("after a reset");
 	pin(1);
 	OK(ioctl(spoiled.fd, RESET_BUFFER));
-	steer(&spoiled, IBS_ENABLE);
+	control_session(&spoiled, IBS_ENABLE);
 	spin_until_queued(spoiled.fd, 30);
 	FOR_EACH_OP(op, spoiled.fd)
 		CHECK(IN_WORKLOAD(op.op_rip, spin) && op.pid == getpid());
@@ -231,7 +231,7 @@ TEST(no_resize_while_any_part_is_mapped)
 	size_t size = get_info(session.fd).map_size;
 	char *first = (void *)map_ring(session.fd), *second = (void *)map_ring(session.fd);
 	int fd = session.fd;
-	pid_t heir;
+	pid_t child;
 
 	CHECK_ERRNO(ioctl(fd, SET_BUFFER_SIZE, 1 << 16), EBUSY);
 	OK(munmap(second, size));
@@ -239,11 +239,11 @@ TEST(no_resize_while_any_part_is_mapped)
 	OK(munmap(first + PAGE, PAGE));
 	OK(munmap(first, PAGE));
 	CHECK_ERRNO(ioctl(fd, SET_BUFFER_SIZE, 1 << 16), EBUSY);
-	heir = IN_CHILD(pause());
+	child = IN_CHILD(pause());
 	OK(munmap(first, size));
 	CHECK_ERRNO(ioctl(fd, SET_BUFFER_SIZE, 1 << 16), EBUSY);
 	CHECK_EQ(get_info(fd).map_size, size);
-	kill_child(heir);
+	kill_child(child);
 	OK(ioctl(fd, SET_BUFFER_SIZE, 1 << 16));
 	CHECK_EQ(map_ring(fd)->slots, (1 << 16) / sizeof(struct ibs_op));
 }
@@ -285,7 +285,7 @@ TEST(a_mapping_holds_the_device_and_the_module)
 	struct ibs_ring *ring = map_ring(session.fd);
 
 	pin(0);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	OK(close(session.fd));
 	CHECK_ERRNO(open(device_path(0, OP), O_RDWR), EBUSY);
 	CHECK_ERRNO(try_unload_module(), EWOULDBLOCK);
@@ -308,7 +308,7 @@ TEST(a_mapping_outlives_its_cpu)
 		uint32_t start = head_of(ring);
 
 		pin(1);
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		spin_until_queued(session.fd, 10);
 		pin(0);
 		set_cpu_online(1, false);

@@ -32,7 +32,7 @@ static inline int start_pebs(int cpu, struct ibs_config config)
 	return fd;
 }
 
-/* Disables a device from start_pebs(), and holds its accounts against the model's. */
+/* Disables a device from start_pebs(), and holds its statistics against the model's. */
 static inline struct ibs_stats stop_pebs(int fd)
 {
 	struct ibs_stats stats;

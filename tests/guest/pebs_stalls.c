@@ -62,7 +62,7 @@ TEST(a_quiet_counter_is_left_alone)
 }
 
 /* Being older than the device's event, these will come before it. */
-static void open_rivals(int rivals[COUNTERS])
+static void open_pinned_events(int events[COUNTERS])
 {
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes), .type = PERF_TYPE_RAW, .config = BRANCHES,
@@ -70,24 +70,24 @@ static void open_rivals(int rivals[COUNTERS])
 	};
 
 	for (int i = 0; i < COUNTERS; i++)
-		rivals[i] = OK(syscall(SYS_perf_event_open, &attributes, -1, 0, -1, 0));
+		events[i] = OK(syscall(SYS_perf_event_open, &attributes, -1, 0, -1, 0));
 }
 
-static void enable_rivals(const int rivals[COUNTERS])
+static void enable_events(const int events[COUNTERS])
 {
 	for (int i = 0; i < COUNTERS; i++)
-		OK(ioctl(rivals[i], PERF_EVENT_IOC_ENABLE, 0));
+		OK(ioctl(events[i], PERF_EVENT_IOC_ENABLE, 0));
 }
 
 TEST(losing_the_counter_wakes_a_blocked_reader)
 {
 	struct pebs_record record;
-	int rivals[COUNTERS], fd;
+	int events[COUNTERS], fd;
 
-	open_rivals(rivals);
+	open_pinned_events(events);
 	fd = start_pebs(0, (struct ibs_config){ CODE_OF(mix) });
 	set_blocking(fd);
-	enable_rivals(rivals);
+	enable_events(events);
 	CHECK_EQ(read(fd, &record, sizeof(record)), 0);
 	CHECK_EQ(poll_now(fd), POLLHUP);
 	CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
@@ -95,12 +95,12 @@ TEST(losing_the_counter_wakes_a_blocked_reader)
 
 TEST(resuming_without_a_counter_fails)
 {
-	int rivals[COUNTERS], fd;
+	int events[COUNTERS], fd;
 
-	open_rivals(rivals);
+	open_pinned_events(events);
 	fd = start_pebs(0, (struct ibs_config){ CODE_OF(mix) });
 	OK(ioctl(fd, IBS_PAUSE));
-	enable_rivals(rivals);
+	enable_events(events);
 	CHECK_ERRNO(ioctl(fd, IBS_RESUME), EBUSY);
 	CHECK_EQ(poll_now(fd), POLLHUP);
 }

@@ -33,7 +33,7 @@ TEST(the_published_sequence)
 
 		context("%s", engine_name(engine));
 		set_capacity(&session, ARRAY_SIZE(seeds));
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		spin_until_queued(session.fd, ARRAY_SIZE(seeds));
 		stop_session(&session);
 		FOR_EACH(seed, seeds)
@@ -56,7 +56,7 @@ TEST(the_engine_runs_the_periods_that_the_records_show)
 
 		context("%s, seed %u", engine_name(engine), *first);
 		set_capacity(&session, samples);
-		steer(&session, IBS_ENABLE);
+		control_session(&session, IBS_ENABLE);
 		spin_until_queued(session.fd, samples);
 		stop_session(&session);
 		CHECK_EQ(next_period(&session), QUICK_PERIOD);
@@ -170,7 +170,7 @@ TEST(the_first_period_after_a_restart)
 			uint64_t first = round && *restart ? *restart : QUICK_PERIOD;
 			uint64_t before = counted(engine);
 
-			steer(&session, round ? IBS_RESTART : IBS_ENABLE);
+			control_session(&session, round ? IBS_RESTART : IBS_ENABLE);
 			spin_until_queued(session.fd, 3);
 			CHECK_GE(counted(engine) - before, first + 2 * QUICK_PERIOD);
 			CHECK_EQ(next_period(&session), first);
@@ -188,7 +188,7 @@ TEST(restarting_a_running_device)
 
 	pin(0);
 	spin_until_queued(session.fd, 20);
-	steer(&session, IBS_RESTART);
+	control_session(&session, IBS_RESTART);
 	spin_for_samples(session.fd, 20);
 	queued = stop_session(&session).stored;
 	for (int i = 0; i < queued; i++) {

@@ -62,7 +62,7 @@ static const struct trigger {
 	{ "IBS_CTL_RELOAD", .request = IBS_CTL_RELOAD },
 };
 
-static int pull(const struct trigger *trigger, int fd)
+static int send_trigger(const struct trigger *trigger, int fd)
 {
 	context("%s", trigger->name);
 	return trigger->send ? trigger->send(fd) : ioctl(fd, trigger->request, 0);
@@ -91,7 +91,7 @@ TEST(switch_discards_short_records)
 
 		OK(ioctl(fd, IBS_DISABLE));
 		OK(ioctl(fd, SET_POLL_SIZE, 10081));
-		OK(pull(trigger, fd));
+		OK(send_trigger(trigger, fd));
 		CHECK_EQ(get_info(fd).record_size, 120);
 		CHECK_EQ(ioctl(fd, GET_POLL_SIZE), 8737);
 		CHECK_EQ(ioctl(fd, GET_BUFFER_SIZE), 1 << 20);
@@ -111,7 +111,7 @@ TEST(switch_works_while_enabled)
 		if (trigger->send == send_config || trigger->send == send_workarounds)
 			continue;
 		fd = start_as_toolkit();
-		OK(pull(trigger, fd));
+		OK(send_trigger(trigger, fd));
 		expect_long_records(fd);
 		OK(close(fd));
 	}
@@ -125,7 +125,7 @@ TEST(no_switch_after_a_read)
 	CHECK_EQ(read(fd, records, 120), 104);
 	queued = queued_records(fd);
 	FOR_EACH(trigger, triggers) {
-		CHECK_ERRNO(pull(trigger, fd), EBUSY);
+		CHECK_ERRNO(send_trigger(trigger, fd), EBUSY);
 		CHECK_EQ(get_info(fd).record_size, 104);
 		CHECK_EQ(queued_records(fd), queued);
 		CHECK(!engine_runs(0, OP));

@@ -51,7 +51,7 @@ static struct session start_registered(enum engine engine, struct ibs_config con
 	pin(0);
 	block_signals();
 	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	return session;
 }
 
@@ -102,7 +102,7 @@ TEST(one_outstanding)
 	CHECK_EQ(signals_from_samples(fd, NULL), 0);
 
 	context("after enabling what is enabled");
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	CHECK_EQ(signals_from_samples(fd, NULL), 0);
 
 	context("after a refused read and a refused reset");
@@ -115,14 +115,14 @@ TEST(one_outstanding)
 	CHECK_EQ(signals_from_samples(fd, NULL), 1);
 
 	context("after a change to enabled");
-	steer(&session, IBS_DISABLE);
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_DISABLE);
+	control_session(&session, IBS_ENABLE);
 	CHECK_EQ(signals_from_samples(fd, NULL), 1);
 
 	context("after a reset");
-	steer(&session, IBS_DISABLE);
+	control_session(&session, IBS_DISABLE);
 	OK(ioctl(fd, RESET_BUFFER));
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	CHECK_EQ(signals_from_samples(fd, NULL), 1);
 
 	context("after records were consumed through the mapping");
@@ -170,7 +170,7 @@ TEST(arrives_before_the_thread_runs_on)
 	handled_fd = session.fd;
 	handle(check_position);
 	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	while (handled < 300)
 		line = chase(100000, line);
 	stored = stop_session(&session).stored;
@@ -204,7 +204,7 @@ TEST(a_handler_never_finds_the_ring_empty)
 	OK(ioctl(session.fd, SET_BUFFER_SIZE, 256 * sizeof(struct ibs_op)));
 	handle(drain_all);
 	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	while (handled < 1500)
 		spin(100);
 	CHECK_EQ(stop_session(&session).signals, handled);
@@ -275,7 +275,7 @@ TEST(three_hundred_threads_get_only_their_own)
 		threads[i] = start_thread(work, &workers[i]);
 	pthread_barrier_wait(&everyone);
 	FOR_EACH(session, sessions)
-		steer(session, IBS_ENABLE);
+		control_session(session, IBS_ENABLE);
 	pthread_barrier_wait(&everyone);
 	pthread_barrier_wait(&everyone);
 	FOR_EACH(session, sessions)

@@ -70,16 +70,16 @@ static int fill(int fd, int records)
 static const struct {
 	unsigned int request;
 	unsigned long size;
-} emptiers[] = { { RESET_BUFFER, 0 }, { SET_BUFFER_SIZE, 1 << 20 }, { SET_BUFFER_SIZE, LENGTH } };
+} resets[] = { { RESET_BUFFER, 0 }, { SET_BUFFER_SIZE, 1 << 20 }, { SET_BUFFER_SIZE, LENGTH } };
 
 TEST(ring_emptied_meanwhile_gives_nothing)
 {
-	FOR_EACH(emptier, emptiers) {
+	FOR_EACH(reset, resets) {
 		struct stalled_read stalled;
 		int fd = fill(open_device(0, OP), 50);
 
 		stall(&stalled, fd);
-		OK(ioctl(fd, emptier->request, emptier->size));
+		OK(ioctl(fd, reset->request, reset->size));
 		CHECK_EQ(release(&stalled, 0), 0);
 		CHECK_EQ(queued_records(fd), 0);
 		OK(close(fd));
@@ -88,13 +88,13 @@ TEST(ring_emptied_meanwhile_gives_nothing)
 
 TEST(ring_refilled_meanwhile_gives_only_new_records)
 {
-	FOR_EACH(emptier, emptiers) {
+	FOR_EACH(reset, resets) {
 		struct stalled_read stalled;
 		int fd = fill(open_device(0, OP), 50), queued, received;
 		uint64_t emptied;
 
 		stall(&stalled, fd);
-		OK(ioctl(fd, emptier->request, emptier->size));
+		OK(ioctl(fd, reset->request, reset->size));
 		emptied = __rdtsc();
 		queued = queued_records(fill(fd, 50));
 		received = release(&stalled, emptied);

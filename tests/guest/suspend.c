@@ -35,7 +35,7 @@ static void sleep_until_alarm(const char *state)
 }
 
 /* Suspend to idle has only the levels down to "platform". */
-static void rehearse(const char *level)
+static void run_pm_test(const char *level)
 {
 	bool is_deep = !strcmp(level, "processors") || !strcmp(level, "core");
 
@@ -100,16 +100,16 @@ TEST(to_ram)
 /* QEMU's alarm cannot end a suspend to idle, so this turns back just before the idle loop. */
 TEST(to_idle)
 {
-	sample_through(rehearse, "platform");
+	sample_through(run_pm_test, "platform");
 }
 
 /* These turn back part of the way down, as a suspend that fails does. */
-TEST(rehearsals)
+TEST(pm_test_levels)
 {
 	static const char *const levels[] = { "freezer", "processors", "core" };
 
 	FOR_EACH(level, levels)
-		sample_through(rehearse, *level);
+		sample_through(run_pm_test, *level);
 }
 
 TEST(stopped_devices_stay_stopped)
@@ -118,7 +118,7 @@ TEST(stopped_devices_stay_stopped)
 
 	OK(ioctl(paused, IBS_PAUSE));
 	OK(ioctl(disabled, IBS_DISABLE));
-	rehearse("core");
+	run_pm_test("core");
 	CHECK(!engine_runs(0, OP) && !engine_runs(1, OP));
 	OK(ioctl(paused, IBS_RESUME));
 	expect_spin_samples(paused);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which tasks a target lets through. One task spins at a time, and judges for itself. */
+/* Which tasks a target lets through. One task spins at a time, and checks whether it was sampled. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -9,7 +9,7 @@
 
 static struct session sessions[2];
 
-static void aim_at(int type, pid_t target)
+static void start_with_target(int type, pid_t target)
 {
 	for (int cpu = 0; cpu < 2; cpu++)
 		sessions[cpu] = start_session(cpu, cpu ? FETCH : OP, (struct ibs_config){
@@ -77,16 +77,16 @@ static void finish(pid_t child)
 
 TEST(a_thread_alone)
 {
-	aim_at(IBS_TARGET_THREAD, gettid());
+	start_with_target(IBS_TARGET_THREAD, gettid());
 	CHECK(is_sampled());
 	CHECK(!new_thread_is_sampled());
 	join_child(IN_CHILD(CHECK(!is_sampled())));
 	end_sessions();
 }
 
-static void *aim_at_self(void *turns)
+static void *target_self(void *turns)
 {
-	aim_at(IBS_TARGET_THREAD, gettid());
+	start_with_target(IBS_TARGET_THREAD, gettid());
 	CHECK(is_sampled());
 	pthread_barrier_wait(turns);
 	pthread_barrier_wait(turns);
@@ -99,7 +99,7 @@ TEST(a_thread_that_is_not_the_first)
 	pthread_t thread;
 
 	pthread_barrier_init(&turns, NULL, 2);
-	thread = start_thread(aim_at_self, &turns);
+	thread = start_thread(target_self, &turns);
 	pthread_barrier_wait(&turns);
 	CHECK(!is_sampled());
 	pthread_barrier_wait(&turns);
@@ -116,7 +116,7 @@ static void *fork_from_a_thread(void *unused)
 
 TEST(a_process_with_its_later_threads_and_children)
 {
-	aim_at(IBS_TARGET_PROCESS, getpid());
+	start_with_target(IBS_TARGET_PROCESS, getpid());
 	CHECK(is_sampled());
 	CHECK(new_thread_is_sampled());
 	join_thread(start_thread(fork_from_a_thread, NULL));
@@ -131,7 +131,7 @@ TEST(not_the_parent_or_a_sibling)
 {
 	pid_t target = HELD_CHILD();
 
-	aim_at(IBS_TARGET_PROCESS, target);
+	start_with_target(IBS_TARGET_PROCESS, target);
 	CHECK(!is_sampled());
 	join_child(IN_CHILD(CHECK(!is_sampled())));
 	end_sessions();
@@ -148,7 +148,7 @@ TEST(a_child_from_before_the_target_was_set)
 	FOR_EACH(session, sessions) {
 		set_config(session->fd, (struct ibs_config){
 			CODE_OF(spin), .target_type = IBS_TARGET_PROCESS, .target = getpid() });
-		steer(session, IBS_ENABLE);
+		control_session(session, IBS_ENABLE);
 	}
 	finish(child);
 	FOR_EACH_OP(op, sessions[1].fd)
@@ -158,7 +158,7 @@ TEST(a_child_from_before_the_target_was_set)
 
 TEST(descendants_without_the_process)
 {
-	aim_at(IBS_TARGET_DESCENDANTS, getpid());
+	start_with_target(IBS_TARGET_DESCENDANTS, getpid());
 	CHECK(!is_sampled());
 	CHECK(!new_thread_is_sampled());
 	join_child(IN_CHILD({
@@ -169,21 +169,21 @@ TEST(descendants_without_the_process)
 }
 
 /* The emulator forks much faster while the engines are paused. */
-static void steer_both(unsigned int request)
+static void control_both(unsigned int request)
 {
 	FOR_EACH(session, sessions)
-		steer(session, request);
+		control_session(session, request);
 }
 
 static void descend(int generation)
 {
 	context("generation %d", generation);
 	if (generation == 32)
-		steer_both(IBS_RESUME);
+		control_both(IBS_RESUME);
 	if (generation >= 32)
 		CHECK_EQ(is_sampled(), generation == 32);
 	if (generation == 33)
-		steer_both(IBS_PAUSE);
+		control_both(IBS_PAUSE);
 	if (generation < 33)
 		join_child(IN_CHILD(descend(generation + 1)));
 }
@@ -192,8 +192,8 @@ TEST(thirty_two_generations)
 {
 	pin(0);
 	for (int type = IBS_TARGET_PROCESS; type <= IBS_TARGET_DESCENDANTS; type++) {
-		aim_at(type, getpid());
-		steer_both(IBS_PAUSE);
+		start_with_target(type, getpid());
+		control_both(IBS_PAUSE);
 		descend(0);
 		end_sessions();
 	}
@@ -219,7 +219,7 @@ static bool orphan_is_sampled(void)
 
 TEST(an_orphan_needs_a_subreaper)
 {
-	aim_at(IBS_TARGET_PROCESS, getpid());
+	start_with_target(IBS_TARGET_PROCESS, getpid());
 	CHECK(!orphan_is_sampled());
 	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	CHECK(orphan_is_sampled());
@@ -232,7 +232,7 @@ TEST(a_reused_pid_does_not_match)
 		pid_t pid = HELD_CHILD();
 
 		context("target type %d", type);
-		aim_at(type, pid);
+		start_with_target(type, pid);
 		finish(pid);
 		if (!fork_with_pid(pid)) {
 			CHECK(!is_sampled());
@@ -259,7 +259,7 @@ TEST(a_target_is_named_in_the_openers_namespace)
 		CHECK_ERRNO(ioctl(fd, IBS_SET_CONFIG, &config), ESRCH);
 		close(fd);
 		CHECK_EQ(getpid(), 1);
-		aim_at(IBS_TARGET_THREAD, 1);
+		start_with_target(IBS_TARGET_THREAD, 1);
 		CHECK(is_sampled());
 		join_child(IN_CHILD(CHECK(!is_sampled())));
 		FOR_EACH_OP(op, sessions[0].fd)
@@ -272,7 +272,7 @@ TEST(the_same_number_in_another_namespace_does_not_match)
 {
 	pid_t target = HELD_CHILD();
 
-	aim_at(IBS_TARGET_PROCESS, target);
+	start_with_target(IBS_TARGET_PROCESS, target);
 	OK(unshare(CLONE_NEWPID));
 	join_child(IN_CHILD({
 		if (!fork_with_pid(target)) {
@@ -290,7 +290,7 @@ TEST(a_child_in_a_new_namespace_matches)
 {
 	pid_t child;
 
-	aim_at(IBS_TARGET_DESCENDANTS, getpid());
+	start_with_target(IBS_TARGET_DESCENDANTS, getpid());
 	OK(unshare(CLONE_NEWPID));
 	child = IN_CHILD(CHECK(is_sampled()));
 	join_child(child);

@@ -10,7 +10,7 @@
 #define CPU_WIDE (-1)
 #define THIS_THREAD 0
 
-static struct perf_ibs open_rival(enum engine engine, pid_t pid, bool pinned, bool disabled)
+static struct perf_ibs open_event(enum engine engine, pid_t pid, bool pinned, bool disabled)
 {
 	struct perf_event_attr attributes = perf_ibs_attributes(engine, PERF_PERIOD);
 
@@ -26,13 +26,13 @@ static void spin_periods(enum engine engine, int periods)
 }
 
 /* Perf must get what the hardware takes. Its own throttle can make that less on a slow host. */
-static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
+static void expect_perf_works(const struct perf_ibs *event, enum engine engine)
 {
 	struct perf_ibs_samples samples = {};
 	uint64_t before, taken = 0;
 
 	pin(1);
-	perf_ibs_drain(rival);
+	perf_ibs_drain(event);
 	before = hardware_samples(1, engine);
 	for (int tries = 0; samples.in_spin < 10; tries++) {
 		struct perf_ibs_samples more;
@@ -40,7 +40,7 @@ static void expect_perf_works(const struct perf_ibs *rival, enum engine engine)
 		CHECK_LT(tries, 1000);
 		spin_periods(engine, 12);
 		taken = hardware_samples(1, engine) - before;
-		more = perf_ibs_drain(rival);
+		more = perf_ibs_drain(event);
 		samples.all += more.all;
 		samples.in_spin += more.in_spin;
 	}
@@ -82,19 +82,19 @@ TEST(idle_driver_touches_no_register)
 TEST(perf_runs_on_through_open_close_and_reload)
 {
 	FOR_EACH_ENGINE(engine) {
-		struct perf_ibs rival = open_rival(engine, CPU_WIDE, false, false);
+		struct perf_ibs event = open_event(engine, CPU_WIDE, false, false);
 		int fd;
 
-		expect_perf_works(&rival, engine);
+		expect_perf_works(&event, engine);
 		fd = open_device(1, engine);
 		OK(ioctl(fd, IBS_DISABLE));
 		OK(close(fd));
-		expect_perf_works(&rival, engine);
+		expect_perf_works(&event, engine);
 		unload_module();
-		expect_perf_works(&rival, engine);
+		expect_perf_works(&event, engine);
 		reload_module("");
-		expect_perf_works(&rival, engine);
-		perf_ibs_close(&rival);
+		expect_perf_works(&event, engine);
+		perf_ibs_close(&event);
 	}
 }
 
@@ -131,17 +131,17 @@ TEST(enable_is_busy_while_perf_samples)
 	pin(1);
 	FOR_EACH_ENGINE(engine) {
 		for (int kind = 0; kind < 3; kind++) {
-			struct perf_ibs rival =
-				open_rival(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
+			struct perf_ibs event =
+				open_event(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
 			int fd = open_device(1, engine);
 
 			context("%s, kind %d", engine_name(engine), kind);
 			OK(ioctl(fd, SET_MAX_CNT, OUR_PERIOD / 16));
 			CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
-			expect_perf_works(&rival, engine);
+			expect_perf_works(&event, engine);
 			CHECK_EQ(get_stats(fd).taken, 0);
 			CHECK_EQ(poll_now(fd), POLLHUP);
-			perf_ibs_close(&rival);
+			perf_ibs_close(&event);
 			OK(ioctl(fd, IBS_ENABLE));
 			expect_spin_samples(fd);
 			OK(close(fd));
@@ -152,13 +152,13 @@ TEST(enable_is_busy_while_perf_samples)
 TEST(each_can_have_one_engine)
 {
 	FOR_EACH_ENGINE(engine) {
-		struct perf_ibs rival = open_rival(!engine, CPU_WIDE, false, false);
+		struct perf_ibs event = open_event(!engine, CPU_WIDE, false, false);
 		int fd = start_sampling(1, engine, OUR_PERIOD);
 
-		expect_perf_works(&rival, !engine);
+		expect_perf_works(&event, !engine);
 		check_unmixed(fd, engine, 1);
 		expect_spin_samples(fd);
-		perf_ibs_close(&rival);
+		perf_ibs_close(&event);
 		OK(close(fd));
 	}
 }
@@ -168,8 +168,8 @@ TEST(later_perf_gets_nothing_until_we_stop)
 	FOR_EACH_ENGINE(engine) {
 		for (int kind = 0; kind < 3; kind++) {
 			int fd = start_sampling(1, engine, OUR_PERIOD);
-			struct perf_ibs rival =
-				open_rival(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
+			struct perf_ibs event =
+				open_event(engine, kind == 2 ? THIS_THREAD : CPU_WIDE, kind == 1, false);
 
 			context("%s, kind %d", engine_name(engine), kind);
 			for (int round = 0; round < 5; round++) {
@@ -178,13 +178,13 @@ TEST(later_perf_gets_nothing_until_we_stop)
 			}
 			CHECK_GE(queued_records(fd), 30);
 			check_unmixed(fd, engine, 12);
-			CHECK_EQ(perf_ibs_drain(&rival).all, 0);
+			CHECK_EQ(perf_ibs_drain(&event).all, 0);
 			OK(ioctl(fd, IBS_DISABLE));
 			/* A pinned event that found no place waits to be enabled again. */
-			OK(ioctl(rival.fd, PERF_EVENT_IOC_DISABLE, 0));
-			OK(ioctl(rival.fd, PERF_EVENT_IOC_ENABLE, 0));
-			expect_perf_works(&rival, engine);
-			perf_ibs_close(&rival);
+			OK(ioctl(event.fd, PERF_EVENT_IOC_DISABLE, 0));
+			OK(ioctl(event.fd, PERF_EVENT_IOC_ENABLE, 0));
+			expect_perf_works(&event, engine);
+			perf_ibs_close(&event);
 			OK(close(fd));
 		}
 	}
@@ -200,11 +200,11 @@ TEST(rescheduling_leaves_our_stream_exact)
 		int fd = start_sampling(1, engine, OUR_PERIOD);
 
 		for (int round = 0; round < rounds; round++) {
-			struct perf_ibs rival = open_rival(engine, CPU_WIDE, true, false);
+			struct perf_ibs event = open_event(engine, CPU_WIDE, true, false);
 
 			spin_periods(engine, 1);
-			CHECK_EQ(perf_ibs_drain(&rival).all, 0);
-			perf_ibs_close(&rival);
+			CHECK_EQ(perf_ibs_drain(&event).all, 0);
+			perf_ibs_close(&event);
 		}
 		OK(ioctl(fd, IBS_DISABLE));
 		CHECK_GE(queued_records(fd), 3 * rounds);
@@ -218,18 +218,18 @@ TEST(rescheduling_leaves_our_stream_exact)
 TEST(older_pinned_event_ends_our_stream_unmixed)
 {
 	FOR_EACH_ENGINE(engine) {
-		struct perf_ibs rival = open_rival(engine, CPU_WIDE, true, true);
+		struct perf_ibs event = open_event(engine, CPU_WIDE, true, true);
 		int fd = start_sampling(1, engine, OUR_PERIOD);
 
 		spin_periods(engine, 2);
-		OK(ioctl(rival.fd, PERF_EVENT_IOC_ENABLE, 0));
-		expect_perf_works(&rival, engine);
+		OK(ioctl(event.fd, PERF_EVENT_IOC_ENABLE, 0));
+		expect_perf_works(&event, engine);
 		WAIT_UNTIL(poll_now(fd) & POLLHUP);
 		check_unmixed(fd, engine, 1);
 		CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
 		OK(ioctl(fd, IBS_DISABLE));
-		expect_perf_works(&rival, engine);
-		perf_ibs_close(&rival);
+		expect_perf_works(&event, engine);
+		perf_ibs_close(&event);
 		OK(ioctl(fd, IBS_ENABLE));
 		expect_spin_samples(fd);
 		OK(close(fd));

@@ -102,7 +102,7 @@ static bool disable(int fd)
 	return IOCTL(fd, IBS_DISABLE, 0);
 }
 
-static bool steer(int fd)
+static bool pause_or_resume(int fd)
 {
 	return IOCTL(fd, ONE_OF(IBS_PAUSE, IBS_RESUME, IBS_RESTART, IBS_RESUME), 0);
 }
@@ -169,7 +169,7 @@ static bool report(int fd)
 }
 
 /* Any number of our type, with a struct of any size, or with none. */
-static bool send_rubbish(int fd)
+static bool send_garbage(int fd)
 {
 	unsigned int request = _IOC(BELOW(4), IBS_IOCTL_TYPE, BELOW(16), BELOW(512));
 	uint32_t words[1024] = { ONE_OF(0, 16, 160, 264, 4096, 4097, -1U) };
@@ -286,7 +286,7 @@ const struct action actions[] = {
 	{ "close", close_it, 5 },
 	{ "enable", enable, 20 },
 	{ "disable", disable, 12 },
-	{ "pause", steer, 10 },
+	{ "pause", pause_or_resume, 10 },
 	{ "set", set_value, 10 },
 	{ "get", get_value, 6 },
 	{ "resize", resize, 6 },
@@ -294,7 +294,7 @@ const struct action actions[] = {
 	{ "configure", configure, 14 },
 	{ "extras", set_extras, 4 },
 	{ "report", report, 6 },
-	{ "rubbish", send_rubbish, 8 },
+	{ "garbage", send_garbage, 8 },
 	{ "read", read_some, 20 },
 	{ "poll", poll_it, 8 },
 	{ "flags", set_flags, 4 },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* For tests of filters: work that misses the caches, and a second opinion on each record. */
+/* For tests of filters: work that misses the caches, and an independent check of each record. */
 #ifndef GUEST_FILTERING_H
 #define GUEST_FILTERING_H
 
@@ -12,7 +12,7 @@
 #define DRAM_CHAIN (32 << 20)
 /* Links lines in order, in huge pages so that they spread evenly over the caches' sets. */
 void *make_even_chain(size_t size);
-/* Gives all memory a slower home: MODEL_REMOTE_END or MODEL_CXL_END. */
+/* Gives all memory a slower source: MODEL_REMOTE_END or MODEL_CXL_END. */
 void move_memory(uint32_t end_knob);
 
 /* Jumps through 256 KiB of code, so that each fetch misses the instruction cache. */

@@ -12,10 +12,10 @@
 #define MAX_KNOBS 64
 
 /* Shared by the harness and every process of the case. */
-static struct verdict {
+static struct outcome {
 	bool failed;
 	uint64_t allowed_violations;
-} *verdict;
+} *outcome;
 
 static struct test_case *cases, **last_case = &cases;
 static uint64_t online_at_start;
@@ -37,8 +37,8 @@ void fail_at(const char *file, int line, const char *format, ...)
 	va_end(arguments);
 	dprintf(STDOUT_FILENO, "# %s:%d: %s%s%s\n", file, line, current_context,
 		*current_context ? ": " : "", text);
-	if (verdict)
-		verdict->failed = true;
+	if (outcome)
+		outcome->failed = true;
 	_exit(1);
 }
 
@@ -78,7 +78,7 @@ unsigned long setting(const char *name, unsigned long usual)
 
 void allow_violations(uint64_t kinds)
 {
-	verdict->allowed_violations |= kinds;
+	outcome->allowed_violations |= kinds;
 }
 
 static void interrupt_wait(int signal)
@@ -122,9 +122,9 @@ static void restore(int cpu, uint32_t msr, uint64_t value)
 		model_write(cpu, msr, value);
 }
 
-static bool machine_is_at_rest(void)
+static bool machine_is_clean(void)
 {
-	bool at_rest = true;
+	bool clean = true;
 
 	for (int cpu = 0; cpu < cpu_count(); cpu++) {
 		uint64_t violations;
@@ -133,18 +133,18 @@ static bool machine_is_at_rest(void)
 			continue;
 		if (!cpu_is_online(cpu))
 			set_cpu_online(cpu, true);
-		violations = model_read(cpu, MODEL_VIOLATIONS) & ~verdict->allowed_violations;
+		violations = model_read(cpu, MODEL_VIOLATIONS) & ~outcome->allowed_violations;
 		restore(cpu, MODEL_VIOLATIONS, 0);
 		if (violations) {
 			note("CPU %d: violations %#llx", cpu, (unsigned long long)violations);
-			at_rest = false;
+			clean = false;
 		}
 		if (engine_runs(cpu, OP) || engine_runs(cpu, FETCH)) {
 			note("CPU %d: an engine still runs", cpu);
-			at_rest = false;
+			clean = false;
 		}
 	}
-	return at_rest;
+	return clean;
 }
 
 static bool run_case(const struct test_case *test)
@@ -153,13 +153,13 @@ static bool run_case(const struct test_case *test)
 	int count = 0;
 	bool passed;
 
-	*verdict = (struct verdict){};
+	*outcome = (struct outcome){};
 	while (count < MAX_KNOBS && !model_try_access(0, MODEL_NMI_DELAY_NS + count, &knobs[count], 0))
 		count++;
 	passed = run_in_child(test);
 	for (int i = 0; i < count; i++)
 		restore(0, MODEL_NMI_DELAY_NS + i, knobs[i]);
-	passed = machine_is_at_rest() && passed && !verdict->failed;
+	passed = machine_is_clean() && passed && !outcome->failed;
 	dprintf(STDOUT_FILENO, "%s %s %s (%.2f s)\n", passed ? "ok" : "FAIL",
 		program_invocation_short_name, test->name, (now_ns() - start) / 1e9);
 	return passed;
@@ -194,7 +194,7 @@ __attribute__((weak)) int main(int argc, char **argv)
 	require_emulated_machine();
 	for (int cpu = 0; cpu < cpu_count(); cpu++)
 		online_at_start |= (uint64_t)cpu_is_online(cpu) << cpu;
-	verdict = shared_memory(sizeof(*verdict));
+	outcome = shared_memory(sizeof(*outcome));
 	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
 	OK(sigaction(SIGALRM, &on_alarm, NULL));
 	for (test = cases; test; test = test->next)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Linux's own IBS driver, as a rival for the engines. */
+/* Linux's own IBS driver, which competes for the engines. */
 #ifndef GUEST_PERF_IBS_H
 #define GUEST_PERF_IBS_H
 

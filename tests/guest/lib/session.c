@@ -29,11 +29,11 @@ struct session start_session(int cpu, enum engine engine, struct ibs_config conf
 {
 	struct session session = open_session(cpu, engine, config);
 
-	steer(&session, IBS_ENABLE);
+	control_session(&session, IBS_ENABLE);
 	return session;
 }
 
-void steer(struct session *session, unsigned int request)
+void control_session(struct session *session, unsigned int request)
 {
 	OK(ioctl(session->fd, request));
 	session->starts_and_stops++;
@@ -44,7 +44,7 @@ struct ibs_stats stop_session(struct session *session)
 	struct ibs_stats stats;
 	uint64_t by_hardware;
 
-	steer(session, IBS_DISABLE);
+	control_session(session, IBS_DISABLE);
 	stats = balanced_stats(session->fd);
 	by_hardware = hardware_samples(session->cpu, session->engine) - session->hardware_before;
 	CHECK_LE(stats.taken, by_hardware);

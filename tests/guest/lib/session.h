@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A configured device whose accounts are held against the model's own count. */
+/* A configured device whose statistics are held against the model's own count. */
 #ifndef GUEST_SESSION_H
 #define GUEST_SESSION_H
 
@@ -26,8 +26,8 @@ struct session open_session(int cpu, enum engine engine, struct ibs_config confi
 /* The same, and enables the device. */
 struct session start_session(int cpu, enum engine engine, struct ibs_config config);
 /* Sends an ioctl that starts or stops the engine. */
-void steer(struct session *session, unsigned int request);
-/* Disables the device, and checks its accounts. The records stay. */
+void control_session(struct session *session, unsigned int request);
+/* Disables the device, and checks its statistics. The records stay. */
 struct ibs_stats stop_session(struct session *session);
 void end_session(struct session *session);
 
