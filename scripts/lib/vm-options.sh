@@ -18,7 +18,8 @@ Exits with the command's status, or $machine_failed if the machine failed.
   --memory SIZE          such as 512M or 2G (1G)
   --numa                 two nodes, each with half of the CPUs and memory
   --model KEY=VALUE,...  settings and knobs of the hardware model
-  --icount               guest time counts instructions
+  --icount               guest time counts instructions, one a nanosecond
+  --icount-shift N       the same, with 2^N nanoseconds for each (0 to 10)
   --writable DIR         the host folder that the guest can change (build/share)
   --env NAME=VALUE       a variable for the command
   --no-module            do not load the module
@@ -43,6 +44,10 @@ set_option() {
     --cpu) cpu=$2 ;;
     --smp) smp=$2 ;;
     --memory) memory=$2 ;;
+    --icount-shift)
+        [[ $2 =~ ^([0-9]|10)$ ]] || die "--icount-shift: '$2' is not a number from 0 to 10"
+        icount=true icount_shift=$2
+        ;;
     --model) model_options+=,$2 ;;
     --writable) writable=$2 ;;
     --module) module=$2 ;;
@@ -65,7 +70,8 @@ set_option() {
 }
 
 parse_options() {
-    cpu=zen4 smp=2 memory=1G numa=false icount=false model_options='' append='' timeout='' log=''
+    cpu=zen4 smp=2 memory=1G numa=false icount=false icount_shift=0
+    model_options='' append='' timeout='' log=''
     load_module=true module='' module_args='' kernel='' initrd='' writable='' products=$build
     panic_on_warning=true panic_on_unknown_nmi=true on_terminal=false
     variables=() allowed=() command=()
@@ -79,7 +85,7 @@ parse_options() {
         --debug) products=$build/debug ;;
         --allow-unknown-nmi) panic_on_unknown_nmi=false allowed+=(-e 'NMI received for unknown') ;;
         --cpu | --smp | --memory | --model | --writable | --module | --module-args | --kernel | \
-            --initrd | --append | --timeout | --log | --env | --allow-log)
+            --initrd | --append | --timeout | --log | --env | --allow-log | --icount-shift)
             [ $# -ge 2 ] || die "$1 needs a value"
             set_option "$1" "$2"
             shift

@@ -17,7 +17,7 @@ add_processors() {
     qemu+=(-cpu "qemu64,$identity,model-id=Emulated $cpu,-svm,+$instructions"
         -smp "$smp,sockets=$((1 + numa_nodes / 2)),threads=$threads")
     if $icount; then
-        qemu+=(-accel 'tcg,thread=single' -icount 'shift=0,sleep=off' -rtc clock=vm)
+        qemu+=(-accel 'tcg,thread=single' -icount "shift=$icount_shift,sleep=off" -rtc clock=vm)
     else
         qemu+=(-accel 'tcg,thread=multi')
     fi
