@@ -3,14 +3,15 @@
 # $IBS_CACHE (by default ~/.cache/ibs), and everything else goes to build/ and target/.
 
 .PHONY: help demo test bench stress kernel module machine tools abi lint clean
-.PHONY: install install-tools uninstall deb test-distro
+.PHONY: test-lockdep debug-machine install install-tools uninstall deb test-distro
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo              sample a real program on the emulated machine'
 	@echo 'make test              run the tests'
+	@echo 'make test-lockdep      run the safety tests on a kernel with KASAN and lockdep'
 	@echo 'make bench             measure what a sample costs, beside perf'
-	@echo 'make stress            run the long random tests on a kernel with KASAN and lockdep'
+	@echo 'make stress            run the long random tests on that kernel'
 	@echo 'make lint              run rustfmt, clippy and shellcheck'
 	@echo 'make kernel module     build build/bzImage and build/ibs.ko'
 	@echo 'make module KDIR=DIR   build build/ibs.ko for your own kernel'
@@ -32,9 +33,23 @@ bench: machine tools
 	@tests/bench/run
 	@tests/bench/tools/run
 
-stress: machine
-	@scripts/build-module debug
-	@tests/stress/run
+test-lockdep: debug-machine
+	@tests/run lockdep
+
+SEED ?= $(shell shuf -i 1-99999 -n 1)
+DURATION ?= 600
+PERCENT ?= 100
+BOOTS ?= *
+rounds = --env $(1)=$$((($(2) * $(PERCENT) + 99) / 100))
+
+# tests/stress/full.boots passes $sizes to scripts/vm.
+stress: machine debug-machine
+	@[ '$(PERCENT)' -gt 0 ] || { echo 'PERCENT must be a number above 0' >&2; exit 1; }
+	@seed='$(SEED)'; echo "==> Stress with SEED=$$seed" >&2; \
+	sizes="--env SEED=$$seed --env STRESS_SECONDS=$(DURATION) \
+		$(call rounds,ENABLE_ROUNDS,100000) $(call rounds,LOAD_ROUNDS,200) \
+		$(call rounds,HOTPLUG_ROUNDS,1000) $(call rounds,STOPS,10000)" \
+		tests/run --verbose $(BOOTS:%='full/%')
 
 kernel:
 	@scripts/build-kernel
@@ -48,6 +63,10 @@ endif
 
 machine:
 	@scripts/build-module
+	@scripts/build-qemu
+
+debug-machine:
+	@scripts/build-module debug
 	@scripts/build-qemu
 
 tools:

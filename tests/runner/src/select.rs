@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Choosing jobs and cases by the patterns on the command line.
+
+use anyhow::{ensure, Context, Result};
+use glob::Pattern;
+
+use crate::programs;
+use crate::table::Job;
+
+/// The word that selects every table which boots the emulated machine.
+const GUEST_SUITES: &str = "guests";
+
+/// The jobs that match any of `patterns`. With no pattern, those of `make test`.
+pub fn jobs(tables: &[Vec<Job>], patterns: &[String]) -> Result<Vec<Job>> {
+    let everything = ["*".to_owned()];
+    let patterns = if patterns.is_empty() {
+        &everything
+    } else {
+        patterns
+    };
+    let mut used = vec![false; patterns.len()];
+    let mut chosen = Vec::new();
+    for table in tables {
+        for job in table {
+            let mut wanted = false;
+            for (pattern, used) in patterns.iter().zip(&mut used) {
+                if selects(pattern, table, job)? {
+                    (wanted, *used) = (true, true);
+                }
+            }
+            chosen.extend(wanted.then(|| job.clone()));
+        }
+    }
+    for (pattern, used) in patterns.iter().zip(used) {
+        ensure!(used, "nothing matches '{pattern}': --list shows the names");
+    }
+    Ok(chosen)
+}
+
+/// A pattern matches one part of `AREA/TABLE/ENTRY`, or several parts in a row.
+fn selects(pattern: &str, table: &[Job], job: &Job) -> Result<bool> {
+    // The debug kernel is slow and is built only on request, so its tables must be named.
+    if table.iter().any(Job::uses_debug_kernel) && pattern.split('/').all(|p| p != job.table) {
+        return Ok(false);
+    }
+    if pattern == GUEST_SUITES {
+        return Ok(table.iter().any(|job| job.machine.is_some()));
+    }
+    let parts: Vec<_> = pattern.split('/').map(parse).collect::<Result<_>>()?;
+    Ok([&job.area, &job.table, &job.entry]
+        .windows(parts.len())
+        .any(|names| parts.iter().zip(names).all(|(p, name)| p.matches(name))))
+}
+
+/// Reduces `jobs` to the cases that match any of `patterns`. The programs must be built.
+pub fn cases(mut jobs: Vec<Job>, patterns: &[String]) -> Result<Vec<Job>> {
+    let patterns: Vec<_> = patterns.iter().map(|p| parse(p)).collect::<Result<_>>()?;
+    let is_wanted = |name: &String| patterns.iter().any(|pattern| pattern.matches(name));
+    let mut found = Vec::new();
+    for job in &mut jobs {
+        for command in std::mem::take(&mut job.commands) {
+            let Some(mut cases) = programs::cases_of(&command)? else {
+                if is_wanted(&command) {
+                    found.push(command.clone());
+                    job.commands.push(command);
+                }
+                continue;
+            };
+            cases.retain(is_wanted);
+            if !cases.is_empty() {
+                let program = command.split(' ').next().unwrap_or_default();
+                job.commands.push(format!("{program} {}", cases.join(" ")));
+                found.append(&mut cases);
+            }
+        }
+    }
+    for pattern in &patterns {
+        ensure!(
+            found.iter().any(|name| pattern.matches(name)),
+            "no case matches '{pattern}': --list --verbose shows the cases"
+        );
+    }
+    jobs.retain(|job| !job.commands.is_empty());
+    Ok(jobs)
+}
+
+fn parse(pattern: &str) -> Result<Pattern> {
+    Pattern::new(pattern).with_context(|| format!("'{pattern}' is not a pattern"))
+}
