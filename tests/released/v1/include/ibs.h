@@ -1,0 +1,467 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/*
+ * The interface of /dev/cpu/N/ibs/op, /dev/cpu/N/ibs/fetch and /dev/cpu/N/pebs.
+ *
+ * It is permanent, and has the same layout for 32-bit and 64-bit programs.
+ * docs/abi.md has the rules and the errors.
+ */
+#ifndef IBS_H
+#define IBS_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define IBS_ABI_VERSION 1
+
+/*
+ * Registers, as `.val` or as `.reg.FIELD`, under the AMD IBS Toolkit's names.
+ * Define IBS_RAW_REGISTERS to have plain integers instead.
+ */
+#ifdef IBS_RAW_REGISTERS
+#define IBS_REGISTER(name, ...) typedef __u64 name
+#else
+#define IBS_REGISTER(name, ...) \
+	__extension__ typedef union { __u64 val; struct { __u64 __VA_ARGS__; } reg; } name
+#endif
+
+IBS_REGISTER(ibs_op_ctl_t,
+	ibs_op_max_cnt : 16,		/* period bits 19:4 */
+	ibs_op_l3_miss_only : 1,
+	ibs_op_en : 1,
+	ibs_op_val : 1,
+	ibs_op_cnt_ctl : 1,		/* 0 counts cycles, 1 ops */
+	ibs_op_max_cnt_upper : 7,	/* period bits 26:20 */
+	: 5,
+	ibs_op_cur_cnt : 27,
+	ibs_op_ld_lat_thrsh : 4,
+	ibs_op_ld_lat_en : 1);
+
+IBS_REGISTER(ibs_op_data1_t,
+	ibs_comp_to_ret_ctr : 16,
+	ibs_tag_to_ret_ctr : 16,
+	ibs_op_brn_resync : 1,
+	ibs_op_misp_return : 1,
+	ibs_op_return : 1,		/* this and the next two need brn_ret */
+	ibs_op_brn_taken : 1,
+	ibs_op_brn_misp : 1,
+	ibs_op_brn_ret : 1,		/* the op is a retired branch */
+	ibs_rip_invalid : 1,
+	ibs_op_brn_fuse : 1,
+	ibs_op_microcode : 1,
+	: 23);
+
+IBS_REGISTER(ibs_op_data2_t,
+	ibs_nb_req_src : 3,		/* data source, bits 2:0 */
+	: 1,
+	ibs_nb_req_dst_node : 1,
+	ibs_nb_req_cache_hit_st : 1,
+	ibs_nb_req_src_upper : 2,	/* data source, bits 4:3 */
+	ibs_strm_st : 1,
+	ibs_rmt_socket : 1,
+	: 54);
+
+IBS_REGISTER(ibs_op_data3_t,
+	ibs_ld_op : 1,			/* the rest needs this or the next */
+	ibs_st_op : 1,
+	ibs_dc_l1_tlb_miss : 1,
+	ibs_dc_l2_tlb_miss : 1,
+	ibs_dc_l1_tlb_hit_2m : 1,
+	ibs_dc_l1_tlb_hit_1g : 1,
+	ibs_dc_l2_tlb_hit_2m : 1,
+	ibs_dc_miss : 1,
+	ibs_dc_miss_acc : 1,		/* a misaligned access, not a miss */
+	ibs_dc_ld_bank_con : 1,
+	ibs_dc_st_bank_con : 1,
+	ibs_dc_st_to_ld_fwd : 1,
+	ibs_dc_st_to_ld_can : 1,
+	ibs_dc_wc_mem_acc : 1,
+	ibs_dc_uc_mem_acc : 1,
+	ibs_dc_locked_op : 1,
+	ibs_dc_no_mab_alloc : 1,
+	ibs_lin_addr_valid : 1,
+	ibs_phy_addr_valid : 1,
+	ibs_dc_l2_tlb_hit_1g : 1,
+	ibs_l2_miss : 1,
+	ibs_sw_pf : 1,
+	ibs_op_mem_width : 4,		/* n means 2^(n-1) bytes */
+	ibs_op_dc_miss_open_mem_reqs : 6,
+	ibs_dc_miss_lat : 16,		/* cycles, for a load that missed */
+	ibs_tlb_refill_lat : 16);
+
+IBS_REGISTER(ibs_op_data4_t, ibs_op_ld_resync : 1, : 63);
+IBS_REGISTER(ibs_op_dc_phys_addr_t, ibs_dc_phys_addr : 52, : 12);
+
+IBS_REGISTER(ibs_fetch_ctl_t,
+	ibs_fetch_max_cnt : 16,		/* period bits 19:4 */
+	ibs_fetch_cnt : 16,
+	ibs_fetch_lat : 16,
+	ibs_fetch_en : 1,
+	ibs_fetch_val : 1,
+	ibs_fetch_comp : 1,
+	ibs_ic_miss : 1,
+	ibs_phy_addr_valid : 1,
+	ibs_l1_tlb_pg_sz : 2,
+	ibs_l1_tlb_miss : 1,
+	ibs_l2_tlb_miss : 1,
+	ibs_rand_en : 1,
+	ibs_fetch_l2_miss : 1,
+	ibs_fetch_l3_miss_only : 1,
+	ibs_fetch_oc_miss : 1,
+	ibs_fetch_l3_miss : 1,
+	: 2);
+
+IBS_REGISTER(ibs_fetch_extd_ctl, ibs_itlb_refill_lat : 16, : 48);
+IBS_REGISTER(ibs_fetch_phys_addr, ibs_fetch_phy_addr : 52, : 12);
+
+#undef IBS_REGISTER
+
+/*
+ * Records. A register that is absent, or whose valid bit is clear, is zero.
+ * The members from `tsc` on describe the interrupt, a little after the sample.
+ */
+
+/* The op record of a program that sends only the toolkit's ioctls: 104 bytes. */
+typedef struct ibs_op_v1 {
+	ibs_op_ctl_t op_ctl;
+	__u64 op_rip;
+	ibs_op_data1_t op_data;
+	ibs_op_data2_t op_data2;
+	ibs_op_data3_t op_data3;
+	ibs_op_data4_t op_data4;
+	__u64 dc_lin_ad;
+	ibs_op_dc_phys_addr_t dc_phys_ad;
+	__u64 br_target;
+	__u64 tsc;
+	__u64 cr3;
+	__s32 tid;
+	__s32 pid;
+	__s32 cpu;
+	__s32 kern_mode;
+} ibs_op_v1_t;
+
+/* The op record of every other program: 120 bytes. The counts include it. */
+typedef struct ibs_op {
+	ibs_op_ctl_t op_ctl;
+	__u64 op_rip;
+	ibs_op_data1_t op_data;
+	ibs_op_data2_t op_data2;
+	ibs_op_data3_t op_data3;
+	ibs_op_data4_t op_data4;
+	__u64 dc_lin_ad;
+	ibs_op_dc_phys_addr_t dc_phys_ad;
+	__u64 br_target;
+	__u64 tsc;
+	__u64 cr3;
+	__s32 tid;
+	__s32 pid;
+	__s32 cpu;
+	__s32 kern_mode;
+	__s32 micro_op_sample;		/* op samples so far */
+	__s32 mem_access_sample;	/* user-mode loads and stores among them */
+	__s32 valid_mem_access_sample;	/* those stored with both addresses */
+	__u32 padding;
+} ibs_op_t;
+
+/* 64 bytes. */
+typedef struct ibs_fetch {
+	ibs_fetch_ctl_t fetch_ctl;
+	ibs_fetch_extd_ctl fetch_ctl_extd;
+	__u64 fetch_lin_ad;
+	ibs_fetch_phys_addr fetch_phys_ad;
+	__u64 tsc;
+	__u64 cr3;
+	__s32 tid;
+	__s32 pid;
+	__s32 cpu;
+	__s32 kern_mode;
+} ibs_fetch_t;
+
+#define PEBS_VALID_IP		(1U << 0)
+#define PEBS_VALID_EXACT_IP	(1U << 1)	/* else `ip` is the next instruction */
+#define PEBS_VALID_REGISTERS	(1U << 2)	/* `flags` and `registers` */
+#define PEBS_VALID_DATA_ADDRESS	(1U << 3)
+#define PEBS_VALID_DATA_SOURCE	(1U << 4)
+#define PEBS_VALID_LATENCY	(1U << 5)
+#define PEBS_VALID_TSX		(1U << 6)
+
+/* 208 bytes. */
+struct pebs_record {
+	__u64 flags;			/* RFLAGS */
+	__u64 ip;
+	__u64 registers[16];		/* AX BX CX DX SI DI BP SP R8 to R15 */
+	__u64 valid;			/* PEBS_VALID_* */
+	__u64 data_address;
+	__u64 data_source;		/* union perf_mem_data_src */
+	__u64 latency;			/* cycles */
+	__u64 tsx;			/* as PERF_SAMPLE_TRANSACTION */
+	__u64 tsc;
+	__s32 tid;
+	__s32 pid;
+	__s32 cpu;
+	__s32 kern_mode;
+};
+
+/*
+ * The AMD IBS Toolkit's ioctls. The argument is a value, not a pointer, and the
+ * result is the return value. Setters and RESET_BUFFER give EBUSY while enabled.
+ */
+#define IBS_ENABLE_V1		0x00U	/* as IBS_ENABLE, but leaves the record size */
+#define IBS_DISABLE		0x01U	/* keeps queued records, as enabling does */
+#define GET_CUR_CNT		0x03U
+#define SET_CNT			0x04U	/* where each period starts, in units of 16 */
+#define SET_CUR_CNT		SET_CNT	/* not 2: that is FIGETBSZ, and never arrives */
+#define GET_CNT			0x05U
+#define SET_MAX_CNT		0x06U	/* the period, in units of 16 */
+#define GET_MAX_CNT		0x07U
+#define SET_CNT_CTL		0x08U	/* op: 0 counts cycles, 1 ops */
+#define GET_CNT_CTL		0x09U
+#define SET_RAND_EN		0x0AU	/* fetch: 1 randomises the low 4 bits */
+#define GET_RAND_EN		0x0BU
+#define SET_POLL_SIZE		0x0CU	/* records that make poll() ready */
+#define GET_POLL_SIZE		0x0DU
+#define SET_BUFFER_SIZE		0x0EU	/* bytes; empties the ring and zeroes GET_LOST */
+#define GET_BUFFER_SIZE		0x0FU
+#define RESET_BUFFER		0x10U	/* empties the ring and zeroes GET_LOST */
+#define GET_LOST		0xEEU	/* samples lost since the last GET_LOST */
+#define DEBUG_BUFFER		0xEFU	/* writes one line to the kernel log */
+/* FIONREAD returns the number of queued records. */
+
+/*
+ * The ParCoreLab fork's ioctls, also by value. Unless IBS_SET_CONFIG has been
+ * used, each selects that fork's filter and signal.
+ */
+#define IBS_CTL_BACKUP		0x11U	/* saves the live op count */
+#define IBS_CTL_RELOAD		0x12U	/* carries on from the saved count */
+#define ASSIGN_FD		102U	/* sets the cookie; zeroes the running counts */
+#define REG_CURRENT_PROCESS	0x40086161U	/* registers the calling thread */
+#define IBS_FORK_SIGNAL		44
+
+/*
+ * The remaining ioctls take a struct that starts with its own size. Set `size`
+ * before the call, and zero what you do not use.
+ */
+#define IBS_IOCTL_TYPE		0xB9
+#define IBS_ENABLE		_IOW(IBS_IOCTL_TYPE, 0, struct ibs_op)	/* no argument */
+#define IBS_GET_INFO		_IOWR(IBS_IOCTL_TYPE, 1, struct ibs_info)
+#define IBS_GET_CONFIG		_IOWR(IBS_IOCTL_TYPE, 2, struct ibs_config)
+#define IBS_SET_CONFIG		_IOWR(IBS_IOCTL_TYPE, 3, struct ibs_config)
+#define IBS_GET_STATS		_IOWR(IBS_IOCTL_TYPE, 4, struct ibs_stats)
+#define IBS_GET_MESSAGE		_IOWR(IBS_IOCTL_TYPE, 5, struct ibs_message)
+#define IBS_SET_WORKAROUNDS	_IOW(IBS_IOCTL_TYPE, 6, struct ibs_workarounds)
+#define IBS_PAUSE		_IO(IBS_IOCTL_TYPE, 7)	/* keeps the engine and its count */
+#define IBS_RESUME		_IO(IBS_IOCTL_TYPE, 8)
+#define IBS_RESTART		_IO(IBS_IOCTL_TYPE, 9)	/* after IBS_MESSAGE_OVERFLOW */
+#define IBS_REGISTER_THREAD	_IO(IBS_IOCTL_TYPE, 10)	/* the caller, for the signal */
+#define IBS_UNREGISTER_THREAD	_IO(IBS_IOCTL_TYPE, 11)
+#define IBS_SET_COUNTERS	_IOWR(IBS_IOCTL_TYPE, 12, struct ibs_counters)
+#define IBS_GET_COUNTERS	_IOWR(IBS_IOCTL_TYPE, 13, struct ibs_counters)
+
+#define IBS_DEVICE_OP		0
+#define IBS_DEVICE_FETCH	1
+#define IBS_DEVICE_PEBS		2
+
+/* Errata and quirks. docs/hardware.md says which CPUs have them. */
+#define IBS_ERRATUM_420		(1U << 0)	/* op: stopping can raise endless NMIs */
+#define IBS_ERRATUM_718		(1U << 1)	/* op: TLB bits stick */
+#define IBS_ERRATUM_1197	(1U << 2)	/* fetch: false samples at address 0 */
+#define IBS_ERRATUM_FETCH_RESET	(1U << 3)	/* fetch: reloads only when En rises */
+#define IBS_ERRATUM_719		(1U << 4)	/* fetch: ignores the start count */
+#define IBS_ERRATUM_717		(1U << 5)	/* this and the rest concern decoding */
+#define IBS_ERRATUM_1238	(1U << 6)
+#define IBS_ERRATUM_1293	(1U << 7)
+#define IBS_ERRATUM_1347	(1U << 8)
+
+#define IBS_STATE_ENABLED	(1U << 0)
+#define IBS_STATE_PAUSED	(1U << 1)
+#define IBS_STATE_FULL		(1U << 2)	/* stopped until IBS_RESTART */
+#define IBS_STATE_CONFINED	(1U << 3)	/* sees only its user's own user-mode code */
+#define IBS_STATE_CLAIMS_PMU	(1U << 4)	/* holds the engine through perf when enabled */
+#define IBS_STATE_ZEN1_ENABLED	(1U << 5)	/* the driver unhid IBS */
+
+struct ibs_info {
+	__u32 size;
+	__u32 abi_version;
+	__u32 device;		/* IBS_DEVICE_* */
+	__u32 cpu;
+	__u32 family;
+	__u32 model;
+	__u32 stepping;
+	__u32 capabilities;	/* EAX of CPUID 0x8000001B; 0 on Intel */
+	__u32 errata;		/* IBS_ERRATUM_* that this CPU has */
+	__u32 workarounds;	/* IBS_ERRATUM_* that this device works around */
+	__u32 state;		/* IBS_STATE_* */
+	__u32 record_size;	/* what read() delivers now */
+	__u64 min_period;
+	__u64 max_period;
+	__u64 max_buffer_size;
+	__u64 map_size;		/* the length to give mmap() */
+	__u32 max_sample_rate;	/* per second, before throttling */
+	__u32 tsc_khz;
+};
+
+/* Needs CAP_SYS_ADMIN. Holds until close. */
+struct ibs_workarounds {
+	__u32 size;
+	__u32 on;		/* IBS_ERRATUM_* to work around */
+	__u32 off;		/* IBS_ERRATUM_* to leave alone */
+	__u32 reserved;
+};
+
+/* Why a struct was refused: the field, and the values that it may have. */
+struct ibs_refusal {
+	char field[24];
+	__u64 min;
+	__u64 max;		/* where `step` is 0: the bits that may be set */
+	__u64 step;
+};
+
+/* ibs_config.flags */
+#define IBS_COUNT_CYCLES	(1U << 0)	/* op: the period is in cycles, not ops */
+#define IBS_NO_JITTER		(1U << 1)	/* start no period at a random count */
+#define IBS_SOFTWARE_FILTERS	(1U << 2)	/* do not use the hardware's filters */
+#define IBS_STOP_WHEN_FULL	(1U << 3)	/* instead of dropping samples */
+
+/* ibs_config.require: a sample must meet all of these. */
+#define IBS_REQUIRE_USER	(1U << 0)	/* by the sampled address */
+#define IBS_REQUIRE_KERNEL	(1U << 1)
+#define IBS_REQUIRE_NOT_IDLE	(1U << 2)
+#define IBS_REQUIRE_MISS	(1U << 3)	/* missed the first-level cache */
+#define IBS_REQUIRE_L3_MISS	(1U << 4)
+#define IBS_REQUIRE_ADDRESSES	(1U << 5)	/* valid instruction and data addresses */
+#define IBS_REQUIRE_REGISTERED	(1U << 6)	/* a registered thread, once there is one */
+
+/* ibs_config.kinds: an op must be one of these. */
+#define IBS_KIND_LOAD		(1U << 0)
+#define IBS_KIND_STORE		(1U << 1)
+#define IBS_KIND_BRANCH		(1U << 2)
+#define IBS_KIND_LOCKED		(1U << 3)
+#define IBS_KIND_STREAMING_STORE (1U << 4)
+
+/* ibs_config.sources: a load's data must come from one of these. */
+#define IBS_SOURCE_L1		(1U << 0)
+#define IBS_SOURCE_L2		(1U << 1)
+#define IBS_SOURCE_L3		(1U << 2)	/* or another core that shares it */
+#define IBS_SOURCE_PEER_CACHE	(1U << 3)	/* another cache in this node */
+#define IBS_SOURCE_REMOTE_CACHE	(1U << 4)
+#define IBS_SOURCE_LOCAL_DRAM	(1U << 5)
+#define IBS_SOURCE_REMOTE_DRAM	(1U << 6)
+#define IBS_SOURCE_PERSISTENT	(1U << 7)
+#define IBS_SOURCE_CXL		(1U << 8)
+#define IBS_SOURCE_IO		(1U << 9)
+#define IBS_SOURCE_OTHER	(1U << 10)
+
+/* ibs_config.target_type */
+#define IBS_TARGET_NONE		0
+#define IBS_TARGET_THREAD	1
+#define IBS_TARGET_PROCESS	2	/* with its threads and descendants */
+#define IBS_TARGET_DESCENDANTS	3	/* without the process itself */
+#define IBS_TARGET_MAX_DEPTH	32	/* generations of descendants */
+
+/* ibs_config.event_type */
+#define PEBS_EVENT_LOADS	0	/* with `min_latency` as the threshold */
+#define PEBS_EVENT_STORES	1
+#define PEBS_EVENT_RAW		2
+
+/* Only `size` and `period` must be set: a filter that is zero passes everything. */
+struct ibs_config {
+	__u32 size;
+	__u32 flags;
+	struct ibs_refusal refusal;	/* written by the driver */
+	__u64 period;		/* ops, cycles or fetches, in steps of 16; or PEBS events */
+	__u64 restart_period;	/* the first period after IBS_RESTART; 0: `period` */
+	__u32 random_mask;	/* adds (seed & mask) to each period but the first */
+	__u32 random_seed;	/* then becomes 16807 * seed mod (2^31 - 1) */
+	__u32 require;
+	__u32 kinds;
+	__u32 sources;
+	__u32 min_latency;	/* cycles of a load that missed, or of a fetch */
+	__u64 code_start;	/* start <= address < end */
+	__u64 code_end;
+	__u64 data_start;
+	__u64 data_end;
+	__u32 target_type;
+	__s32 target;		/* a thread or process id in the opener's namespace */
+	__u32 signal;		/* sent to a registered thread when its sample is stored */
+	__s32 cookie;		/* arrives as si_int, which is also si_fd */
+	__u32 event_type;	/* PEBS only */
+	__u32 reserved;
+	__u64 event;		/* for PEBS_EVENT_RAW: as perf's raw config */
+};
+
+/* Indices of ibs_stats.filtered: the first test that a sample failed. */
+#define IBS_FILTERED_CONFINED	0
+#define IBS_FILTERED_TASK	1	/* idle, target or registered */
+#define IBS_FILTERED_MODE	2
+#define IBS_FILTERED_CODE	3
+#define IBS_FILTERED_KIND	4
+#define IBS_FILTERED_MISS	5
+#define IBS_FILTERED_LATENCY	6
+#define IBS_FILTERED_DATA	7	/* data range, or an address that is not valid */
+#define IBS_FILTERED_SOURCE	8
+
+/* Indices of ibs_stats.discarded. */
+#define IBS_DISCARDED_STOPPED	0	/* arrived while stopping or stopped */
+#define IBS_DISCARDED_ERRATUM	1
+#define IBS_DISCARDED_COLLISION	2	/* perf took it while the engine was being set */
+
+/* Totals since open. taken = stored + lost + all of filtered + all of discarded. */
+struct ibs_stats {
+	__u32 size;
+	__u32 reserved;
+	__u64 taken;
+	__u64 stored;
+	__u64 lost;		/* the ring was full */
+	__u64 filtered[16];
+	__u64 discarded[8];
+	__u64 throttles;
+	__u64 throttled_ns;
+	__u64 wakeups;		/* times that the interrupt handler woke a waiter */
+	__u64 signals;
+	__u64 events;		/* PEBS: how often the sampled event has occurred */
+};
+
+#define IBS_MESSAGE_OVERFLOW	1	/* the ring is full, and sampling has stopped */
+#define IBS_MESSAGE_TARGET_EXIT	2
+
+/* POLLPRI means that one is waiting; EAGAIN that none is. */
+struct ibs_message {
+	__u32 size;
+	__u32 type;
+};
+
+#define IBS_MAX_COUNTERS	6
+
+struct ibs_counter {
+	__u64 event;		/* as in PERF_CTL, with its user and kernel bits */
+	__u64 value;
+	__u64 enabled_ns;
+	__u64 running_ns;	/* less than enabled_ns if perf had to share the counter */
+};
+
+/* Core counters that run on the device's CPU while the device is enabled. */
+struct ibs_counters {
+	__u32 size;
+	__u32 count;
+	struct ibs_refusal refusal;	/* written by the driver */
+	__s32 thread;		/* it and what it later starts; 0: the whole CPU */
+	__u32 reserved;
+	struct ibs_counter counters[IBS_MAX_COUNTERS];
+};
+
+/*
+ * The first page of the mapping. Slot i is at data_offset + i * record_size.
+ * Load `head` with acquire, use the slots from `tail` up to it, and store `tail`
+ * with release. Both wrap to 0 at `slots`; the ring is empty when they are equal.
+ */
+struct ibs_ring {
+	__u32 record_size;
+	__u32 slots;
+	__u32 data_offset;
+	__u32 reserved0[29];
+	__u32 head;		/* written by the driver */
+	__u32 reserved1[31];
+	__u32 tail;		/* written by the reader */
+	__u32 reserved2[31];
+};
+
+#endif /* IBS_H */
