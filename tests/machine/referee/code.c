@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "referee.h"
 
@@ -28,8 +29,10 @@ static void keep_calling_on_cpu_1(uint8_t *code, volatile bool *started)
 		for (*started = true;;)
 			call(code);
 	}
-	while (!*started)
+	while (!*started) {
+		CHECK(waitpid(child, NULL, WNOHANG) == 0);
 		usleep(1000);
+	}
 }
 
 /* Makes `code` return `value`, by each of QEMU's ways to store in turn. */

@@ -23,12 +23,12 @@ CASE(fetch_addresses)
 	struct samples samples = RECORD(fetch_event(PERIOD), straight_loop(4 * ROUNDS));
 	double inside = COUNT(samples, is_within(s->ip, straight_top, 64 * STRAIGHT_LINES));
 
-	CHECK_RANGE(inside * PERIOD / (4 * ROUNDS * STRAIGHT_LINES), 0.98, 1.07);
+	CHECK_RANGE(inside * PERIOD / (4 * ROUNDS * STRAIGHT_LINES), 1, 1.06);
 	for (const char *line = straight_top; line < straight_top + 64 * STRAIGHT_LINES; line += 64) {
 		uint64_t physical = physical_address(line);
 
 		CHECK_NEAR(COUNT(samples, is_at(s, line) && s->raw[FETCH_PHYSICAL] == physical),
-			   inside / STRAIGHT_LINES, 0.4);
+			   inside / STRAIGHT_LINES, 0.25);
 	}
 	CHECK_RANGE(model_read(0, MODEL_VIOLATIONS), 0, 0);
 }
@@ -65,6 +65,7 @@ CASE(fetch_misses)
 		if (is_within(s->ip, code, PAGES * 4096))
 			CHECK(BIT(s->raw[FETCH_CTL], 51) && BIT(s->raw[FETCH_CTL], 55) && s->raw[FETCH_EXTENDED]);
 	}
+	CHECK(COUNT(near, is_at(s, straight_top)) > 50);
 	CHECK_RANGE(COUNT(near, is_at(s, straight_top) && BIT(s->raw[FETCH_CTL], 51)), 0, 3);
 }
 
@@ -75,6 +76,7 @@ CASE(fetch_latency_filter)
 	struct samples samples;
 
 	attr.config1 = 128;
+	model_write(0, MODEL_FETCH_REJECTED, 0);
 	samples = RECORD(attr, (straight_loop(ROUNDS / 10), run_often(code)));
 	CHECK(COUNT(samples, is_within(s->ip, code, PAGES * 4096)) > 20);
 	/* Linux checks the latency again, so only the model's count shows who filtered. */
@@ -87,6 +89,7 @@ CASE(fetch_after_idle)
 	struct recording recording = start_recording(fetch_event(PERIOD), 0);
 	struct samples samples;
 
+	model_write(0, MODEL_FETCH_BOGUS, 0);
 	for (int nap = 0; nap < 5; nap++)
 		usleep(20000);
 	straight_loop(ROUNDS);

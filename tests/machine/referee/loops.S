@@ -73,11 +73,19 @@ label special_prefetch
 	test	$63, %edi
 	jnz	1f
 	mov	$39, %eax	/* getpid */
-label special_syscall
 	syscall
 1:	dec	%rdi
 	jnz	special_loop
 	vzeroupper
+	ret
+
+/* One system call a round. */
+function syscall_loop
+	mov	$39, %eax	/* getpid */
+label syscall_instruction
+	syscall
+	dec	%rdi
+	jnz	syscall_loop
 	ret
 
 	.section .note.GNU-stack, "", @progbits

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Runs the cases named on the command line, and prints "ok NAME" or "FAILED NAME" for each. */
+/*
+ * Runs the cases that match the patterns on the command line, and prints "ok NAME" or "FAIL NAME"
+ * for each. Counts and rates hold under --icount, where timer ticks do not depend on the host.
+ */
+#include <fnmatch.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/klog.h>
@@ -75,37 +79,58 @@ int lines_logged(const char *text)
 	return count;
 }
 
-static bool passes(const char *name)
+static bool passes(void (*run)(void))
 {
 	int status;
 
-	for (int i = 0; i < case_count; i++) {
-		if (strcmp(cases[i].name, name))
-			continue;
-		if (fork() == 0) {
-			cases[i].run();
-			exit(0);
-		}
-		return wait(&status) > 0 && status == 0;
+	if (fork() == 0) {
+		run();
+		exit(0);
 	}
-	fprintf(stderr, "no case is called %s\n", name);
-	return false;
+	return wait(&status) > 0 && status == 0;
+}
+
+/* Returns whether the pattern matches a case, and all that it matches pass. */
+static bool run_matching(const char *pattern)
+{
+	bool matched = false, all_passed = true;
+
+	for (int i = 0; i < case_count; i++) {
+		bool passed;
+
+		if (fnmatch(pattern, cases[i].name, 0))
+			continue;
+		passed = passes(cases[i].run);
+		dprintf(STDOUT_FILENO, "%s %s\n", passed ? "ok" : "FAIL", cases[i].name);
+		matched = true;
+		all_passed &= passed;
+	}
+	if (!matched)
+		dprintf(STDOUT_FILENO, "FAIL no case matches %s: try --list\n", pattern);
+	return matched && all_passed;
 }
 
 int main(int argc, char **argv)
 {
-	bool all_passed = argc > 1;
+	bool all_passed = true;
 
+	if (argc < 2) {
+		fputs("usage: referee --list | PATTERN...\n", stderr);
+		return 2;
+	}
+	if (!strcmp(argv[1], "--list")) {
+		for (int i = 0; i < case_count; i++)
+			puts(cases[i].name);
+		return 0;
+	}
+	/* Outside the emulated machine this ends the program, before it changes perf's settings. */
+	CHECK(getenv("IBS_VM_CPU"));
 	/* perf must not throttle. It takes a new rate only while it is free to lower it. */
 	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "25");
 	write_file("/proc/sys/kernel/perf_event_max_sample_rate", "10000000");
 	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 	move_to_cpu(0);
-	for (int i = 1; i < argc; i++) {
-		bool passed = passes(argv[i]);
-
-		dprintf(STDOUT_FILENO, "%s %s\n", passed ? "ok" : "FAILED", argv[i]);
-		all_passed &= passed;
-	}
+	for (int i = 1; i < argc; i++)
+		all_passed &= run_matching(argv[i]);
 	return !all_passed;
 }

@@ -4,10 +4,12 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include "referee.h"
 
 #define ROUNDS 2000
+#define READS 200
 /* The host bridge's register that chooses RAM or ROM for each half of 0xc8000 to 0xcffff. */
 #define PAM 0x92
 #define HALVES_DIFFER 0x13
@@ -40,8 +42,10 @@ static void keep_reading_on_cpu_1(volatile struct reads *reads)
 			++*(device[QUEUES] == queues ? &reads->right : &reads->wrong);
 		}
 	}
-	while (!reads->right)
+	while (!reads->right) {
+		CHECK(waitpid(child, NULL, WNOHANG) == 0);
 		usleep(1000);
+	}
 }
 
 CASE(changing_memory_map)
@@ -50,11 +54,14 @@ CASE(changing_memory_map)
 					    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	int bridge = open("/sys/bus/pci/devices/0000:00:00.0/config", O_RDWR);
 	uint8_t original, changed = HALVES_DIFFER;
+	long before;
 
 	CHECK(reads != MAP_FAILED);
 	CHECK(pread(bridge, &original, 1, PAM) == 1);
 	keep_reading_on_cpu_1(reads);
-	for (int round = 0; round < ROUNDS; round++) {
+	before = reads->right;
+	/* The case shows nothing unless the reads go on while the map changes. */
+	for (int round = 0; round < ROUNDS || reads->right < before + READS; round++) {
 		CHECK(pwrite(bridge, &changed, 1, PAM) == 1);
 		CHECK(pwrite(bridge, &original, 1, PAM) == 1);
 	}

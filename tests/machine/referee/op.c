@@ -35,10 +35,10 @@ CASE(op_addresses)
 	loaded_at = physical_address(&loaded);
 	stored_at = physical_address(&stored);
 
-	CHECK_RANGE(inside * PERIOD / (ROUNDS * MIX_OPS), 0.98, 1.07);
-	CHECK_RANGE(taken, samples.count, samples.count + 5);
-	CHECK_NEAR(COUNT(samples, is_at(s, mix_load)), inside / MIX_OPS, 0.5);
-	CHECK_NEAR(COUNT(samples, is_at(s, mix_store)), inside / MIX_OPS, 0.5);
+	CHECK_RANGE(inside * PERIOD / (ROUNDS * MIX_OPS), 1, 1.06);
+	CHECK_RANGE(taken, samples.count, samples.count + 1);
+	CHECK_NEAR(COUNT(samples, is_at(s, mix_load)), inside / MIX_OPS, 0.35);
+	CHECK_NEAR(COUNT(samples, is_at(s, mix_store)), inside / MIX_OPS, 0.35);
 	FOR_EACH(s, samples) {
 		if (is_at(s, mix_load)) {
 			CHECK(s->source.mem_op == PERF_MEM_OP_LOAD);
@@ -60,7 +60,7 @@ CASE(op_cycles)
 	model_write(0, MODEL_CYCLES_PER_OP, 3);
 	samples = RECORD(sampling_event("ibs_op", 0, 3 * PERIOD), mix_loop(ROUNDS, &loaded, &stored));
 	model_write(0, MODEL_CYCLES_PER_OP, 1);
-	CHECK_RANGE(COUNT(samples, is_in_mix(s)) * PERIOD / (ROUNDS * MIX_OPS), 0.98, 1.07);
+	CHECK_RANGE(COUNT(samples, is_in_mix(s)) * PERIOD / (ROUNDS * MIX_OPS), 1, 1.06);
 }
 
 CASE(op_branches)
@@ -68,8 +68,9 @@ CASE(op_branches)
 	struct samples samples = RECORD(raw_op_event(4096), coin_loop(ROUNDS / 2));
 	double tosses = COUNT(samples, is_at(s, coin_toss));
 
-	CHECK_RANGE(tosses, 150, 400);
+	CHECK_RANGE(tosses, 200, 340);
 	CHECK_NEAR(COUNT(samples, is_at(s, coin_toss) && BIT(s->raw[OP_DATA], 36)), tosses / 2, 0.3);
+	CHECK_RANGE(COUNT(samples, is_at(s, coin_repeat)), 200, 340);
 	CHECK_RANGE(COUNT(samples, is_at(s, coin_repeat) && BIT(s->raw[OP_DATA], 36)), 0, 2);
 	FOR_EACH(s, samples) {
 		bool taken = BIT(s->raw[OP_DATA], 35);
@@ -95,10 +96,20 @@ CASE(op_flags)
 			CHECK((data3 & 3) == 1 && bytes == 32 && !BIT(data3, 15) && !BIT(data3, 21));
 		if (is_at(s, special_prefetch))
 			CHECK(BIT(data3, 21));
-		if (is_at(s, special_syscall))
-			CHECK(BIT(s->raw[OP_DATA], 37) && BIT(s->raw[OP_TARGET], 63));
 	}
 	CHECK(COUNT(samples, BIT(s->ip, 63)) > 100);
+}
+
+/* `syscall` is a retired branch whose target is in the kernel. */
+CASE(op_system_call)
+{
+	struct samples samples = RECORD(raw_op_event(2048), syscall_loop(ROUNDS / 40));
+
+	CHECK_RANGE(COUNT(samples, is_at(s, syscall_instruction)), 5, 100);
+	FOR_EACH(s, samples) {
+		if (is_at(s, syscall_instruction))
+			CHECK(BIT(s->raw[OP_DATA], 37) && BIT(s->raw[OP_TARGET], 63));
+	}
 }
 
 CASE(op_invalid_rip)
@@ -116,14 +127,16 @@ CASE(op_invalid_rip)
 /* The registers describe the tagged op, however late the NMI is. */
 CASE(op_delayed_nmi)
 {
+	enum { DELAY_NS = 100000 };
 	struct perf_event_attr attr = op_event(PERIOD);
 	struct samples samples;
 
-	model_write(0, MODEL_NMI_DELAY_NS, 1000000);
+	model_write(0, MODEL_NMI_DELAY_NS, DELAY_NS);
 	samples = RECORD(attr, mix_loop(ROUNDS, &loaded, &stored));
 	model_write(0, MODEL_NMI_DELAY_NS, 0);
-	/* The loop runs on while the engine waits, so there are fewer samples. */
-	CHECK_RANGE(COUNT(samples, is_in_mix(s)), 10, 0.8 * ROUNDS * MIX_OPS / PERIOD);
+	/* The loop runs on while the engine waits, at one op a nanosecond. */
+	CHECK_NEAR(COUNT(samples, is_in_mix(s)), ROUNDS * MIX_OPS / (PERIOD + DELAY_NS), 0.05);
+	CHECK(COUNT(samples, is_at(s, mix_load)));
 	FOR_EACH(s, samples)
 		CHECK(!is_at(s, mix_load) || s->address == (uintptr_t)&loaded);
 }

@@ -10,6 +10,8 @@
 #define PAGE_BYTES 4096
 #define RING_BYTES (1 << 20)
 #define IBS_OP_COUNT_OPS (1 << 19)
+/* The header, then the IP, the address, the weight and the data source. */
+#define SHORTEST_SAMPLE 40
 
 struct perf_event_attr sampling_event(const char *pmu, uint64_t config, uint64_t period)
 {
@@ -99,7 +101,7 @@ struct samples finish_recording(struct recording recording)
 	/* Nothing is consumed meanwhile, so the ring must not have filled. */
 	CHECK_RANGE(recording.ring->data_head, 0, RING_BYTES - PAGE_BYTES);
 	end = next + recording.ring->data_head;
-	samples.at = calloc((end - next) / 48 + 1, sizeof(*samples.at));
+	samples.at = calloc((end - next) / SHORTEST_SAMPLE + 1, sizeof(*samples.at));
 	CHECK(samples.at);
 	while (next < end) {
 		const struct perf_event_header *header = (const void *)next;

@@ -107,8 +107,10 @@ void coin_loop(uint64_t rounds);
 extern const char coin_toss[], coin_repeat[];
 
 void special_loop(uint64_t rounds, void *three_lines);
-extern const char special_locked[], special_streaming[], special_wide[], special_prefetch[],
-	special_syscall[];
+extern const char special_locked[], special_streaming[], special_wide[], special_prefetch[];
+
+void syscall_loop(uint64_t rounds);
+extern const char syscall_instruction[];
 
 #define BIG_BYTES (32 << 20)
 #define SMALL_BYTES (8 << 10)

@@ -41,7 +41,7 @@ CASE(memory_middle_levels)
 {
 	struct samples l2 = chase(make_chain(64 << 10)), l3 = chase(make_chain(512 << 10));
 
-	CHECK_RANGE(SHARE(l2, s->source.mem_lvl_num == PERF_MEM_LVLNUM_L2), 0.6, 1);
+	CHECK_RANGE(SHARE(l2, s->source.mem_lvl_num == PERF_MEM_LVLNUM_L2), 0.9, 1);
 	CHECK_RANGE(SHARE(l3, s->source.mem_lvl_num == PERF_MEM_LVLNUM_L3), 0.5, 1);
 }
 
@@ -88,5 +88,5 @@ CASE(memory_from_peer)
 	}
 	samples = finish_recording(reader);
 	finish_recording(writer);
-	CHECK_RANGE(SHARE(samples, s->source.mem_snoop & PERF_MEM_SNOOP_HITM), 0.6, 1);
+	CHECK_RANGE(SHARE(samples, s->source.mem_snoop & PERF_MEM_SNOOP_HITM), 0.9, 1);
 }

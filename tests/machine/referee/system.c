@@ -65,6 +65,7 @@ CASE(hidden_ibs)
 	write_file("/sys/devices/system/cpu/cpu1/online", "0");
 	model_write(0, MSR_DE_CFG, model_read(0, MSR_DE_CFG) ^ 1 << 19);
 	CHECK(take_violations(0) == 0);
+	write_file("/sys/devices/system/cpu/cpu1/online", "1");
 }
 
 CASE(hotplug_keeps_registers)
@@ -75,6 +76,7 @@ CASE(hotplug_keeps_registers)
 	CHECK(model_read(1, MSR_OP_RIP) == 7 && model_read(1, MODEL_PEEK_LVT) == LVT_NMI);
 }
 
+/* Under --icount the machine does not wake from suspend. */
 CASE(suspend_resets_registers)
 {
 	model_write(0, MSR_OP_RIP, 7);
