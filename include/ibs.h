@@ -3,7 +3,7 @@
  * The interface of /dev/cpu/N/ibs/op, /dev/cpu/N/ibs/fetch and /dev/cpu/N/pebs.
  *
  * It is permanent, and has the same layout for 32-bit and 64-bit programs.
- * docs/abi.md has the rules and the errors.
+ * docs/abi.md has the rules and the errors, and docs/sampling.md the settings.
  */
 #ifndef IBS_H
 #define IBS_H
@@ -15,7 +15,8 @@
 
 /*
  * Registers, as `.val` or as `.reg.FIELD`, under the AMD IBS Toolkit's names.
- * Define IBS_RAW_REGISTERS to have plain integers instead.
+ * Define IBS_RAW_REGISTERS to have plain integers instead. docs/hardware.md says
+ * when each field is valid, and docs/data-sources.md what a load's source means.
  */
 #ifdef IBS_RAW_REGISTERS
 #define IBS_REGISTER(name, ...) typedef __u64 name
@@ -41,7 +42,7 @@ IBS_REGISTER(ibs_op_data1_t,
 	ibs_tag_to_ret_ctr : 16,
 	ibs_op_brn_resync : 1,
 	ibs_op_misp_return : 1,
-	ibs_op_return : 1,		/* this and the next two need brn_ret */
+	ibs_op_return : 1,		/* this and the next two: valid with brn_ret */
 	ibs_op_brn_taken : 1,
 	ibs_op_brn_misp : 1,
 	ibs_op_brn_ret : 1,		/* the op is a retired branch */
@@ -53,22 +54,22 @@ IBS_REGISTER(ibs_op_data1_t,
 IBS_REGISTER(ibs_op_data2_t,
 	ibs_nb_req_src : 3,		/* data source, bits 2:0 */
 	: 1,
-	ibs_nb_req_dst_node : 1,
-	ibs_nb_req_cache_hit_st : 1,
-	ibs_nb_req_src_upper : 2,	/* data source, bits 4:3 */
-	ibs_strm_st : 1,
-	ibs_rmt_socket : 1,
+	ibs_nb_req_dst_node : 1,	/* the source is in another NUMA node */
+	ibs_nb_req_cache_hit_st : 1,	/* the source's line: 0 modified, 1 owned */
+	ibs_nb_req_src_upper : 2,	/* data source, bits 4:3; from Zen 4 */
+	ibs_strm_st : 1,		/* a streaming store; from Zen 6 */
+	ibs_rmt_socket : 1,		/* the source is in another socket; from Zen 6 */
 	: 54);
 
 IBS_REGISTER(ibs_op_data3_t,
-	ibs_ld_op : 1,			/* the rest needs this or the next */
+	ibs_ld_op : 1,			/* other fields: valid for a load or a store */
 	ibs_st_op : 1,
 	ibs_dc_l1_tlb_miss : 1,
 	ibs_dc_l2_tlb_miss : 1,
 	ibs_dc_l1_tlb_hit_2m : 1,
 	ibs_dc_l1_tlb_hit_1g : 1,
 	ibs_dc_l2_tlb_hit_2m : 1,
-	ibs_dc_miss : 1,
+	ibs_dc_miss : 1,		/* missed the L1 data cache */
 	ibs_dc_miss_acc : 1,		/* a misaligned access, not a miss */
 	ibs_dc_ld_bank_con : 1,
 	ibs_dc_st_bank_con : 1,
@@ -77,12 +78,12 @@ IBS_REGISTER(ibs_op_data3_t,
 	ibs_dc_wc_mem_acc : 1,
 	ibs_dc_uc_mem_acc : 1,
 	ibs_dc_locked_op : 1,
-	ibs_dc_no_mab_alloc : 1,
+	ibs_dc_no_mab_alloc : 1,	/* joined an earlier miss to the same line */
 	ibs_lin_addr_valid : 1,
 	ibs_phy_addr_valid : 1,
 	ibs_dc_l2_tlb_hit_1g : 1,
 	ibs_l2_miss : 1,
-	ibs_sw_pf : 1,
+	ibs_sw_pf : 1,			/* a software prefetch */
 	ibs_op_mem_width : 4,		/* n means 2^(n-1) bytes */
 	ibs_op_dc_miss_open_mem_reqs : 6,
 	ibs_dc_miss_lat : 16,		/* cycles, for a load that missed */
@@ -117,7 +118,8 @@ IBS_REGISTER(ibs_fetch_phys_addr, ibs_fetch_phy_addr : 52, : 12);
 
 /*
  * Records. A register that is absent, or whose valid bit is clear, is zero.
- * The members from `tsc` on describe the interrupt, a little after the sample.
+ * `tsc`, `cr3`, `tid`, `pid` and `kern_mode` describe the interrupt, which comes
+ * a little after the sample.
  */
 
 /* The op record of a program that sends only the toolkit's ioctls: 104 bytes. */
@@ -139,7 +141,10 @@ typedef struct ibs_op_v1 {
 	__s32 kern_mode;
 } ibs_op_v1_t;
 
-/* The op record of every other program: 120 bytes. The counts include it. */
+/*
+ * The op record of every other program: 120 bytes. The three counts at its end
+ * run from open or ASSIGN_FD, and include this sample.
+ */
 typedef struct ibs_op {
 	ibs_op_ctl_t op_ctl;
 	__u64 op_rip;
@@ -156,9 +161,9 @@ typedef struct ibs_op {
 	__s32 pid;
 	__s32 cpu;
 	__s32 kern_mode;
-	__s32 micro_op_sample;		/* op samples so far */
+	__s32 micro_op_sample;		/* op samples, filtered ones too */
 	__s32 mem_access_sample;	/* user-mode loads and stores among them */
-	__s32 valid_mem_access_sample;	/* those stored with both addresses */
+	__s32 valid_mem_access_sample;	/* of those, stored with valid op_rip and dc_lin_ad */
 	__u32 padding;
 } ibs_op_t;
 
@@ -176,6 +181,7 @@ typedef struct ibs_fetch {
 	__s32 kern_mode;
 } ibs_fetch_t;
 
+/* pebs_record.valid */
 #define PEBS_VALID_IP		(1U << 0)
 #define PEBS_VALID_EXACT_IP	(1U << 1)	/* else `ip` is the next instruction */
 #define PEBS_VALID_REGISTERS	(1U << 2)	/* `flags` and `registers` */
@@ -191,7 +197,7 @@ struct pebs_record {
 	__u64 registers[16];		/* AX BX CX DX SI DI BP SP R8 to R15 */
 	__u64 valid;			/* PEBS_VALID_* */
 	__u64 data_address;
-	__u64 data_source;		/* union perf_mem_data_src */
+	__u64 data_source;		/* union perf_mem_data_src: docs/data-sources.md */
 	__u64 latency;			/* cycles */
 	__u64 tsx;			/* as PERF_SAMPLE_TRANSACTION */
 	__u64 tsc;
@@ -205,11 +211,11 @@ struct pebs_record {
  * The AMD IBS Toolkit's ioctls. The argument is a value, not a pointer, and the
  * result is the return value. Setters and RESET_BUFFER give EBUSY while enabled.
  */
-#define IBS_ENABLE_V1		0x00U	/* as IBS_ENABLE, but leaves the record size */
-#define IBS_DISABLE		0x01U	/* keeps queued records, as enabling does */
+#define IBS_ENABLE_V1		0x00U	/* as IBS_ENABLE, but keeps the record size */
+#define IBS_DISABLE		0x01U	/* queued records stay readable */
 #define GET_CUR_CNT		0x03U
-#define SET_CNT			0x04U	/* where each period starts, in units of 16 */
-#define SET_CUR_CNT		SET_CNT	/* not 2: that is FIGETBSZ, and never arrives */
+#define SET_CNT			0x04U	/* the count to start each period at, in units of 16 */
+#define SET_CUR_CNT		SET_CNT	/* the toolkit's 2 is FIGETBSZ, which the VFS takes */
 #define GET_CNT			0x05U
 #define SET_MAX_CNT		0x06U	/* the period, in units of 16 */
 #define GET_MAX_CNT		0x07U
@@ -228,17 +234,19 @@ struct pebs_record {
 
 /*
  * The ParCoreLab fork's ioctls, also by value. Unless IBS_SET_CONFIG has been
- * used, each selects that fork's filter and signal.
+ * used, each makes an op device behave as that fork's driver does: it keeps only
+ * user-mode loads and stores, and sends IBS_FORK_SIGNAL to registered threads.
  */
-#define IBS_CTL_BACKUP		0x11U	/* saves the live op count */
-#define IBS_CTL_RELOAD		0x12U	/* carries on from the saved count */
-#define ASSIGN_FD		102U	/* sets the cookie; zeroes the running counts */
+#define IBS_CTL_BACKUP		0x11U	/* saves the op engine's current count */
+#define IBS_CTL_RELOAD		0x12U	/* continues from the saved count */
+#define ASSIGN_FD		102U	/* sets the signal's si_int; zeroes ibs_op's counts */
 #define REG_CURRENT_PROCESS	0x40086161U	/* registers the calling thread */
 #define IBS_FORK_SIGNAL		44
 
 /*
- * The remaining ioctls take a struct that starts with its own size. Set `size`
- * before the call, and zero what you do not use.
+ * This driver's own ioctls. Each struct starts with its own size: set `size` to
+ * sizeof the struct, and zero what you do not use. Later releases may add members
+ * at the end, and the driver still accepts the sizes of ABI version 1.
  */
 #define IBS_IOCTL_TYPE		0xB9
 #define IBS_ENABLE		_IOW(IBS_IOCTL_TYPE, 0, struct ibs_op)	/* no argument */
@@ -248,10 +256,10 @@ struct pebs_record {
 #define IBS_GET_STATS		_IOWR(IBS_IOCTL_TYPE, 4, struct ibs_stats)
 #define IBS_GET_MESSAGE		_IOWR(IBS_IOCTL_TYPE, 5, struct ibs_message)
 #define IBS_SET_WORKAROUNDS	_IOW(IBS_IOCTL_TYPE, 6, struct ibs_workarounds)
-#define IBS_PAUSE		_IO(IBS_IOCTL_TYPE, 7)	/* keeps the engine and its count */
+#define IBS_PAUSE		_IO(IBS_IOCTL_TYPE, 7)	/* stops counting, but stays enabled */
 #define IBS_RESUME		_IO(IBS_IOCTL_TYPE, 8)
 #define IBS_RESTART		_IO(IBS_IOCTL_TYPE, 9)	/* after IBS_MESSAGE_OVERFLOW */
-#define IBS_REGISTER_THREAD	_IO(IBS_IOCTL_TYPE, 10)	/* the caller, for the signal */
+#define IBS_REGISTER_THREAD	_IO(IBS_IOCTL_TYPE, 10)	/* the caller, for ibs_config.signal */
 #define IBS_UNREGISTER_THREAD	_IO(IBS_IOCTL_TYPE, 11)
 #define IBS_SET_COUNTERS	_IOWR(IBS_IOCTL_TYPE, 12, struct ibs_counters)
 #define IBS_GET_COUNTERS	_IOWR(IBS_IOCTL_TYPE, 13, struct ibs_counters)
@@ -262,21 +270,22 @@ struct pebs_record {
 
 /* Errata and quirks. docs/hardware.md says which CPUs have them. */
 #define IBS_ERRATUM_420		(1U << 0)	/* op: stopping can raise endless NMIs */
-#define IBS_ERRATUM_718		(1U << 1)	/* op: TLB bits stick */
+#define IBS_ERRATUM_718		(1U << 1)	/* op: TLB flags are never cleared */
 #define IBS_ERRATUM_1197	(1U << 2)	/* fetch: false samples at address 0 */
-#define IBS_ERRATUM_FETCH_RESET	(1U << 3)	/* fetch: reloads only when En rises */
+#define IBS_ERRATUM_FETCH_RESET	(1U << 3)	/* fetch: must be disabled to re-arm */
 #define IBS_ERRATUM_719		(1U << 4)	/* fetch: ignores the start count */
-#define IBS_ERRATUM_717		(1U << 5)	/* this and the rest concern decoding */
+#define IBS_ERRATUM_717		(1U << 5)	/* this and those below affect only decoding */
 #define IBS_ERRATUM_1238	(1U << 6)
 #define IBS_ERRATUM_1293	(1U << 7)
 #define IBS_ERRATUM_1347	(1U << 8)
 
+/* ibs_info.state */
 #define IBS_STATE_ENABLED	(1U << 0)
 #define IBS_STATE_PAUSED	(1U << 1)
-#define IBS_STATE_FULL		(1U << 2)	/* stopped until IBS_RESTART */
-#define IBS_STATE_CONFINED	(1U << 3)	/* sees only its user's own user-mode code */
-#define IBS_STATE_CLAIMS_PMU	(1U << 4)	/* holds the engine through perf when enabled */
-#define IBS_STATE_ZEN1_ENABLED	(1U << 5)	/* the driver unhid IBS */
+#define IBS_STATE_FULL		(1U << 2)	/* stopped by a full ring, until IBS_RESTART */
+#define IBS_STATE_CONFINED	(1U << 3)	/* unprivileged: see docs/access.md */
+#define IBS_STATE_CLAIMS_PMU	(1U << 4)	/* enabling reserves the engine with a perf event */
+#define IBS_STATE_ZEN1_ENABLED	(1U << 5)	/* the parameter zen1_enable turned IBS on */
 
 struct ibs_info {
 	__u32 size;
@@ -299,36 +308,39 @@ struct ibs_info {
 	__u32 tsc_khz;
 };
 
-/* Needs CAP_SYS_ADMIN. Holds until close. */
+/* Overrides the driver's choice of workarounds, until close. Needs CAP_SYS_ADMIN. */
 struct ibs_workarounds {
 	__u32 size;
 	__u32 on;		/* IBS_ERRATUM_* to work around */
-	__u32 off;		/* IBS_ERRATUM_* to leave alone */
+	__u32 off;		/* IBS_ERRATUM_* not to work around */
 	__u32 reserved;
 };
 
-/* Why a struct was refused: the field, and the values that it may have. */
+/*
+ * After EINVAL: the name of the invalid field, and its valid values, which are
+ * the multiples of `step` from `min` to `max`.
+ */
 struct ibs_refusal {
 	char field[24];
 	__u64 min;
-	__u64 max;		/* where `step` is 0: the bits that may be set */
+	__u64 max;		/* if `step` is 0: the bits that may be set */
 	__u64 step;
 };
 
 /* ibs_config.flags */
 #define IBS_COUNT_CYCLES	(1U << 0)	/* op: the period is in cycles, not ops */
-#define IBS_NO_JITTER		(1U << 1)	/* start no period at a random count */
+#define IBS_NO_JITTER		(1U << 1)	/* do not shorten periods at random */
 #define IBS_SOFTWARE_FILTERS	(1U << 2)	/* do not use the hardware's filters */
-#define IBS_STOP_WHEN_FULL	(1U << 3)	/* instead of dropping samples */
+#define IBS_STOP_WHEN_FULL	(1U << 3)	/* stop at a full ring, instead of losing samples */
 
 /* ibs_config.require: a sample must meet all of these. */
-#define IBS_REQUIRE_USER	(1U << 0)	/* by the sampled address */
+#define IBS_REQUIRE_USER	(1U << 0)	/* the instruction address is in user space */
 #define IBS_REQUIRE_KERNEL	(1U << 1)
 #define IBS_REQUIRE_NOT_IDLE	(1U << 2)
 #define IBS_REQUIRE_MISS	(1U << 3)	/* missed the first-level cache */
 #define IBS_REQUIRE_L3_MISS	(1U << 4)
 #define IBS_REQUIRE_ADDRESSES	(1U << 5)	/* valid instruction and data addresses */
-#define IBS_REQUIRE_REGISTERED	(1U << 6)	/* a registered thread, once there is one */
+#define IBS_REQUIRE_REGISTERED	(1U << 6)	/* a registered thread, if there are any */
 
 /* ibs_config.kinds: an op must be one of these. */
 #define IBS_KIND_LOAD		(1U << 0)
@@ -340,8 +352,8 @@ struct ibs_refusal {
 /* ibs_config.sources: a load's data must come from one of these. */
 #define IBS_SOURCE_L1		(1U << 0)
 #define IBS_SOURCE_L2		(1U << 1)
-#define IBS_SOURCE_L3		(1U << 2)	/* or another core that shares it */
-#define IBS_SOURCE_PEER_CACHE	(1U << 3)	/* another cache in this node */
+#define IBS_SOURCE_L3		(1U << 2)	/* or a core that shares this L3 */
+#define IBS_SOURCE_PEER_CACHE	(1U << 3)	/* another cache in this NUMA node */
 #define IBS_SOURCE_REMOTE_CACHE	(1U << 4)
 #define IBS_SOURCE_LOCAL_DRAM	(1U << 5)
 #define IBS_SOURCE_REMOTE_DRAM	(1U << 6)
@@ -354,7 +366,7 @@ struct ibs_refusal {
 #define IBS_TARGET_NONE		0
 #define IBS_TARGET_THREAD	1
 #define IBS_TARGET_PROCESS	2	/* with its threads and descendants */
-#define IBS_TARGET_DESCENDANTS	3	/* without the process itself */
+#define IBS_TARGET_DESCENDANTS	3	/* a process's descendants, but not itself */
 #define IBS_TARGET_MAX_DEPTH	32	/* generations of descendants */
 
 /* ibs_config.event_type */
@@ -369,28 +381,28 @@ struct ibs_config {
 	struct ibs_refusal refusal;	/* written by the driver */
 	__u64 period;		/* ops, cycles or fetches, in steps of 16; or PEBS events */
 	__u64 restart_period;	/* the first period after IBS_RESTART; 0: `period` */
-	__u32 random_mask;	/* adds (seed & mask) to each period but the first */
-	__u32 random_seed;	/* then becomes 16807 * seed mod (2^31 - 1) */
-	__u32 require;
-	__u32 kinds;
-	__u32 sources;
-	__u32 min_latency;	/* cycles of a load that missed, or of a fetch */
-	__u64 code_start;	/* start <= address < end */
+	__u32 random_mask;	/* each period but the first gets (seed & mask) added */
+	__u32 random_seed;	/* the first seed; the next is 16807 * seed mod (2^31 - 1) */
+	__u32 require;		/* IBS_REQUIRE_* */
+	__u32 kinds;		/* IBS_KIND_* */
+	__u32 sources;		/* IBS_SOURCE_* */
+	__u32 min_latency;	/* in cycles, for a load that missed or a fetch */
+	__u64 code_start;	/* keeps start <= address < end, here and for data */
 	__u64 code_end;
 	__u64 data_start;
 	__u64 data_end;
 	__u32 target_type;
-	__s32 target;		/* a thread or process id in the opener's namespace */
+	__s32 target;		/* a thread or process id in the opener's pid namespace */
 	__u32 signal;		/* sent to a registered thread when its sample is stored */
-	__s32 cookie;		/* arrives as si_int, which is also si_fd */
+	__s32 cookie;		/* the signal's si_int; on x86-64 also its si_fd */
 	__u32 event_type;	/* PEBS only */
 	__u32 reserved;
 	__u64 event;		/* for PEBS_EVENT_RAW: as perf's raw config */
 };
 
-/* Indices of ibs_stats.filtered: the first test that a sample failed. */
+/* Indices of ibs_stats.filtered: the first filter that rejected a sample. */
 #define IBS_FILTERED_CONFINED	0
-#define IBS_FILTERED_TASK	1	/* idle, target or registered */
+#define IBS_FILTERED_TASK	1	/* the target, IBS_REQUIRE_NOT_IDLE or _REGISTERED */
 #define IBS_FILTERED_MODE	2
 #define IBS_FILTERED_CODE	3
 #define IBS_FILTERED_KIND	4
@@ -399,23 +411,23 @@ struct ibs_config {
 #define IBS_FILTERED_DATA	7	/* data range, or an address that is not valid */
 #define IBS_FILTERED_SOURCE	8
 
-/* Indices of ibs_stats.discarded. */
-#define IBS_DISCARDED_STOPPED	0	/* arrived while stopping or stopped */
-#define IBS_DISCARDED_ERRATUM	1
-#define IBS_DISCARDED_COLLISION	2	/* perf took it while the engine was being set */
+/* Indices of ibs_stats.discarded: why the driver dropped a sample before the filters. */
+#define IBS_DISCARDED_STOPPED	0	/* it came while or after the engine was stopped */
+#define IBS_DISCARDED_ERRATUM	1	/* it was a false sample: IBS_ERRATUM_1197 */
+#define IBS_DISCARDED_COLLISION	2	/* perf delivered it while the device was being changed */
 
-/* Totals since open. taken = stored + lost + all of filtered + all of discarded. */
+/* Statistics since open. taken = stored + lost + all of filtered + all of discarded. */
 struct ibs_stats {
 	__u32 size;
 	__u32 reserved;
-	__u64 taken;
-	__u64 stored;
+	__u64 taken;		/* every sample that reached the driver */
+	__u64 stored;		/* written to the ring */
 	__u64 lost;		/* the ring was full */
-	__u64 filtered[16];
-	__u64 discarded[8];
-	__u64 throttles;
-	__u64 throttled_ns;
-	__u64 wakeups;		/* times that the interrupt handler woke a waiter */
+	__u64 filtered[16];	/* by IBS_FILTERED_* */
+	__u64 discarded[8];	/* by IBS_DISCARDED_* */
+	__u64 throttles;	/* times that sampling was suspended to limit its load */
+	__u64 throttled_ns;	/* for how long in all; 0 for PEBS */
+	__u64 wakeups;		/* times that the interrupt handler woke a reader */
 	__u64 signals;
 	__u64 events;		/* PEBS: how often the sampled event has occurred */
 };
@@ -423,7 +435,7 @@ struct ibs_stats {
 #define IBS_MESSAGE_OVERFLOW	1	/* the ring is full, and sampling has stopped */
 #define IBS_MESSAGE_TARGET_EXIT	2
 
-/* POLLPRI means that one is waiting; EAGAIN that none is. */
+/* poll() reports POLLPRI while a message waits. With none, IBS_GET_MESSAGE gives EAGAIN. */
 struct ibs_message {
 	__u32 size;
 	__u32 type;
@@ -432,10 +444,10 @@ struct ibs_message {
 #define IBS_MAX_COUNTERS	6
 
 struct ibs_counter {
-	__u64 event;		/* as in PERF_CTL, with its user and kernel bits */
+	__u64 event;		/* an event-select value, with its user and kernel bits */
 	__u64 value;
 	__u64 enabled_ns;
-	__u64 running_ns;	/* less than enabled_ns if perf had to share the counter */
+	__u64 running_ns;	/* less than enabled_ns if perf multiplexed the counter */
 };
 
 /* Core counters that run on the device's CPU while the device is enabled. */
@@ -443,7 +455,7 @@ struct ibs_counters {
 	__u32 size;
 	__u32 count;
 	struct ibs_refusal refusal;	/* written by the driver */
-	__s32 thread;		/* it and what it later starts; 0: the whole CPU */
+	__s32 thread;		/* count this thread and its later children; 0: the whole CPU */
 	__u32 reserved;
 	struct ibs_counter counters[IBS_MAX_COUNTERS];
 };

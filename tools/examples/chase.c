@@ -42,7 +42,7 @@ int main(int argc, char **argv)
 	if (argc > 2 || *end || rounds < 1)
 		errx(2, "usage: chase [ROUNDS]");
 
-	/* One cycle through every node, in an order that a prefetcher cannot guess. */
+	/* Link all nodes into one ring, in an order that a prefetcher cannot guess. */
 	for (size_t i = 0; i < NODES; i++)
 		big[i].next = &big[(i * 1664525 + 1013904223) % NODES];
 	for (size_t i = 0; i < SMALL; i++)

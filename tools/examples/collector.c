@@ -21,6 +21,7 @@
 #define SPOTS 65536
 #define BATCH 256
 
+/* A hash table of the totals for each instruction address. */
 static struct spot {
 	unsigned long long rip, samples, loads, misses, cycles;
 } spots[SPOTS];
@@ -50,6 +51,7 @@ static int hotter_first(const void *a, const void *b)
 	return (x->samples < y->samples) - (x->samples > y->samples);
 }
 
+/* Samples the user-mode code of this process's children on one CPU. */
 static int start_sampling(int cpu)
 {
 	struct ibs_config config = {
@@ -67,6 +69,7 @@ static int start_sampling(int cpu)
 	return fd;
 }
 
+/* Reads and counts all queued records, and returns how many there were. */
 static long drain(int fd)
 {
 	static struct ibs_op ops[BATCH];
@@ -99,7 +102,10 @@ int main(int argc, char **argv)
 		err(127, "%s", argv[1]);
 	fds[devices] = (struct pollfd){ syscall(SYS_pidfd_open, child, 0), POLLIN, 0 };
 
-	/* The round that sees the command's end also collects the last samples. */
+	/*
+	 * The last descriptor is the command's pidfd, which becomes readable when it exits.
+	 * The devices are drained after every poll(), so that the last samples are not missed.
+	 */
 	while (!fds[devices].revents) {
 		if (fds[devices].fd < 0 || poll(fds, devices + 1, -1) < 0)
 			err(1, "cannot wait for %s", argv[1]);

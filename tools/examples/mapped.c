@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* Samples itself, and uses the records where they lie: no copy, and no system call. */
+/* Samples itself, and reads the records in the mapped ring, with no copy and no system call. */
 #include <err.h>
 #include <fcntl.h>
 #include <sched.h>
@@ -15,7 +15,7 @@ static long samples, loads, stores, branches;
 static void consume(struct ibs_ring *ring)
 {
 	const struct ibs_op *slots = (void *)((char *)ring + ring->data_offset);
-	/* Acquire: the records up to `head` are complete. */
+	/* The acquire ensures that the records before `head` are seen complete. */
 	__u32 head = __atomic_load_n(&ring->head, __ATOMIC_ACQUIRE);
 
 	for (__u32 tail = ring->tail; tail != head; tail = (tail + 1) % ring->slots) {
@@ -24,11 +24,11 @@ static void consume(struct ibs_ring *ring)
 		stores += slots[tail].op_data3.reg.ibs_st_op;
 		branches += slots[tail].op_data.reg.ibs_op_brn_ret;
 	}
-	/* Release: the driver may now write over them. */
+	/* The release ensures that they have been read before the driver reuses their slots. */
 	__atomic_store_n(&ring->tail, head, __ATOMIC_RELEASE);
 }
 
-/* Two loads for each store and branch. */
+/* Each round of this loop has two loads, one store and one branch. */
 static void work(void)
 {
 	static volatile long a, b;

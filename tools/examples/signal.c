@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-/* A thread that gets a signal for each of its own sampled loads, and reads it in the handler. */
+/* Gets a signal whenever one of its own loads is sampled, and reads the record in the handler. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ static void on_sample(int number, siginfo_t *info, void *context)
 {
 	struct ibs_op ops[16];
 	int saved_errno = errno;
-	/* The cookie is the descriptor. Reading allows the next signal. */
+	/* si_int is config.cookie. The driver sends the next signal only after a read. */
 	ssize_t bytes = read(info->si_int, ops, sizeof(ops));
 
 	(void)number;
