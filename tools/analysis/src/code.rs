@@ -2,13 +2,15 @@
 
 //! Samples by function and source line.
 
-use crate::symbols::{Location, Site, Symbols};
-use crate::{rank, Counts};
+use crate::counts::Counts;
+use crate::rank;
 use foldhash::HashMap;
+use ibs_symbols::{Location, Site, Symbolizer};
 use ibs_trace::Sample;
 use serde::Serialize;
 
-/// A function with all that was inlined into it, or all the code of an object that has no name.
+/// A function, including the code inlined into it. All of an object's code that has no symbol
+/// counts as one function without a name.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Function {
@@ -21,11 +23,12 @@ pub struct Function {
     pub counts: Counts,
 }
 
-/// A source line by one path of inlining, or an instruction that has no line.
+/// A source line, or an instruction that has no line. A line of an inlined function gets one of
+/// these for each place where it was inlined.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Line {
-    /// Which.
+    /// Where it is.
     #[serde(flatten)]
     pub location: Location,
     /// Its samples.
@@ -46,7 +49,7 @@ impl Sites {
         self.0.iter().map(|(&site, counts)| (site, counts.samples))
     }
 
-    pub fn by_line(&self, symbols: &mut Symbols) -> Lines {
+    pub fn by_line(&self, symbols: &mut Symbolizer) -> Lines {
         let mut lines = HashMap::<Location, Counts>::default();
         for (&site, counts) in &self.0 {
             lines.entry(symbols.locate(site)).or_default().merge(counts);
@@ -58,7 +61,7 @@ impl Sites {
 /// Samples by line.
 pub(crate) struct Lines(HashMap<Location, Counts>);
 
-/// The two weights by which rows are chosen. A row without either is left out.
+/// The two rankings of a table, as for [`rank::top`].
 type Weights = fn(&Counts) -> (u64, u64);
 
 impl Lines {

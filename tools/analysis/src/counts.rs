@@ -27,7 +27,7 @@ pub(crate) fn cycles(sample: &Sample) -> Option<u32> {
     sample.latency.filter(|_| waits)?.try_into().ok()
 }
 
-/// How often something happened, of the samples that could tell.
+/// How often something happened, out of the samples whose field for it is valid.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Ratio {
@@ -75,7 +75,7 @@ pub struct Counts {
     pub tlb_misses: Ratio,
     /// Misses in both TLBs.
     pub tlb_walks: Ratio,
-    /// The cycles that refills of the first-level TLB took, if any sample could tell.
+    /// The cycles that refills of the first-level TLB took, if any sample reports them.
     pub tlb_refill_cycles: Option<u64>,
     /// Mispredictions, of all branches.
     pub mispredicted: Ratio,

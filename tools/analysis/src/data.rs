@@ -2,11 +2,14 @@
 
 //! Accesses by variable, mapping and page.
 
-use crate::spaces::{Place, RegionId, Space, Spaces};
-use crate::symbols::{Symbols, VariableId, KERNEL, UNKNOWN};
-use crate::{rank, Address, Traffic};
+use crate::counts::Traffic;
+use crate::rank;
 use foldhash::{HashMap, HashSet};
 use ibs_core::decode::is_kernel_address;
+use ibs_symbols::{
+    Address, AddressSpaces, Place, RegionId, SpaceId, Symbolizer, VariableId, VariableInfo, KERNEL,
+    UNKNOWN,
+};
 use ibs_trace::Sample;
 use serde::Serialize;
 use std::ops::RangeInclusive;
@@ -48,7 +51,7 @@ pub struct Variable {
 pub struct Area {
     /// A path, or a name such as `[heap]`, `[anon]`, `[kernel]` or `[unknown]`.
     pub name: String,
-    /// Whose it is.
+    /// The process that has it.
     #[serde(flatten)]
     pub process: Process,
     /// Its first address.
@@ -60,7 +63,7 @@ pub struct Area {
     pub traffic: Traffic,
 }
 
-/// An aligned 4 KiB of one process, whatever the size of the hardware's page.
+/// An aligned 4 KiB block of one process's memory, even if that is part of a huge page.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Page {
@@ -68,7 +71,7 @@ pub struct Page {
     pub address: Address,
     /// As in [`Area::name`].
     pub mapping: String,
-    /// Whose it is.
+    /// The process that has it.
     #[serde(flatten)]
     pub process: Process,
     /// The variable that has most of its accesses.
@@ -87,7 +90,7 @@ enum Extent {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct AreaId(Space, Extent);
+pub(crate) struct AreaId(SpaceId, Extent);
 
 impl AreaId {
     pub fn of(place: &Place) -> Self {
@@ -95,7 +98,7 @@ impl AreaId {
         Self(place.space, place.region.map_or(cluster, Extent::Region))
     }
 
-    pub fn name(self, spaces: &Spaces) -> String {
+    pub fn name(self, spaces: &AddressSpaces) -> String {
         match self.1 {
             Extent::Region(id) => &spaces.region(id).name,
             Extent::Cluster(high) if is_kernel_address(u64::from(high) << CLUSTER_SHIFT) => KERNEL,
@@ -104,7 +107,7 @@ impl AreaId {
         .into()
     }
 
-    pub fn process(self, spaces: &Spaces) -> Process {
+    pub fn process(self, spaces: &AddressSpaces) -> Process {
         Process {
             pid: self.0.pid,
             command: spaces.process_name(self.0).map(String::from),
@@ -132,7 +135,7 @@ pub(crate) struct Data {
 }
 
 impl Data {
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbols) {
+    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
         self.totals.add(sample);
         if let Some((variable, _)) = symbols.variable(place) {
             self.variables.entry(variable).or_default().add(sample);
@@ -145,10 +148,12 @@ impl Data {
         self.pages.entry(page_of(place)).or_default().add(sample);
     }
 
-    pub fn variables(&self, limit: usize, symbols: &mut Symbols) -> Vec<Variable> {
+    pub fn variables(&self, limit: usize, symbols: &mut Symbolizer) -> Vec<Variable> {
         let rows = rank::top(&self.variables, limit, weights).into_iter();
         rows.map(|(&id, &traffic)| {
-            let (name, object, size) = symbols.describe(id);
+            let VariableInfo {
+                name, object, size, ..
+            } = symbols.describe(id);
             Variable {
                 name,
                 object,
@@ -168,7 +173,7 @@ impl Data {
         rows.map(|(&id, &(traffic, least, greatest))| (id, traffic, least..=greatest))
     }
 
-    pub fn areas(&self, limit: usize, spaces: &Spaces) -> Vec<Area> {
+    pub fn areas(&self, limit: usize, spaces: &AddressSpaces) -> Vec<Area> {
         let rows = self.top_areas(limit).map(|(id, traffic, sampled)| {
             let extent = match id.1 {
                 Extent::Region(region) => spaces.region(region).extent.clone(),
@@ -206,7 +211,7 @@ pub(crate) struct TopPages {
 }
 
 impl TopPages {
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbols) {
+    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
         if let Some(users) = self.users.get_mut(&page_of(place)) {
             users.threads.extend(sample.tid);
             let variable = symbols.variable(place).map(|(id, _)| id);
@@ -214,7 +219,7 @@ impl TopPages {
         }
     }
 
-    pub fn finish(self, symbols: &mut Symbols) -> Vec<Page> {
+    pub fn finish(self, symbols: &mut Symbolizer) -> Vec<Page> {
         let rows = self
             .rows
             .into_iter()
@@ -226,9 +231,9 @@ impl TopPages {
                     .max_by_key(|&(id, count)| (count, id));
                 Page {
                     address: Address(address),
-                    mapping: area.name(symbols.spaces),
-                    process: area.process(symbols.spaces),
-                    variable: busiest.and_then(|(&id, _)| Some(symbols.describe(id?).0)),
+                    mapping: area.name(symbols.spaces()),
+                    process: area.process(symbols.spaces()),
+                    variable: busiest.and_then(|(&id, _)| Some(symbols.describe(id?).name)),
                     threads: users.threads.len() as u64,
                     traffic,
                 }

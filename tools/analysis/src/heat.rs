@@ -3,16 +3,15 @@
 //! Accesses by address and time.
 
 use crate::data::{AreaId, Data, Process};
-use crate::spaces::{Place, Spaces};
-use crate::Address;
+use ibs_symbols::{Address, AddressSpaces, Place};
 use ibs_trace::Sample;
 use serde::Serialize;
 use std::ops::RangeInclusive;
 
-/// The busiest mappings by accesses, and as many by cycles.
+/// How many mappings are shown by accesses, and how many more by load latency.
 const BANDS: usize = 3;
 
-/// A mapping needs more than one in so many of the accesses, or of the cycles.
+/// A mapping is shown only if it has over 1/100 of the accesses or of the load latency.
 const NEGLIGIBLE: u64 = 100;
 
 const COLUMNS: usize = 64;
@@ -35,7 +34,7 @@ pub struct HeatMap {
 pub struct Band {
     /// As in [`crate::Area::name`].
     pub mapping: String,
-    /// Whose it is.
+    /// The process that has it.
     #[serde(flatten)]
     pub process: Process,
     /// The first address of the first row.
@@ -52,7 +51,7 @@ pub(crate) struct Heat {
 }
 
 impl Heat {
-    pub fn new(data: &Data, times: RangeInclusive<u64>, spaces: &Spaces) -> Self {
+    pub fn new(data: &Data, times: RangeInclusive<u64>, spaces: &AddressSpaces) -> Self {
         let areas = data.top_areas(BANDS).filter(|(_, traffic, _)| {
             traffic.accesses > data.totals.accesses / NEGLIGIBLE
                 || traffic.cycles > data.totals.cycles / NEGLIGIBLE

@@ -7,34 +7,53 @@ use crate::counts::{cycles, is_access, is_load, Levels};
 use crate::data::Data;
 use crate::heat::Heat;
 use crate::latency::Latencies;
-use crate::recording::Ledger;
+use crate::recording::RecordingBuilder;
+use crate::report::Report;
 use crate::sharing::Candidates;
-use crate::spaces::{Place, Spaces};
-use crate::symbols::Symbols;
-use crate::{Options, Report};
-use ibs_trace::{Engine, Error, Event, Item, KernelSymbol, Reader, Sample};
+use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer};
+use ibs_trace::{Engine, Error, Event, Item, Reader, Sample};
 
-/// Analyses a trace, and leaves `reader` at its end. Each call of `open` must start it afresh.
+/// How much to report, and where to look for symbols.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Rows by each ranking. A table with two rankings can have twice as many.
+    pub top: usize,
+    /// Where the binaries and their debug files are.
+    pub search: SearchPaths,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            top: 100,
+            search: SearchPaths::default(),
+        }
+    }
+}
+
+/// Analyses a trace, and leaves `reader` at its end.
+///
+/// `open` must give a new reader of the same trace, since the analysis takes three passes.
 pub fn analyse<E: From<Error>>(
     reader: &mut Reader,
     mut open: impl FnMut() -> Result<Reader, E>,
     options: &Options,
 ) -> Result<Report, E> {
-    let mut ledger = Ledger::new();
-    let context = Context::read(&mut open()?, &mut ledger)?;
-    let spaces = Spaces::new(context.events);
-    let symbols = &mut Symbols::new(&spaces, options, context.kernel_symbols, context.boot_id);
+    let mut recording = RecordingBuilder::new();
+    let spaces = read_events(&mut open()?, &mut recording)?;
+    let symbols = &mut Symbolizer::new(&spaces, &options.search);
 
     let mut sums = Sums::default();
     for_each_sample(reader, |sample| {
-        ledger.add(sample);
+        recording.add(sample);
         sums.add(sample, symbols);
     })?;
 
     let top = options.top;
     let mut pages = sums.data.top_pages(top);
     let mut contention = sums.candidates.top(top);
-    let mut heat = Heat::new(&sums.data, ledger.times.clone(), &spaces);
+    let mut heat = Heat::new(&sums.data, recording.times.clone(), &spaces);
     if sums.data.totals.accesses > 0 {
         for_each_sample(&mut open()?, |sample| {
             if let Some(place) = data_place(sample, &spaces) {
@@ -49,7 +68,7 @@ pub fn analyse<E: From<Error>>(
     let fetches = sums.fetches.by_line(symbols);
     Ok(Report {
         version: 1,
-        recording: ledger.finish(reader.header()),
+        recording: recording.finish(reader.header()),
         warnings: reader.warnings().iter().map(ToString::to_string).collect(),
         totals: ops.totals(),
         functions: ops.top_functions(top, |c| (c.samples, c.cycles)),
@@ -80,28 +99,20 @@ pub fn analyse<E: From<Error>>(
     })
 }
 
-/// What the first pass finds, beside the ledger's part.
-#[derive(Default)]
-struct Context {
-    events: Vec<Event>,
-    kernel_symbols: Vec<KernelSymbol>,
-    boot_id: Option<String>,
-}
-
-impl Context {
-    fn read(reader: &mut Reader, ledger: &mut Ledger) -> Result<Self, Error> {
-        let mut context = Self::default();
-        while let Some(event) = reader.next_event()? {
-            match event {
-                Event::Account(account) => ledger.account(account),
-                Event::Counter(counter) => ledger.counter(counter),
-                Event::Kernel(kernel) => context.boot_id = Some(kernel.boot_id),
-                Event::KernelSymbols(more) => context.kernel_symbols.extend(more.symbols),
-                event => context.events.push(event),
-            }
+/// The first pass: gives the driver's totals to `recording`, and replays the other events.
+fn read_events(
+    reader: &mut Reader,
+    recording: &mut RecordingBuilder,
+) -> Result<AddressSpaces, Error> {
+    let mut events = Vec::new();
+    while let Some(event) = reader.next_event()? {
+        match event {
+            Event::Account(stats) => recording.add_stats(stats),
+            Event::Counter(counter) => recording.add_counter(counter),
+            event => events.push(event),
         }
-        Ok(context)
     }
+    Ok(AddressSpaces::new(events))
 }
 
 /// What the second pass finds.
@@ -116,7 +127,7 @@ struct Sums {
 }
 
 impl Sums {
-    fn add(&mut self, sample: &Sample, symbols: &mut Symbols) {
+    fn add(&mut self, sample: &Sample, symbols: &mut Symbolizer) {
         if sample.engine == Engine::Fetch {
             self.fetches.add(symbols.site(sample), sample);
             self.fetch_latencies.extend(cycles(sample));
@@ -126,14 +137,14 @@ impl Sums {
         if is_access(sample) && is_load(sample) {
             self.levels.add(sample);
         }
-        if let Some(place) = data_place(sample, symbols.spaces) {
+        if let Some(place) = data_place(sample, symbols.spaces()) {
             self.data.add(sample, &place, symbols);
-            self.candidates.add(sample, &place, symbols.spaces);
+            self.candidates.add(sample, &place, symbols.spaces());
         }
     }
 }
 
-fn data_place(sample: &Sample, spaces: &Spaces) -> Option<Place> {
+fn data_place(sample: &Sample, spaces: &AddressSpaces) -> Option<Place> {
     let address = sample.data_address.filter(|_| is_access(sample))?;
     Some(spaces.place(sample, address))
 }

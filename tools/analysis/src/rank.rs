@@ -4,9 +4,9 @@
 
 use std::cmp::Reverse;
 
-/// The `limit` greatest rows by the first weight, in order, then those of the `limit` greatest by
-/// the second that are not yet there. So neither a busy row nor a slow one can be crowded out.
-/// A weight of zero earns no place.
+/// The top `limit` rows by the first weight, followed by those of the top `limit` by the second
+/// weight that are not among them. A row that is slow but rarely sampled is thus still shown.
+/// A row does not rank by a weight that is zero.
 ///
 /// Keys break ties, so that a report does not depend on the order of a hash map.
 pub(crate) fn top<'a, K: Ord, V>(

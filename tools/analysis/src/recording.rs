@@ -9,7 +9,7 @@ use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-/// The circumstances of a trace.
+/// What was recorded, and with which settings.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Recording {
@@ -31,7 +31,7 @@ pub struct Recording {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Sampler {
-    /// Which.
+    /// The engine.
     pub engine: Engine,
     /// Its samples in the file.
     pub samples: u64,
@@ -45,17 +45,17 @@ pub struct Sampler {
     pub filters: Vec<String>,
     /// The hardware dropped samples without counting them.
     pub hardware_filters: bool,
-    /// The driver's totals, which only an ibs trace has.
-    pub accounts: Option<Accounts>,
-    /// The `unit`s that the stored and lost samples stand for. There is none without accounts,
-    /// after throttling, or with a hardware filter.
+    /// The driver's statistics, which only an ibs trace has.
+    pub accounts: Option<Stats>,
+    /// How many `unit`s the samples stand for: (stored + lost) times the period. There is no
+    /// estimate without statistics, after throttling, or with a hardware filter.
     pub estimated_total: Option<u64>,
 }
 
 /// What became of the samples that the hardware delivered.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 #[non_exhaustive]
-pub struct Accounts {
+pub struct Stats {
     /// All of them.
     pub taken: u64,
     /// Those that reached the ring.
@@ -64,11 +64,12 @@ pub struct Accounts {
     pub lost: u64,
     /// Those that a filter dropped, such as other programs'.
     pub filtered: u64,
-    /// Those that were of no use.
+    /// Those that the driver could not use: they came while the engine was being stopped or set
+    /// up, or an erratum spoiled them.
     pub discarded: u64,
-    /// How often the driver held an engine back.
+    /// How often the driver throttled an engine for sampling too fast.
     pub throttles: u64,
-    /// For how long, summed over the CPUs.
+    /// The time that engines were throttled, summed over the CPUs.
     pub throttled_ns: u64,
 }
 
@@ -96,8 +97,8 @@ struct Seen {
 }
 
 /// Collects a [`Recording`].
-pub(crate) struct Ledger {
-    accounts: BTreeMap<(Engine, u32), Account>,
+pub(crate) struct RecordingBuilder {
+    stats: BTreeMap<(Engine, u32), Account>,
     /// By name, in the order of the user's options, and then by CPU.
     counters: Vec<(String, BTreeMap<u32, ibs_trace::Counter>)>,
     seen: BTreeMap<Engine, Seen>,
@@ -105,21 +106,21 @@ pub(crate) struct Ledger {
     pub times: RangeInclusive<u64>,
 }
 
-impl Ledger {
+impl RecordingBuilder {
     pub fn new() -> Self {
         Self {
-            accounts: BTreeMap::new(),
+            stats: BTreeMap::new(),
             counters: Vec::new(),
             seen: BTreeMap::new(),
             times: RangeInclusive::new(u64::MAX, 0),
         }
     }
 
-    pub fn account(&mut self, account: Account) {
-        self.accounts.insert((account.engine, account.cpu), account);
+    pub fn add_stats(&mut self, account: Account) {
+        self.stats.insert((account.engine, account.cpu), account);
     }
 
-    pub fn counter(&mut self, counter: ibs_trace::Counter) {
+    pub fn add_counter(&mut self, counter: ibs_trace::Counter) {
         match self
             .counters
             .iter_mut()
@@ -174,14 +175,14 @@ impl Ledger {
         }
     }
 
-    fn accounts(&self, engine: Engine) -> Option<Accounts> {
+    fn stats(&self, engine: Engine) -> Option<Stats> {
         let devices = || {
-            self.accounts
+            self.stats
                 .values()
                 .filter(|account| account.engine == engine)
         };
         let total = |field: fn(&Account) -> u64| sum(devices().map(field));
-        devices().next().map(|_| Accounts {
+        devices().next().map(|_| Stats {
             taken: total(|account| account.taken),
             stored: total(|account| account.stored),
             lost: total(|account| account.lost),
@@ -201,8 +202,8 @@ impl Ledger {
             .or(stream.map(|stream| stream.period))
             .filter(|&p| p > 0);
         let hardware_filters = stream.is_some_and(|stream| stream.hardware_filters);
-        let accounts = self.accounts(engine);
-        let complete = accounts.filter(|accounts| accounts.throttles == 0 && !hardware_filters);
+        let stats = self.stats(engine);
+        let complete = stats.filter(|stats| stats.throttles == 0 && !hardware_filters);
         Sampler {
             engine,
             samples: seen.samples,
@@ -211,11 +212,11 @@ impl Ledger {
             unit: stream.map(unit),
             filters: stream.map(filters).unwrap_or_default(),
             hardware_filters,
-            accounts,
-            estimated_total: complete.zip(period).and_then(|(accounts, period)| {
-                // The accounts of a recording that was killed are older than its last samples.
-                let stored = accounts.stored.max(seen.samples);
-                stored.checked_add(accounts.lost)?.checked_mul(period)
+            accounts: stats,
+            estimated_total: complete.zip(period).and_then(|(stats, period)| {
+                // The statistics of a recording that was killed are older than its last samples.
+                let stored = stats.stored.max(seen.samples);
+                stored.checked_add(stats.lost)?.checked_mul(period)
             }),
         }
     }
@@ -235,8 +236,8 @@ fn counter(name: &str, cpus: &BTreeMap<u32, ibs_trace::Counter>) -> Counter {
     let value = sum(cpus.values().map(|cpu| cpu.value));
     let enabled_ns = sum(cpus.values().map(|cpu| cpu.enabled_ns));
     let running_ns = sum(cpus.values().map(|cpu| cpu.running_ns));
-    // Each CPU shares its counters in its own way. One that never ran the event is taken to be
-    // like the others.
+    // perf multiplexes counters on each CPU apart, so scale each CPU by its own running time. A CPU
+    // that never ran the event is assumed to have had the others' rate.
     let ran = || cpus.values().filter(|cpu| cpu.running_ns > 0);
     let scaled = ran()
         .try_fold(0, |total: u64, cpu| {

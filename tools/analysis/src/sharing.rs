@@ -7,10 +7,11 @@
 
 use crate::counts::{cycles, is_load, is_store};
 use crate::data::{AreaId, Process};
-use crate::spaces::{Place, RegionId, Space, Spaces};
-use crate::symbols::{Location, Site, Symbols, VariableId};
-use crate::{rank, Address};
+use crate::rank;
 use foldhash::HashMap;
+use ibs_symbols::{
+    Address, AddressSpaces, Location, Place, RegionId, Site, SpaceId, Symbolizer, VariableId,
+};
 use ibs_trace::{Sample, Source};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -18,13 +19,14 @@ use std::collections::BTreeMap;
 
 const LINE_BYTES: u64 = 64;
 
-/// Without a hit in a modified line, fewer transfers than this can be mere misses.
+/// Unless a load found the line modified, it takes this many transfers to rule out plain misses.
 const LEAST_TRANSFERS: u64 = 4;
 
-/// Candidates beyond the rows wanted, as some turn out to have one thread or no writer.
+/// How many more lines are examined than reported, since some turn out to have one thread or no
+/// writer.
 const SPARE_CANDIDATES: usize = 1024;
 
-/// Whether the threads of a line need the same bytes.
+/// Whether the threads that contend for a cache line use the same bytes of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -60,7 +62,7 @@ pub struct ContendedLine {
     pub hit_modified: u64,
     /// The sum of its loads' latencies.
     pub cycles: u64,
-    /// Who uses it, the most transfers first.
+    /// The accesses to it by thread, offset and source line, the most transfers first.
     pub accesses: Vec<Access>,
 }
 
@@ -89,15 +91,15 @@ pub struct Access {
     pub transfers: u64,
 }
 
-/// A line, under one name in all the processes that share it.
+/// Identifies a cache line, with the same value in all the processes that share it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum LineId {
-    Private(Space, u64),
+    Private(SpaceId, u64),
     Shared(RegionId, u64),
 }
 
 impl LineId {
-    fn of(place: &Place, spaces: &Spaces) -> Self {
+    fn of(place: &Place, spaces: &AddressSpaces) -> Self {
         let region = place.region.map(|id| spaces.region(id));
         match region.and_then(|region| Some((region.shared?, region.offset(place.address)))) {
             Some((object, offset)) => Self::Shared(object, offset / LINE_BYTES),
@@ -130,7 +132,7 @@ struct Candidate {
 pub(crate) struct Candidates(HashMap<LineId, Candidate>);
 
 impl Candidates {
-    pub fn add(&mut self, sample: &Sample, place: &Place, spaces: &Spaces) {
+    pub fn add(&mut self, sample: &Sample, place: &Place, spaces: &AddressSpaces) {
         let Some(tid) = sample.tid.filter(|_| is_transfer(sample)) else {
             return;
         };
@@ -174,7 +176,7 @@ struct Bytes {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct User {
     tid: i32,
-    space: Space,
+    space: SpaceId,
     offset: u64,
     variable: Option<(VariableId, u64)>,
 }
@@ -214,7 +216,7 @@ impl Uses {
         }
     }
 
-    fn accesses(&self, symbols: &mut Symbols) -> Vec<Access> {
+    fn accesses(&self, symbols: &mut Symbolizer) -> Vec<Access> {
         let mut by_line = BTreeMap::<_, Tally>::new();
         for (&(user, site), tally) in &self.users {
             let sum = by_line.entry((user, symbols.locate(site))).or_default();
@@ -225,11 +227,11 @@ impl Uses {
             .map(|((user, location), [loads, stores, transfers])| Access {
                 tid: user.tid,
                 thread: symbols
-                    .spaces
+                    .spaces()
                     .thread_name(user.space, user.tid)
                     .map(String::from),
                 offset: user.offset,
-                variable: user.variable.map(|(id, _)| symbols.describe(id).0),
+                variable: user.variable.map(|(id, _)| symbols.describe(id).name),
                 variable_offset: user.variable.map(|(_, within)| within),
                 location,
                 loads,
@@ -246,8 +248,8 @@ impl Uses {
 pub(crate) struct Contention(HashMap<LineId, Uses>);
 
 impl Contention {
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbols) {
-        let line = self.0.get_mut(&LineId::of(place, symbols.spaces));
+    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
+        let line = self.0.get_mut(&LineId::of(place, symbols.spaces()));
         let Some((uses, tid)) = line.zip(sample.tid) else {
             return;
         };
@@ -277,15 +279,15 @@ impl Contention {
         *transfers += u64::from(is_transfer(sample));
     }
 
-    pub fn finish(&self, limit: usize, symbols: &mut Symbols) -> Vec<ContendedLine> {
+    pub fn finish(&self, limit: usize, symbols: &mut Symbolizer) -> Vec<ContendedLine> {
         let contended = self.0.iter().filter(|(_, uses)| uses.is_contended());
         let rows = rank::top(contended, limit, |uses| (uses.transfers, 0)).into_iter();
         rows.filter_map(|(_, uses)| {
             let place = uses.first?;
             Some(ContendedLine {
                 address: Address(place.address & !(LINE_BYTES - 1)),
-                mapping: AreaId::of(&place).name(symbols.spaces),
-                process: AreaId::of(&place).process(symbols.spaces),
+                mapping: AreaId::of(&place).name(symbols.spaces()),
+                process: AreaId::of(&place).process(symbols.spaces()),
                 sharing: uses.sharing(),
                 threads: uses.threads.len() as u64,
                 samples: uses.samples,

@@ -8,11 +8,11 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use crate::terminal;
+use ibs_trace::printable;
 
-/// Writes `ibs: MESSAGE` to standard error. The message may hold foreign text.
+/// Writes `ibs: MESSAGE` to standard error. The message may hold text from a traced program.
 pub fn note(message: impl Display) {
-    let line = format!("ibs: {}\n", terminal::safe(&message.to_string()));
+    let line = format!("ibs: {}\n", printable(&message.to_string()));
     // There is nowhere left to report a failure of standard error.
     let _ = io::stderr().write_all(line.as_bytes());
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The file that `ibs report` and `ibs export` read, and what it cannot say about itself.
+//! The file that `ibs report` and `ibs export` read, and the options for files from other tools.
 
 use std::path::{Path, PathBuf};
 
@@ -95,7 +95,7 @@ impl Input {
         format!("cannot read {}", self.file.display())
     }
 
-    /// Tells the user what was amiss with the file. Call it once, after the last sample.
+    /// Tells the user of the problems found in the file. Call it once, after the last sample.
     pub fn warn(&self, reader: &Reader) {
         for warning in reader.warnings() {
             let advice = match (warning, reader.format()) {
@@ -113,7 +113,7 @@ impl Input {
     }
 }
 
-/// Naming a recording as the output is an easy slip, and it cannot be made again.
+/// Whether `path` holds samples. Naming one as the output is an easy slip, and would destroy it.
 pub fn is_recording(path: &Path) -> bool {
     path.is_file() && Reader::open(path, &Options::default()).is_ok()
 }

@@ -2,20 +2,16 @@
 
 //! The `ibs` command.
 
-mod cpus;
 mod doctor;
 mod errors;
 mod export;
 mod input;
-mod machine;
 mod manuals;
 mod number;
-mod os;
-mod processes;
+mod problem;
 mod record;
 mod report;
 mod selftest;
-mod terminal;
 
 use std::process::ExitCode;
 

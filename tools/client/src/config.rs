@@ -16,7 +16,7 @@ bitflags! {
         const COUNT_CYCLES = abi::IBS_COUNT_CYCLES;
         /// The low 4 bits of the period are not random.
         const NO_JITTER = abi::IBS_NO_JITTER;
-        /// The hardware's filters are not used, so every sample is in the accounts.
+        /// The hardware's filters are not used, so the statistics count every sample.
         const SOFTWARE_FILTERS = abi::IBS_SOFTWARE_FILTERS;
         /// A full ring stops the engine instead of losing samples.
         const STOP_WHEN_FULL = abi::IBS_STOP_WHEN_FULL;

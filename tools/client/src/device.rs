@@ -10,6 +10,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rustix::event::{self, PollFd, PollFlags, Timespec};
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+use rustix::ioctl::Opcode;
 
 use crate::{abi, sys, Config, Count, Engine, Error, Info, Message, Records, Refusal, Ring, Stats};
 
@@ -38,7 +41,7 @@ impl Device {
         let opened = File::options()
             .read(true)
             .write(true)
-            .custom_flags(libc::O_NONBLOCK)
+            .custom_flags(OFlags::NONBLOCK.bits() as i32)
             .open(&path);
         let file = opened.map_err(|source| Error::System {
             action: "open",
@@ -46,7 +49,8 @@ impl Device {
             source,
         })?;
         let device = Self { file, engine, cpu };
-        // Setting anything selects the records of `ibs.h`, so the sizes below hold from here on.
+        // A new device gives the toolkit's shorter op records. Any IBS_SET_CONFIG selects those
+        // of `ibs.h`, which `Engine::record_size` assumes.
         device.configure(&device.config()?)?;
         Ok(device)
     }
@@ -114,7 +118,7 @@ impl Device {
         self.send("disable", sys::DISABLE, 0)
     }
 
-    /// Stops the engine, and keeps both it and its count.
+    /// Stops sampling, but keeps the engine reserved and its progress towards the next sample.
     pub fn pause(&self) -> Result<(), Error> {
         self.send("pause", sys::PAUSE, 0)
     }
@@ -139,15 +143,16 @@ impl Device {
         self.send("unregister from", sys::UNREGISTER_THREAD, 0)
     }
 
-    /// Where every sample since open has gone.
+    /// How many samples have been stored, lost, filtered and discarded since open.
     pub fn stats(&self) -> Result<Stats, Error> {
-        self.get("read the accounts of", sys::GET_STATS).map(Stats)
+        self.get("read the statistics of", sys::GET_STATS)
+            .map(Stats)
     }
 
     /// Takes the next message, if one is waiting.
     pub fn message(&self) -> Result<Option<Message>, Error> {
         match self.get("read a message of", sys::GET_MESSAGE) {
-            Err(error) if error.raw_os_error() == Some(libc::EAGAIN) => Ok(None),
+            Err(error) if error.raw_os_error() == Some(Errno::AGAIN.raw_os_error()) => Ok(None),
             raw => Ok(Some(match raw?.type_ {
                 abi::IBS_MESSAGE_OVERFLOW => Message::Overflow,
                 abi::IBS_MESSAGE_TARGET_EXIT => Message::TargetExit,
@@ -194,9 +199,7 @@ impl Device {
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         let mut polled = [PollFd::new(self, PollFlags::IN | PollFlags::PRI)];
         match event::poll(&mut polled, timeout.as_ref()) {
-            Ok(_) | Err(rustix::io::Errno::INTR) => {
-                Ok(!polled[0].revents().contains(PollFlags::HUP))
-            }
+            Ok(_) | Err(Errno::INTR) => Ok(!polled[0].revents().contains(PollFlags::HUP)),
             Err(errno) => Err(self.failed("wait for", errno.into())),
         }
     }
@@ -230,10 +233,10 @@ impl Device {
             .map_err(|source| self.failed("map", source))
     }
 
-    fn get<T: Default>(
+    fn get<const NUMBER: Opcode, T: Default>(
         &self,
         action: &'static str,
-        request: sys::WithStruct<T>,
+        request: sys::WithStruct<NUMBER, T>,
     ) -> Result<T, Error> {
         let mut raw = T::default();
         request
@@ -264,7 +267,7 @@ impl Device {
 
     fn refused(&self, action: &'static str, source: io::Error, raw: &abi::ibs_refusal) -> Error {
         match Refusal::from_abi(raw) {
-            Some(refusal) if source.raw_os_error() == Some(libc::EINVAL) => refusal.into(),
+            Some(refusal) if Errno::from_io_error(&source) == Some(Errno::INVAL) => refusal.into(),
             _ => self.failed(action, source),
         }
     }

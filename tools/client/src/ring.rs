@@ -100,10 +100,11 @@ impl Ring {
         };
         let size = self.engine.record_size();
         for span in &spans {
-            // SAFETY: `span` is within `slots`, so by the invariant this is in the mapping.
+            // SAFETY: `span` is within `slots`, and `map` checked that all slots are in the mapping.
             let start = unsafe { self.base.add(self.data_offset + span.start * size) };
-            // SAFETY: So is the whole span, and it is aligned. Atomics may change, as these would
-            // if another reader moved the tail.
+            // SAFETY: The whole span is in the mapping too, and `map` checked its alignment. The
+            // words are atomics because the driver may overwrite them if another reader moves the
+            // tail.
             let words: &[AtomicU64] = unsafe {
                 std::slice::from_raw_parts(start.as_ptr().cast(), span.len() * size / WORD)
             };

@@ -20,9 +20,9 @@ bitflags! {
         const FULL = abi::IBS_STATE_FULL;
         /// The opener sees only its user's own user-mode code.
         const CONFINED = abi::IBS_STATE_CONFINED;
-        /// It holds the engine through perf while enabled.
+        /// While enabled, it reserves the engine through a perf event, so that perf cannot use it.
         const CLAIMS_PMU = abi::IBS_STATE_CLAIMS_PMU;
-        /// The driver has unhidden IBS on this Zen 1 CPU.
+        /// The driver has turned IBS on, which firmware had hidden on this Zen 1 CPU.
         const ZEN1_ENABLED = abi::IBS_STATE_ZEN1_ENABLED;
     }
 }
@@ -56,7 +56,7 @@ impl Deref for Info {
     }
 }
 
-/// A device's totals since open. It has the fields of `struct ibs_stats`.
+/// A device's statistics since open. It has the fields of `struct ibs_stats`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stats(pub(crate) abi::ibs_stats);
 
@@ -66,7 +66,8 @@ impl Stats {
         self.filtered.iter().sum()
     }
 
-    /// Samples that were of no use, for any reason.
+    /// Samples that the driver could not use: they came while the engine was being stopped or
+    /// set up, or an erratum spoiled them.
     pub fn all_discarded(&self) -> u64 {
         self.discarded.iter().sum()
     }
@@ -80,7 +81,7 @@ impl Deref for Stats {
     }
 }
 
-/// News from a device.
+/// A notification from a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Message {

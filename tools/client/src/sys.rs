@@ -2,42 +2,49 @@
 
 //! The driver's ioctls, each tied to the type of its argument.
 
+use std::ffi::c_void;
 use std::io;
 use std::marker::PhantomData;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
+
+use rustix::io::retry_on_intr;
+use rustix::ioctl::{ioctl, Ioctl, IoctlOutput, Opcode, Updater};
 
 use crate::abi;
 
-/// An ioctl that reads and writes a `T`.
+/// The ioctl `NUMBER`, which reads and writes a `T`.
 ///
 /// # Invariants
 ///
-/// `T` is the struct that `ibs.h` gives for the number. It is `repr(C)`, starts with its `u32`
-/// size, and holds only integers.
-pub(crate) struct WithStruct<T>(u32, PhantomData<T>);
+/// `T` is the struct that `ibs.h` gives for `NUMBER`. It is `repr(C)`, starts with its `u32` size,
+/// and holds only integers.
+pub(crate) struct WithStruct<const NUMBER: Opcode, T>(PhantomData<T>);
 
-pub(crate) const GET_INFO: WithStruct<abi::ibs_info> = WithStruct(abi::IBS_GET_INFO, PhantomData);
-pub(crate) const GET_CONFIG: WithStruct<abi::ibs_config> =
-    WithStruct(abi::IBS_GET_CONFIG, PhantomData);
-pub(crate) const SET_CONFIG: WithStruct<abi::ibs_config> =
-    WithStruct(abi::IBS_SET_CONFIG, PhantomData);
-pub(crate) const GET_STATS: WithStruct<abi::ibs_stats> =
-    WithStruct(abi::IBS_GET_STATS, PhantomData);
-pub(crate) const GET_MESSAGE: WithStruct<abi::ibs_message> =
-    WithStruct(abi::IBS_GET_MESSAGE, PhantomData);
-pub(crate) const GET_COUNTERS: WithStruct<abi::ibs_counters> =
-    WithStruct(abi::IBS_GET_COUNTERS, PhantomData);
-pub(crate) const SET_COUNTERS: WithStruct<abi::ibs_counters> =
-    WithStruct(abi::IBS_SET_COUNTERS, PhantomData);
+pub(crate) const GET_INFO: WithStruct<{ abi::IBS_GET_INFO }, abi::ibs_info> =
+    WithStruct(PhantomData);
+pub(crate) const GET_CONFIG: WithStruct<{ abi::IBS_GET_CONFIG }, abi::ibs_config> =
+    WithStruct(PhantomData);
+pub(crate) const SET_CONFIG: WithStruct<{ abi::IBS_SET_CONFIG }, abi::ibs_config> =
+    WithStruct(PhantomData);
+pub(crate) const GET_STATS: WithStruct<{ abi::IBS_GET_STATS }, abi::ibs_stats> =
+    WithStruct(PhantomData);
+pub(crate) const GET_MESSAGE: WithStruct<{ abi::IBS_GET_MESSAGE }, abi::ibs_message> =
+    WithStruct(PhantomData);
+pub(crate) const GET_COUNTERS: WithStruct<{ abi::IBS_GET_COUNTERS }, abi::ibs_counters> =
+    WithStruct(PhantomData);
+pub(crate) const SET_COUNTERS: WithStruct<{ abi::IBS_SET_COUNTERS }, abi::ibs_counters> =
+    WithStruct(PhantomData);
 
-impl<T> WithStruct<T> {
+impl<const NUMBER: Opcode, T> WithStruct<NUMBER, T> {
     /// Sets the struct's size, and makes the call.
     pub(crate) fn call(self, device: BorrowedFd<'_>, argument: &mut T) -> io::Result<()> {
-        let pointer: *mut T = argument;
-        // SAFETY: By the invariant, `T` starts with a `u32`.
-        unsafe { pointer.cast::<u32>().write(size_of::<T>() as u32) };
-        // SAFETY: The driver stays within that size, and by the invariant any bytes are a `T`.
-        retry(|| unsafe { libc::ioctl(device.as_raw_fd(), self.0 as _, pointer) }).map(drop)
+        let size = std::ptr::from_mut(argument).cast::<u32>();
+        // SAFETY: Every `T` of a `WithStruct` is `repr(C)` and starts with a `u32`.
+        unsafe { size.write(size_of::<T>() as u32) };
+        // SAFETY: `T` is the struct of this ioctl. The driver writes no more than the size just
+        // set, and any bytes are a valid `T`, which holds only integers.
+        let call = || unsafe { ioctl(device, Updater::<NUMBER, T>::new(argument)) };
+        Ok(retry_on_intr(call)?)
     }
 }
 
@@ -46,7 +53,7 @@ impl<T> WithStruct<T> {
 /// # Invariants
 ///
 /// The driver does not use the argument as an address.
-pub(crate) struct WithValue(u32);
+pub(crate) struct WithValue(Opcode);
 
 pub(crate) const ENABLE: WithValue = WithValue(abi::IBS_ENABLE);
 pub(crate) const DISABLE: WithValue = WithValue(abi::IBS_DISABLE);
@@ -60,17 +67,33 @@ pub(crate) const GET_BUFFER_SIZE: WithValue = WithValue(abi::GET_BUFFER_SIZE);
 pub(crate) const SET_POLL_SIZE: WithValue = WithValue(abi::SET_POLL_SIZE);
 
 impl WithValue {
+    /// Makes the call, and gives its return value.
     pub(crate) fn call(self, device: BorrowedFd<'_>, value: usize) -> io::Result<usize> {
-        // SAFETY: By the invariant, the call touches none of this process's memory.
-        retry(|| unsafe { libc::ioctl(device.as_raw_fd(), self.0 as _, value) })
+        // SAFETY: The driver does not use the argument of a `WithValue` as an address, so the
+        // call touches none of this process's memory.
+        let call = || unsafe { ioctl(device, ValueCall(self.0, value)) };
+        Ok(retry_on_intr(call)?)
     }
 }
 
-fn retry(call: impl Fn() -> libc::c_int) -> io::Result<usize> {
-    loop {
-        match usize::try_from(call()).map_err(|_| io::Error::last_os_error()) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            result => return result,
-        }
+/// Like rustix's `IntegerSetter`, but keeps the return value, in which the toolkit's ioctls answer.
+struct ValueCall(Opcode, usize);
+
+// SAFETY: The argument is a plain number and the output is the return value, so no pointer is
+// ever read or written.
+unsafe impl Ioctl for ValueCall {
+    type Output = usize;
+    const IS_MUTATING: bool = false;
+
+    fn opcode(&self) -> Opcode {
+        self.0
+    }
+
+    fn as_ptr(&mut self) -> *mut c_void {
+        std::ptr::without_provenance_mut(self.1)
+    }
+
+    unsafe fn output_from_ptr(result: IoctlOutput, _: *mut c_void) -> rustix::io::Result<usize> {
+        Ok(result as usize)
     }
 }

@@ -100,7 +100,7 @@ events! {
     20 => Mapping {
         /// When it was made, or if `observed`, when it was first seen.
         pub tsc: u64,
-        /// It was found by looking, so it may be older than `tsc`.
+        /// It was found by a scan of `/proc/PID/maps`, so it may be older than `tsc`.
         pub observed: bool,
         /// The process.
         pub pid: i32,
@@ -145,7 +145,7 @@ events! {
         pub symbols: Vec<KernelSymbol>,
     }
 
-    /// One device's totals so far, as in `struct ibs_stats`. Replaces its earlier ones.
+    /// One device's statistics so far, as in `struct ibs_stats`. Replaces its earlier ones.
     23 => Account {
         /// The device's engine.
         pub engine: Engine,
@@ -159,11 +159,11 @@ events! {
         pub lost: u64,
         /// Those that a filter dropped, by `IBS_FILTERED_*`.
         pub filtered: Vec<u64>,
-        /// Those that were of no use, by `IBS_DISCARDED_*`.
+        /// Those that the driver could not use, by `IBS_DISCARDED_*`.
         pub discarded: Vec<u64>,
-        /// How often the driver held the engine back.
+        /// How often the driver throttled the engine for sampling too fast.
         pub throttles: u64,
-        /// For how long in all.
+        /// The total time that it was throttled.
         pub throttled_ns: u64,
         /// PEBS: how often the sampled event occurred.
         pub events: u64,
@@ -223,7 +223,7 @@ pub struct KernelSymbol {
 }
 
 impl Account {
-    /// The totals of the device of `engine` on `cpu`.
+    /// The statistics of the device of `engine` on `cpu`.
     pub fn new(engine: Engine, cpu: u32, stats: &abi::ibs_stats) -> Self {
         Self {
             engine,

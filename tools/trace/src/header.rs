@@ -137,7 +137,7 @@ pub struct Stream {
     pub event_type: u32,
     /// The raw PEBS event.
     pub event: u64,
-    /// The hardware dropped samples uncounted, so samples times period estimates no total.
+    /// The hardware dropped samples without counting them, so totals cannot be estimated.
     pub hardware_filters: bool,
 }
 

@@ -2,7 +2,10 @@
 
 //! Raw PEBS records, as Intel's CPUs write them in formats 0 to 3.
 
+mod cpu;
 mod source;
+
+pub use cpu::PebsCpu;
 
 use crate::record::Bytes;
 use crate::{Engine, Error, Header, Stream, Warning};
@@ -11,54 +14,6 @@ use ibs_core::decode::is_kernel_address;
 
 /// The size of a record, by format. Each format extends the one before it.
 const RECORD_SIZES: [usize; 4] = [144, 176, 192, 200];
-
-/// A generation of CPUs, as far as its data-source word differs from the others'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum PebsCpu {
-    /// Nehalem and Westmere: format 1.
-    Nehalem,
-    /// Sandy Bridge and Ivy Bridge: format 1.
-    SandyBridge,
-    /// Haswell and Broadwell: format 2.
-    Haswell,
-    /// Skylake and its client successors, which can have an L4 cache: format 3.
-    Skylake,
-    /// Skylake-SP and Cascade Lake, which can have persistent memory: format 3.
-    SkylakeServer,
-}
-
-impl PebsCpu {
-    /// All of them.
-    pub const ALL: &[Self] = &[
-        Self::Nehalem,
-        Self::SandyBridge,
-        Self::Haswell,
-        Self::Skylake,
-        Self::SkylakeServer,
-    ];
-
-    /// Its name, in lower case with hyphens.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Nehalem => "nehalem",
-            Self::SandyBridge => "sandy-bridge",
-            Self::Haswell => "haswell",
-            Self::Skylake => "skylake",
-            Self::SkylakeServer => "skylake-server",
-        }
-    }
-
-    /// The CPUs that write `format` with data sources, the one to assume first.
-    fn of_format(format: u8) -> &'static [Self] {
-        match format {
-            1 => &[Self::SandyBridge, Self::Nehalem],
-            2 => &[Self::Haswell],
-            3 => &[Self::Skylake, Self::SkylakeServer],
-            _ => &[],
-        }
-    }
-}
 
 /// The kind of event that was sampled, which decides what a record's data fields mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -174,7 +129,7 @@ impl PebsDump {
         Err(Error::Options(why))
     }
 
-    /// As much of a header as the options give.
+    /// A trace header with the little that these options say about the dump.
     pub(crate) fn header(&self) -> Header {
         let mut header = Header::default();
         header.processor.vendor = "GenuineIntel".into();
@@ -236,8 +191,8 @@ impl PebsDump {
         }
     }
 
-    /// What a missing option has cost this record, if anything.
-    pub(crate) fn doubt(&self, bytes: &[u8]) -> Option<Warning> {
+    /// A warning, if this record could be read better with `cpu` or `event` set.
+    pub(crate) fn ambiguity(&self, bytes: &[u8]) -> Option<Warning> {
         let raw = Raw::new(bytes);
         if self.event.is_none() && raw.latency == 0 && raw.source != 0 {
             return Some(Warning::UnknownPebsEvent);

@@ -6,6 +6,7 @@ mod flat;
 mod format;
 mod input;
 mod native;
+mod outcome;
 mod toolkit;
 
 use crate::{Engine, Error, Event, Header, PebsDump, Record, Sample, Warning};
@@ -14,11 +15,12 @@ use format::Signature;
 use ibs_core::cpu::Cpu;
 use input::Input;
 use native::Chunks;
+use outcome::{Next, Warnings};
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
 
-/// What a file cannot say about itself.
+/// How to read a file whose content does not say how it is laid out.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
@@ -90,39 +92,6 @@ enum Body {
     Flat(Flat),
 }
 
-/// What a format has found.
-enum Next {
-    /// The next `length` bytes of the input are records, of which the last may be partial.
-    Records {
-        engine: Engine,
-        size: usize,
-        length: usize,
-    },
-    Event(Event),
-}
-
-/// At most one warning of each kind, however bad the file.
-#[derive(Default)]
-struct Warnings(Vec<Warning>);
-
-impl Warnings {
-    fn add(&mut self, new: Warning) {
-        let kind = std::mem::discriminant::<Warning>;
-        match (self.0.iter_mut().find(|old| kind(old) == kind(&new)), &new) {
-            (Some(Warning::Damaged { bytes: sum, .. }), Warning::Damaged { bytes: more, .. })
-            | (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
-            | (Some(Warning::UnknownChunks(sum)), Warning::UnknownChunks(more)) => *sum += more,
-            (Some(_), _) => {}
-            (None, _) => self.0.push(new),
-        }
-    }
-
-    fn damaged(&mut self, offset: u64, bytes: usize) {
-        let bytes = bytes as u64;
-        self.add(Warning::Damaged { offset, bytes });
-    }
-}
-
 /// Reads a trace, an `ibs_monitor` file or a raw PEBS dump.
 ///
 /// An event can follow the samples that it explains. To have all events first, go through the
@@ -141,7 +110,7 @@ impl Reader {
         Self::new(File::open(path)?, options)
     }
 
-    /// Reads the header of `source`. Seeking is only a short cut, and may fail.
+    /// Reads the header of `source`. It may be a pipe: the reader seeks only to save time.
     pub fn new(
         source: impl Read + Seek + Send + 'static,
         options: &Options,
@@ -185,7 +154,7 @@ impl Reader {
         }
     }
 
-    /// The header, or for another format, as much of one as that has.
+    /// The header. For a file from another tool, the fields that the file lacks are empty.
     pub fn header(&self) -> &Header {
         &self.header
     }
@@ -195,7 +164,7 @@ impl Reader {
         self.input.offset()
     }
 
-    /// What has been amiss so far. Show these to the user once [`Self::next_item`] gives `None`.
+    /// The problems found in the file so far. Show these to the user once [`Self::next_item`] gives `None`.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings.0
     }

@@ -5,7 +5,7 @@
 use ibs_core::abi::{ibs_fetch, ibs_op, pebs_record};
 use serde::{Deserialize, Serialize};
 
-/// A source of samples.
+/// A hardware unit that takes samples.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]

@@ -35,7 +35,7 @@ impl<W: Write> Writer<W> {
     /// Appends whole records of [`Engine::record_size`] bytes, as they lie in the driver's ring.
     pub fn write_batch(&mut self, engine: Engine, records: &[u8]) -> io::Result<()> {
         if records.len() % engine.record_size() != 0 {
-            return Err(refusal("a batch must hold whole records"));
+            return Err(invalid_input("a batch must hold whole records"));
         }
         for batch in records.chunks(BATCH_RECORDS * engine.record_size()) {
             self.begin().extend_from_slice(batch);
@@ -83,7 +83,7 @@ impl<W: Write> Writer<W> {
         }
         let (head, payload) = self.chunk.split_at_mut(Frame::SIZE);
         if payload.len() > chunk::MAX_PAYLOAD {
-            return Err(refusal("a header or event must fit in 16 MiB"));
+            return Err(invalid_input("a header or event must fit in 16 MiB"));
         }
         head.copy_from_slice(&frame(payload).to_bytes());
         let written = self.out.write_all(&self.chunk);
@@ -92,6 +92,6 @@ impl<W: Write> Writer<W> {
     }
 }
 
-fn refusal(why: &str) -> io::Error {
+fn invalid_input(why: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidInput, why)
 }

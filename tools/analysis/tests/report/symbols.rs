@@ -181,7 +181,7 @@ fn a_separate_debug_file_is_found_by_build_id_or_link() {
     subject.assert_nameless(Status::Stripped);
 
     let mut options = Options::default();
-    options.debug_dirs = vec![subject.dir.path().into()];
+    options.search.debug_dirs = vec![subject.dir.path().into()];
     run("cp apart .build-id/ab/cdef01.debug");
     subject.assert_named(&options);
 
@@ -202,7 +202,7 @@ fn symfs_finds_another_machines_files() {
         mapping.path = "/subject (deleted)".into();
     }
     let mut options = Options::default();
-    options.symfs = Some(subject.dir.path().into());
+    options.search.symfs = Some(subject.dir.path().into());
     subject.assert_named(&options);
 }
 

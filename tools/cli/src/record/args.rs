@@ -8,156 +8,201 @@ use std::path::PathBuf;
 
 use clap::ValueHint;
 use ibs_client::{Kinds, Sources};
+use ibs_record::{CpuList, MmapMethod, Options, SampleEvent, Scope};
 
-use super::mappings::Method;
-use crate::cpus::CpuList;
 use crate::number;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The trace to write; an earlier one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "ibs.data")]
-    pub output: PathBuf,
+    output: PathBuf,
 
     /// Sample every task, for as long as COMMAND runs or until Ctrl-C
     #[arg(short, long, conflicts_with = "pid")]
-    pub all_cpus: bool,
+    all_cpus: bool,
 
     /// Sample this process and its descendants
     #[arg(short, long, value_parser = clap::value_parser!(i32).range(1..))]
-    pub pid: Option<i32>,
+    pid: Option<i32>,
 
     /// Sample only on these CPUs, such as 0-3,8
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS", value_parser = CpuList::parse)]
-    pub cpus: Option<CpuList>,
+    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
+    cpus: Option<CpuList>,
 
     /// What to sample: op, fetch, loads, stores, or rHEX for a raw PEBS event [default: op on AMD,
     /// loads on Intel]
-    #[arg(short, long = "event", value_name = "EVENTS", value_delimiter = ',', value_parser = Event::parse)]
-    pub events: Vec<Event>,
+    #[arg(short, long = "event", value_name = "EVENTS", value_delimiter = ',', value_parser = event)]
+    events: Vec<SampleEvent>,
 
     /// Ops, fetches or events between samples, such as 64k [default: the driver's]
     #[arg(short = 'c', long, value_name = "N", value_parser = number::parse::<u64>)]
-    pub period: Option<u64>,
+    period: Option<u64>,
 
     /// Fetches between samples, where that should differ from --period
     #[arg(long, value_name = "N", value_parser = number::parse::<u64>)]
-    pub fetch_period: Option<u64>,
+    fetch_period: Option<u64>,
 
     /// Measure the op period in cycles, not ops
     #[arg(long)]
-    pub cycles: bool,
+    cycles: bool,
 
     /// Add a random number, ANDed with MASK, to each period
     #[arg(long, value_name = "MASK", value_parser = number::parse::<u32>)]
-    pub random_mask: Option<u32>,
+    random_mask: Option<u32>,
 
     /// Also count core events, such as cycles,instructions:u
     #[arg(long = "count", value_name = "EVENTS", value_delimiter = ',')]
-    pub counts: Vec<String>,
+    counts: Vec<String>,
 
-    /// The size of each CPU's ring
+    /// The size of each CPU's ring buffer
     #[arg(short = 'm', long, value_name = "BYTES", default_value = "1M", value_parser = number::parse::<usize>)]
-    pub buffer: usize,
+    buffer: usize,
 
-    /// How to learn what is mapped where
+    /// How to learn which file is mapped at which address, for symbols
     #[arg(
         long,
         value_name = "METHOD",
         default_value = "auto",
         ignore_case = true
     )]
-    pub mappings: Method,
+    mappings: Method,
 
     /// End with COMMAND, even if processes that it started are still running
     #[arg(long)]
-    pub leave_orphans: bool,
+    leave_orphans: bool,
 
     /// The program to run, with its arguments
     #[arg(trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
-    pub command: Vec<OsString>,
+    command: Vec<OsString>,
 
     #[command(flatten, next_help_heading = "Filters")]
-    pub filters: Filters,
+    filters: Filters,
 }
 
 #[derive(clap::Args)]
-pub struct Filters {
-    /// Keep user-mode code
+struct Filters {
+    /// Keep only user-mode code
     #[arg(long, alias = "all-user", conflicts_with = "kernel")]
-    pub user: bool,
+    user: bool,
 
-    /// Keep kernel code
+    /// Keep only kernel code
     #[arg(long, alias = "all-kernel")]
-    pub kernel: bool,
+    kernel: bool,
 
-    /// Drop the idle task
+    /// Drop the idle task's samples
     #[arg(long)]
-    pub no_idle: bool,
+    no_idle: bool,
 
-    /// Keep ops of these kinds: load, store, branch, locked, streaming-store
+    /// Keep only ops of these kinds: load, store, branch, locked, streaming-store
     #[arg(long = "kind", value_name = "KINDS", value_delimiter = ',', value_parser = flag::<Kinds>)]
-    pub kinds: Vec<Kinds>,
+    kinds: Vec<Kinds>,
 
-    /// Keep what missed the first-level cache
+    /// Keep only what missed the first-level cache
     #[arg(long)]
-    pub miss: bool,
+    miss: bool,
 
-    /// Keep what missed L3
+    /// Keep only what missed L3
     #[arg(long)]
-    pub l3_miss: bool,
+    l3_miss: bool,
 
-    /// Keep loads served by: l1, l2, l3, peer-cache, remote-cache, local-dram, remote-dram,
+    /// Keep only loads served by: l1, l2, l3, peer-cache, remote-cache, local-dram, remote-dram,
     /// persistent, cxl, io, other
     #[arg(long = "source", value_name = "SOURCES", value_delimiter = ',', value_parser = flag::<Sources>)]
-    pub sources: Vec<Sources>,
+    sources: Vec<Sources>,
 
-    /// Keep loads and fetches that took at least so many cycles
+    /// Keep only loads and fetches that took at least so many cycles
     #[arg(long, alias = "ldlat", value_name = "CYCLES", value_parser = number::parse::<u32>)]
-    pub min_latency: Option<u32>,
+    min_latency: Option<u32>,
 
-    /// Keep instructions in START-END or START+LENGTH
+    /// Keep only instructions in START-END or START+LENGTH
     #[arg(long, value_name = "RANGE", value_parser = address_range)]
-    pub code: Option<Range<u64>>,
+    code: Option<Range<u64>>,
 
-    /// Keep accesses to data in START-END or START+LENGTH
+    /// Keep only accesses to data in START-END or START+LENGTH
     #[arg(long, value_name = "RANGE", value_parser = address_range)]
-    pub data: Option<Range<u64>>,
+    data: Option<Range<u64>>,
 
-    /// Filter in the driver alone, so that every sample is counted
+    /// Do not use the CPU's own filters, so that the report can estimate totals
     #[arg(long)]
-    pub software_filters: bool,
+    software_filters: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    Op,
-    Fetch,
-    Loads,
-    Stores,
-    Raw(u64),
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Method {
+    /// perf if it is allowed; otherwise ptrace for a command, and proc for -p and -a
+    Auto,
+    /// Have perf report each mmap, fork and exec
+    Perf,
+    /// Read /proc/PID/maps, and stop the program for that before it unmaps, execs or exits
+    Ptrace,
+    /// Only read /proc/PID/maps, which can miss a process or library that lasts under 10 ms
+    Proc,
 }
 
-impl Event {
-    fn parse(text: &str) -> Result<Self, String> {
-        Ok(
-            match text
-                .trim()
-                .trim_end_matches('/')
-                .to_ascii_lowercase()
-                .as_str()
-            {
-                "op" | "ibs_op" => Self::Op,
-                "fetch" | "ibs_fetch" => Self::Fetch,
-                "loads" | "load" | "mem-loads" => Self::Loads,
-                "stores" | "store" | "mem-stores" => Self::Stores,
-                other => Self::Raw(
-                    ibs_client::counters::raw_event(other)
-                        .ok_or("expected op, fetch, loads, stores or rHEX")?,
-                ),
-            },
-        )
+impl From<Args> for Options {
+    fn from(args: Args) -> Self {
+        let mut options = Self::default();
+        options.scope = match args.pid {
+            Some(pid) => Scope::Process(pid),
+            // -C alone implies -a.
+            None if args.all_cpus || args.command.is_empty() && args.cpus.is_some() => {
+                Scope::System
+            }
+            None => Scope::Command,
+        };
+        options.output = args.output;
+        options.command = args.command;
+        options.cpus = args.cpus;
+        options.events = args.events;
+        options.period = args.period;
+        options.fetch_period = args.fetch_period;
+        options.cycles = args.cycles;
+        options.random_mask = args.random_mask;
+        options.counters = args.counts;
+        options.buffer_size = args.buffer;
+        options.mmap_method = match args.mappings {
+            Method::Auto => MmapMethod::Auto,
+            Method::Perf => MmapMethod::Perf,
+            Method::Ptrace => MmapMethod::Ptrace,
+            Method::Proc => MmapMethod::Proc,
+        };
+        options.leave_orphans = args.leave_orphans;
+        options.filters = args.filters.into();
+        options
     }
+}
+
+impl From<Filters> for ibs_record::Filters {
+    fn from(args: Filters) -> Self {
+        let mut filters = Self::default();
+        filters.user = args.user;
+        filters.kernel = args.kernel;
+        filters.no_idle = args.no_idle;
+        filters.kinds = args.kinds.into_iter().collect();
+        filters.miss = args.miss;
+        filters.l3_miss = args.l3_miss;
+        filters.sources = args.sources.into_iter().collect();
+        filters.min_latency = args.min_latency;
+        filters.code = args.code;
+        filters.data = args.data;
+        filters.software_only = args.software_filters;
+        filters
+    }
+}
+
+fn event(text: &str) -> Result<SampleEvent, String> {
+    let name = text.trim().trim_end_matches('/').to_ascii_lowercase();
+    Ok(match name.as_str() {
+        "op" | "ibs_op" => SampleEvent::Op,
+        "fetch" | "ibs_fetch" => SampleEvent::Fetch,
+        "loads" | "load" | "mem-loads" => SampleEvent::Loads,
+        "stores" | "store" | "mem-stores" => SampleEvent::Stores,
+        other => SampleEvent::Raw(
+            ibs_client::counters::raw_event(other)
+                .ok_or("expected op, fetch, loads, stores or rHEX")?,
+        ),
+    })
 }
 
 /// The spelling of flags in options.
@@ -239,8 +284,8 @@ mod tests {
         assert!(flag::<Kinds>("lod")
             .unwrap_err()
             .contains("load, store, branch"));
-        assert_eq!(Event::parse("IBS_OP//"), Ok(Event::Op));
-        assert_eq!(Event::parse("r81D0"), Ok(Event::Raw(0x81d0)));
-        assert!(Event::parse("81d0").is_err());
+        assert_eq!(event("IBS_OP//"), Ok(SampleEvent::Op));
+        assert_eq!(event("r81D0"), Ok(SampleEvent::Raw(0x81d0)));
+        assert!(event("81d0").is_err());
     }
 }

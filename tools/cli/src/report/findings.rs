@@ -8,10 +8,10 @@ use super::names;
 use super::table::{percent, size};
 use crate::number::grouped;
 
-/// Fewer samples than this are chance, and make no headline.
+/// A row with fewer samples than this may be there by chance, and is not singled out.
 const LEAST_SAMPLES: u64 = 10;
 
-/// Nor does a branch that is wrong less than once in so many times.
+/// Nor is a branch that is mispredicted less than once in so many times.
 const WELL_PREDICTED: u64 = 50;
 
 pub struct Finding {
@@ -27,7 +27,7 @@ pub fn all(report: &Report) -> Vec<Finding> {
     findings.iter().filter_map(|find| find(report)).collect()
 }
 
-/// The samples without a valid address share a row, which is no place.
+/// Names a line. Gives `None` for the row that collects the samples without a valid address.
 fn place(line: &Line) -> Option<String> {
     let position = names::line(&line.location).text;
     match line.location.function() {
@@ -37,7 +37,7 @@ fn place(line: &Line) -> Option<String> {
     }
 }
 
-fn has_weight(counts: &Counts) -> bool {
+fn has_enough_samples(counts: &Counts) -> bool {
     counts.cycles > 0 && counts.timed >= LEAST_SAMPLES
 }
 
@@ -49,7 +49,7 @@ fn slowest_line(report: &Report) -> Option<Finding> {
     let line = report
         .lines
         .first()
-        .filter(|line| has_weight(&line.counts))?;
+        .filter(|line| has_enough_samples(&line.counts))?;
     let share = latency_share(line.counts.cycles, report.totals.cycles);
     let mean = line.counts.cycles as f64 / line.counts.timed as f64;
     Some(Finding {
@@ -69,7 +69,8 @@ fn slowest_data(report: &Report) -> Option<Finding> {
         .variables
         .iter()
         .max_by_key(|variable| variable.traffic.cycles);
-    // A variable is the better answer, unless a mapping can have more cycles outside variables.
+    // Name the slowest variable, unless the slowest mapping may have more latency outside any
+    // variable, as a heap does.
     let named: u64 = report.variables.iter().map(|v| v.traffic.cycles).sum();
     let nameless = area.traffic.cycles.min(report.traffic.cycles - named);
     let variable = variable.filter(|variable| variable.traffic.cycles >= nameless);
@@ -85,8 +86,8 @@ fn slowest_data(report: &Report) -> Option<Finding> {
             ("mappings", name, area.size, area.traffic)
         }
     };
-    let is_telling = has_weight(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
-    (traffic.cycles > 0 && is_telling).then(|| Finding {
+    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
+    (traffic.cycles > 0 && is_significant).then(|| Finding {
         table,
         label: "Slowest data",
         subject: format!("{name} ({})", size(bytes)),
@@ -133,7 +134,7 @@ fn fetch(report: &Report) -> Option<Finding> {
     let function = report
         .fetch_functions
         .first()
-        .filter(|f| has_weight(&f.counts))?;
+        .filter(|f| has_enough_samples(&f.counts))?;
     let share = percent(function.counts.cycles, report.fetch_totals.cycles);
     Some(Finding {
         table: "fetches",

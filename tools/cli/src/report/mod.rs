@@ -34,7 +34,8 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
-    /// Rows by each ranking, or 0 for all [default: 5; 100 with --json or --html]
+    /// How many rows each table shows (twice that at most, if it has two rankings), or 0 for all
+    /// [default: 5; 100 with --json or --html]
     #[arg(long, short = 'n', value_name = "N", value_parser = number::parse::<usize>)]
     top: Option<usize>,
 
@@ -58,11 +59,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     input.warn(&reader);
 
     if let Some(path) = &args.html {
-        let page = html::Page {
-            report: &report,
-            title: &input.file.to_string_lossy(),
-        };
-        fs::write(path, page.to_string())
+        let page = html::page(&report, &input.file.to_string_lossy());
+        fs::write(path, page.into_string())
             .with_context(|| format!("cannot write {}", path.display()))?;
         errors::note(format_args!("wrote {}", path.display()));
     }
@@ -112,8 +110,8 @@ impl Args {
             None if self.json || self.html.is_some() => options.top,
             None => TERMINAL_ROWS,
         };
-        options.symfs = self.symfs.clone();
-        options.debug_dirs = self.debug_dir.clone();
+        options.search.symfs = self.symfs.clone();
+        options.search.debug_dirs = self.debug_dir.clone();
         options
     }
 }

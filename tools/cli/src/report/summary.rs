@@ -11,9 +11,19 @@ use crate::number::grouped;
 /// More unusable binaries than this are only counted.
 const NAMED_OBJECTS: usize = 5;
 
+/// The meaning of each word in the "Left out" line.
+const LEGEND: &[&str] = &[
+    "lost: the ring buffer was full",
+    "filtered: another task's sample, or one that failed a filter",
+    "discarded: taken while sampling was being started or stopped, or spoiled by a CPU erratum",
+    "throttles: times that the driver slowed sampling, to stay within its rate limit",
+];
+
 pub struct Summary {
     /// Labelled facts about the recording.
     pub facts: Vec<(&'static str, String)>,
+    /// Definitions of the words in the facts.
+    pub legend: &'static [&'static str],
     /// What limits the figures.
     pub notes: Vec<String>,
     pub findings: Vec<Finding>,
@@ -21,8 +31,11 @@ pub struct Summary {
 
 impl Summary {
     pub fn new(report: &Report) -> Self {
+        let samplers = &report.recording.samplers;
+        let has_stats = samplers.iter().any(|sampler| sampler.accounts.is_some());
         Self {
             facts: facts(report),
+            legend: if has_stats { LEGEND } else { &[] },
             notes: notes(report),
             findings: findings::all(report),
         }
@@ -36,24 +49,6 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         ("CPU", recording.cpu.clone().unwrap_or_default()),
     ];
     facts.extend(recording.seconds.map(|seconds| ("Time", duration(seconds))));
-    for sampler in &recording.samplers {
-        facts.push(("Samples", samples(sampler)));
-        facts.push(("Filters", sampler.filters.join(", ")));
-        facts.extend(sampler.accounts.map(|accounts| {
-            let counts = [
-                (accounts.lost, "lost"),
-                (accounts.filtered, "filtered"),
-                (accounts.discarded, "discarded"),
-                (accounts.throttles, "throttles"),
-            ];
-            (
-                "Left out",
-                counts
-                    .map(|(n, what)| format!("{} {what}", grouped(n)))
-                    .join(", "),
-            )
-        }));
-    }
     let total = |name| {
         recording
             .counters
@@ -64,6 +59,24 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
     if let (Some(instructions), Some(cycles @ 1..)) = (total("instructions"), total("cycles")) {
         let rate = instructions as f64 / cycles as f64;
         facts.push(("IPC", format!("{rate:.2} instructions a cycle")));
+    }
+    for sampler in &recording.samplers {
+        facts.push(("Samples", samples(sampler)));
+        facts.push(("Filters", sampler.filters.join(", ")));
+        facts.extend(sampler.accounts.map(|stats| {
+            let counts = [
+                (stats.lost, "lost"),
+                (stats.filtered, "filtered"),
+                (stats.discarded, "discarded"),
+                (stats.throttles, "throttles"),
+            ];
+            (
+                "Left out",
+                counts
+                    .map(|(n, what)| format!("{} {what}", grouped(n)))
+                    .join(", "),
+            )
+        }));
     }
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
@@ -130,27 +143,27 @@ fn notes(report: &Report) -> Vec<String> {
 
 fn sampler_notes(sampler: &Sampler) -> Vec<String> {
     let engine = sampler.engine.name();
-    let accounts = sampler.accounts.unwrap_or_default();
+    let stats = sampler.accounts.unwrap_or_default();
     let mut notes = Vec::new();
     if sampler.hardware_filters {
         notes.push(format!(
-            "A hardware filter dropped {engine} samples uncounted, so they give no totals."
+            "A hardware filter dropped {engine} samples without counting them, so no total is estimated."
         ));
     }
-    if accounts.lost > 0 {
-        let share = percent(accounts.lost, accounts.lost.saturating_add(accounts.stored));
+    if stats.lost > 0 {
+        let share = percent(stats.lost, stats.lost.saturating_add(stats.stored));
         notes.push(format!(
-            "{share} of the {engine} samples were lost, so bursts count for too little."
+            "{share} of the {engine} samples were lost, so bursts of activity are under-counted."
         ));
     }
-    if accounts.throttles > 0 {
-        let extent = match accounts.throttled_ns {
+    if stats.throttles > 0 {
+        let extent = match stats.throttled_ns {
             0 => String::new(),
             nanoseconds => format!(" for {}", duration(nanoseconds as f64 / 1e9)),
         };
         notes.push(format!(
-            "The {engine} engine was throttled{extent}, so busy phases count for too little, \
-             and there are no totals."
+            "The {engine} engine was throttled{extent}, so busy phases are under-counted, \
+             and no total is estimated."
         ));
     }
     if sampler.inexact > 0 {

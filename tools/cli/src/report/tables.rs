@@ -41,7 +41,7 @@ fn functions(report: &Report) -> Option<Table> {
     let all = &report.totals;
     Table::new(
         ("functions", "Functions"),
-        "by samples, then the slowest of the rest; Latency is the share of all load latency",
+        "top by samples, then top by Latency, which is the share of all load latency",
         &report.functions,
         &[
             ("Share", &|f| Cell::share(f.counts.samples, all.samples)),
@@ -74,7 +74,7 @@ fn lines(report: &Report) -> Option<Table> {
     let all = &report.totals;
     let caption = match all.cycles {
         0 => "by samples",
-        _ => "by share of all load latency, then the busiest of the rest; Mean is in cycles",
+        _ => "top by Latency, the share of all load latency, then top by samples; Mean is cycles a load",
     };
     line_table(
         ("lines", "Source lines"),
@@ -166,7 +166,7 @@ fn data_table<T>(
         }),
         ("CXL", &|row| Cell::nonzero(traffic(row).cxl)),
     ];
-    let caption = "by accesses, then the slowest of the rest";
+    let caption = "top by accesses, then top by share of load latency";
     Table::new(name, caption, rows, &[&figures, what].concat())
 }
 
@@ -216,7 +216,7 @@ fn pages(report: &Report) -> Option<Table> {
 fn contended_lines(report: &Report) -> Option<Table> {
     Table::new(
         ("contention", "Contended cache lines"),
-        "by samples that show the line moving between cores; Modified are loads from another's dirty copy",
+        "Transfers are samples of a line moving between cores; Modified are loads that found it dirty in another cache",
         &report.contended_lines,
         &[
             ("Transfers", &|l| Cell::count(l.transfers)),
@@ -239,7 +239,7 @@ fn contenders(report: &Report) -> Option<Table> {
     });
     Table::new::<(&ContendedLine, &Access)>(
         ("contenders", "Who contends"),
-        "the chief users of the top lines",
+        "the threads and code that use the top cache lines most",
         &users.collect::<Vec<_>>(),
         &[
             ("Cache line", &|(line, _)| Cell::address(line.address)),

@@ -5,13 +5,14 @@
 use std::io::{self, Write};
 
 use ibs_analysis::Report;
+use ibs_trace::printable;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::summary::Summary;
 use super::table::{Column, Table};
 use super::tables;
-use crate::terminal::safe;
 
-/// The most characters of a name in a column that others follow, and anywhere else.
+/// The most terminal columns that a name may take inside a table, and in the table's last column.
 const INNER_WIDTH: usize = 32;
 const LAST_WIDTH: usize = 100;
 
@@ -49,14 +50,14 @@ impl<W: Write> Text<W> {
     }
 
     fn summary(&mut self, summary: &Summary) -> io::Result<()> {
-        let notes = summary.notes.iter().map(|note| ("Note", note));
-        for (label, text) in summary
-            .facts
-            .iter()
-            .map(|(label, fact)| (*label, fact))
-            .chain(notes)
-        {
-            writeln!(self.out, "{label:<10}{}", safe(text))?;
+        for (label, fact) in &summary.facts {
+            writeln!(self.out, "{label:<10}{}", printable(fact))?;
+        }
+        for line in summary.legend {
+            writeln!(self.out, "{:10}{}", "", self.faint(line))?;
+        }
+        for note in &summary.notes {
+            writeln!(self.out, "{:<10}{}", "Note", printable(note))?;
         }
         if !summary.findings.is_empty() {
             writeln!(self.out)?;
@@ -97,7 +98,7 @@ impl<W: Write> Text<W> {
 
         let headings = self.faint(line(0, last + 1).trim_end());
         writeln!(self.out, "{headings}")?;
-        let indent = line(0, last).chars().count() + 4;
+        let indent = line(0, last).width() + 4;
         for (row, cells) in table.rows().enumerate() {
             writeln!(self.out, "{}", line(row + 1, last + 1).trim_end())?;
             for below in abridge(&cells[last].below) {
@@ -113,28 +114,45 @@ impl<W: Write> Text<W> {
 fn lay_out(column: &Column, limit: usize) -> Vec<String> {
     let cells = column.cells.iter().map(|cell| clip(cell.shown(), limit));
     let texts: Vec<_> = [column.heading.into()].into_iter().chain(cells).collect();
-    let width = texts
-        .iter()
-        .map(|text| text.chars().count())
-        .max()
-        .unwrap_or(0);
+    let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
     let is_numeric = column.is_numeric();
-    let pad = |text| match is_numeric {
-        true => format!("{text:>width$}"),
-        false => format!("{text:<width$}"),
+    // `format!` would pad by characters, and some take two columns or none.
+    let pad = |text: &String| {
+        let padding = " ".repeat(width - text.width());
+        match is_numeric {
+            true => padding + text,
+            false => text.clone() + &padding,
+        }
     };
     texts.iter().map(pad).collect()
 }
 
-/// Makes foreign text safe, and cuts its middle, as names tend to differ at both ends.
+/// Makes a name printable and at most `limit` columns wide. It cuts the middle, since names tend
+/// to differ at both ends.
 fn clip(text: &str, limit: usize) -> String {
-    let characters: Vec<_> = safe(text).chars().collect();
-    if characters.len() <= limit {
-        return String::from_iter(characters);
+    let text = printable(text);
+    if text.width() <= limit {
+        return text.into();
     }
     let kept = (limit - 2) / 2;
-    let (head, tail) = (&characters[..kept], &characters[characters.len() - kept..]);
-    String::from_iter([head, &['.', '.'], tail].concat())
+    let head = bytes_within(text.chars(), kept);
+    let tail = bytes_within(text.chars().rev(), kept);
+    // The two ends can meet if characters join into something wider than their sum.
+    format!(
+        "{}..{}",
+        &text[..head],
+        &text[head.max(text.len() - tail)..]
+    )
+}
+
+/// The length in bytes of as many of `characters` as fit in so many terminal columns.
+fn bytes_within(characters: impl Iterator<Item = char>, columns: usize) -> usize {
+    let mut used = 0;
+    let fitting = characters.take_while(|c| {
+        used += c.width().unwrap_or(0);
+        used <= columns
+    });
+    fitting.map(char::len_utf8).sum()
 }
 
 fn abridge(lines: &[String]) -> Vec<String> {
@@ -153,11 +171,23 @@ fn abridge(lines: &[String]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::table::Cell;
 
     #[test]
     fn a_long_name_keeps_both_ends() {
         assert_eq!(clip("größe", 5), "größe");
         assert_eq!(clip("größenwahn.c:12", 10), "größ..c:12");
+    }
+
+    #[test]
+    fn wide_and_combining_characters_keep_a_column_aligned() {
+        let column = Column {
+            heading: "Name",
+            cells: ["計算する", "e\u{301}", "abc"].map(Cell::text).into(),
+        };
+        let expected = ["Name    ", "計算する", "e\u{301}       ", "abc     "];
+        assert_eq!(lay_out(&column, 32), expected);
+        assert_eq!(clip("一二三四五六", 8), "一..六");
     }
 
     #[test]

@@ -119,6 +119,17 @@ fn the_terminal_report_has_the_answer_and_its_limits() {
 }
 
 #[test]
+fn each_word_for_samples_left_out_is_defined_beside_it() {
+    let dir = recording("demo", false);
+    for text in [run(&dir, &[], 0).0, page(&dir)] {
+        assert_has(
+            &text,
+            &["lost: ", "filtered: ", "discarded: ", "throttles: "],
+        );
+    }
+}
+
+#[test]
 fn a_hardware_filter_is_stated_in_place_of_a_total() {
     let dir = recording("demo", true);
     for text in [run(&dir, &[], 0).0, page(&dir)] {
@@ -140,7 +151,7 @@ fn names_from_the_program_stay_text() {
     for markup in ["<img", "onerror=\"", "'&'", "\x1b"] {
         assert!(!page.contains(markup), "{markup} in:\n{page}");
     }
-    assert_has(&page, &["&#60;img src=x onerror=&#34;"]);
+    assert_has(&page, &["&lt;img src=x onerror=&quot;"]);
     assert_eq!(json(&dir, &[])["pages"][0]["command"], HOSTILE);
 }
 

@@ -6,7 +6,19 @@
 
 use std::ops::RangeInclusive;
 
-use super::pmu::Generation::{self, Intel, Zen, Zen3, Zen4, Zen6, K8};
+use Generation::{Intel, Zen, Zen3, Zen4, Zen6, K8};
+
+/// The CPUs that share a set of events, oldest AMD first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Generation {
+    K8,
+    Family10h,
+    Zen,
+    Zen3,
+    Zen4,
+    Zen6,
+    Intel,
+}
 
 pub(super) struct Named {
     pub(super) name: &'static str,

@@ -6,7 +6,8 @@ use bitflags::bitflags;
 use ibs_core::events::{EventSelect, AMD_EVENT_BITS};
 
 use super::catalogue::{self, Mask, Masks, Named};
-use super::{within, Error, Pmu};
+use super::error::{within, Error};
+use super::pmu::Pmu;
 
 bitflags! {
     /// The privilege levels in which an event counts. The hardware cannot tell rings 1 and 2 apart.

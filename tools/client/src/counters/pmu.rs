@@ -2,7 +2,8 @@
 
 //! What the counters of one kind of CPU can do.
 
-use super::Error;
+use super::catalogue::{self, Generation};
+use super::error::Error;
 use crate::{abi, Cpu, Info};
 
 /// The counters of one kind of CPU.
@@ -10,18 +11,6 @@ use crate::{abi, Cpu, Info};
 pub struct Pmu {
     /// `None` for Intel.
     amd: Option<Cpu>,
-}
-
-/// The CPUs that share a set of events, oldest AMD first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Generation {
-    K8,
-    Family10h,
-    Zen,
-    Zen3,
-    Zen4,
-    Zen6,
-    Intel,
 }
 
 impl Pmu {
@@ -58,7 +47,7 @@ impl Pmu {
 
     /// The names that [`super::Event::parse`] knows for this CPU.
     pub fn event_names(&self) -> impl Iterator<Item = &'static str> {
-        super::catalogue::events(self.generation()).map(|event| event.name)
+        catalogue::events(self.generation()).map(|event| event.name)
     }
 
     pub(super) fn amd_cpu(&self) -> Option<Cpu> {

@@ -4,8 +4,10 @@
 
 use ibs_core::registers::{FetchCtl, Msr, OpCtl, PERIOD_STEP};
 
-use super::pmu::Generation;
-use super::{within, Error, Event, Modes, Pmu};
+use super::catalogue::Generation;
+use super::error::{within, Error};
+use super::event::{Event, Modes};
+use super::pmu::Pmu;
 use crate::{Config, Cpu, Flags};
 
 const MIN_OP_PERIOD: u64 = 0x90;

@@ -3,7 +3,7 @@
 //! Records with no framing, as in an `ibs_monitor` file or a PEBS dump.
 
 use super::input::Input;
-use super::{Next, Warnings};
+use super::outcome::{Next, Warnings};
 use crate::{pebs, Engine, Error, PebsDump, Warning};
 
 /// How much of a file is examined to tell whether a record size fits it.
@@ -71,8 +71,8 @@ impl Flat {
             .take_while(|record| !is_unused(record))
         {
             length += size;
-            if let Some(doubt) = dump.and_then(|dump| dump.doubt(record)) {
-                warnings.add(doubt);
+            if let Some(warning) = dump.and_then(|dump| dump.ambiguity(record)) {
+                warnings.add(warning);
             }
         }
         if length > 0 {

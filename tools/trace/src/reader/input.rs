@@ -7,12 +7,12 @@ use std::io::{self, Read, Seek, SeekFrom};
 /// How much is read beyond what is asked for.
 const READ_AHEAD: usize = 4096;
 
-pub(super) trait Source: Read + Seek + Send {}
+pub(super) trait ReadSeek: Read + Seek + Send {}
 
-impl<T: Read + Seek + Send> Source for T {}
+impl<T: Read + Seek + Send> ReadSeek for T {}
 
 pub(super) struct Input {
-    source: Box<dyn Source>,
+    source: Box<dyn ReadSeek>,
     buffer: Vec<u8>,
     /// Where the unread part of `buffer` starts.
     start: usize,
@@ -23,7 +23,7 @@ pub(super) struct Input {
 }
 
 impl Input {
-    pub(super) fn new(source: Box<dyn Source>) -> Self {
+    pub(super) fn new(source: Box<dyn ReadSeek>) -> Self {
         Self {
             source,
             buffer: Vec::new(),

@@ -3,7 +3,7 @@
 //! Reads this project's own format.
 
 use super::input::Input;
-use super::{Next, Warnings};
+use super::outcome::{Next, Warnings};
 use crate::chunk::{self, Frame};
 use crate::{Engine, Error, Event, Header, Warning};
 
@@ -55,7 +55,7 @@ pub(super) fn read_header(input: &mut Input) -> Result<Header, Error> {
 /// The chunks after the header.
 #[derive(Default)]
 pub(super) struct Chunks {
-    /// The end is accounted for, by its mark or by a warning.
+    /// An `End` event has been read, or a warning already says that the file is cut short.
     ended: bool,
 }
 
@@ -102,7 +102,7 @@ impl Chunks {
         Ok(None)
     }
 
-    /// Consumes the next sound frame, searching for it byte by byte after damage.
+    /// Consumes the next valid frame, searching for it byte by byte after damage.
     fn next_frame(
         &mut self,
         input: &mut Input,
@@ -122,7 +122,7 @@ impl Chunks {
                 self.ended = true;
                 return Ok(None);
             };
-            if let Some(frame) = Frame::from_bytes(whole).filter(|&frame| is_sound(frame)) {
+            if let Some(frame) = Frame::from_bytes(whole).filter(|&frame| is_valid(frame)) {
                 input.take(Frame::SIZE);
                 return Ok(Some(frame));
             }
@@ -132,7 +132,7 @@ impl Chunks {
     }
 }
 
-fn is_sound(frame: Frame) -> bool {
+fn is_valid(frame: Frame) -> bool {
     let (length, size) = (frame.length as usize, usize::from(frame.record_size));
     let holds_records = |engine| size >= least_record_size(engine) && length % size == 0;
     length <= chunk::MAX_PAYLOAD && frame.engine().is_none_or(holds_records)

@@ -4,7 +4,7 @@
 
 use super::flat::{fits, Flat, PROBE_BYTES};
 use super::input::Input;
-use super::Warnings;
+use super::outcome::Warnings;
 use crate::record::Bytes;
 use crate::{Engine, Error, Header, Host, Processor, Record, Stream, Warning};
 use ibs_core::abi::{self, ibs_fetch, ibs_op, ibs_op_v1};

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The result of an analysis.
+
+use ibs_symbols::Object;
+use serde::Serialize;
+
+use crate::code::{Function, Line};
+use crate::counts::{Counts, Level, Traffic};
+use crate::data::{Area, Page, Variable};
+use crate::heat::HeatMap;
+use crate::latency::Latency;
+use crate::recording::Recording;
+use crate::sharing::ContendedLine;
+
+/// What a trace shows. Its serialised form is the output of `ibs report --json`.
+///
+/// A list with two rankings holds the top rows by the first, followed by the top rows by the
+/// second that are not among them.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of the JSON format: 1. New members do not change it.
+    pub version: u32,
+    /// What was sampled, and how.
+    pub recording: Recording,
+    /// The problems found in the file, in words.
+    pub warnings: Vec<String>,
+    /// The binaries that samples fell in, the busiest first.
+    pub objects: Vec<Object>,
+    /// The sum of all op or PEBS samples.
+    pub totals: Counts,
+    /// Functions by samples, and then by load latency.
+    pub functions: Vec<Function>,
+    /// Source lines by the cycles of their loads, and then by samples.
+    pub lines: Vec<Line>,
+    /// Source lines by the page walks and refill cycles of their data.
+    pub tlb_lines: Vec<Line>,
+    /// Source lines by mispredicted branches.
+    pub branches: Vec<Line>,
+    /// Loads by where they found their data, the nearest first.
+    pub levels: Vec<Level>,
+    /// The sum of all accesses that have a data address.
+    pub traffic: Traffic,
+    /// Variables by accesses, and then by load latency.
+    pub variables: Vec<Variable>,
+    /// Mappings, ranked as variables are.
+    pub mappings: Vec<Area>,
+    /// Pages, ranked as variables are.
+    pub pages: Vec<Page>,
+    /// Cache lines by how often they moved between threads.
+    pub contended_lines: Vec<ContendedLine>,
+    /// Accesses to the busiest mappings, by address and time.
+    pub heat_map: Option<HeatMap>,
+    /// The sum of all fetch samples.
+    pub fetch_totals: Counts,
+    /// The latencies of all fetch samples.
+    pub fetch_latency: Option<Latency>,
+    /// Functions by the cycles of their fetches, and then by their iTLB refill cycles.
+    pub fetch_functions: Vec<Function>,
+}

@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! `ibs export`: a trace as a table, one row a sample.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{anyhow, ensure, Context, Result};
+use ibs_export::{Error, Export};
+use ibs_trace::Engine;
+
+use crate::input::{one_of, Input};
+use crate::{errors, number};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    input: Input,
+
+    /// What to write [default: parquet if OUT ends in .parquet, else csv]
+    #[arg(short, long, ignore_case = true)]
+    format: Option<Format>,
+
+    /// Where to write [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    /// Write only this engine's samples
+    #[arg(long, value_parser = one_of([Engine::Op, Engine::Fetch, Engine::Pebs].map(|e| (e.name(), e))))]
+    engine: Option<Engine>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// Decoded columns, the same for every CPU
+    Csv,
+    /// The same columns, typed and compressed
+    Parquet,
+    /// The columns of the AMD IBS Toolkit's ibs_decoder, for one engine
+    ToolkitCsv,
+}
+
+impl From<Format> for ibs_export::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Csv => Self::Csv,
+            Format::Parquet => Self::Parquet,
+            Format::ToolkitCsv => Self::ToolkitCsv,
+        }
+    }
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let (input, format) = (&args.input, args.format().into());
+    let explain = |error| args.explain(error);
+    let mut reader = input.open()?;
+    let mut export = Export::new(reader.header(), format, args.engine).map_err(explain)?;
+    // A pipe cannot be read twice.
+    if format.has_thread_names() && input.path().is_file() {
+        export.read_names(input.open()?).map_err(explain)?;
+    }
+
+    // The output is created last, so that a bad input leaves an earlier output alone.
+    let mut out = args.create_output().with_context(|| args.cannot_write())?;
+    let summary = export.write(&mut reader, &mut out).map_err(explain)?;
+
+    input.warn(&reader);
+    if summary.skipped > 0 && args.engine.is_none() {
+        errors::note(format_args!(
+            "toolkit-csv holds one engine: for the {} fetch samples, add --engine fetch",
+            number::grouped(summary.skipped)
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn output_path(&self) -> Option<&Path> {
+        self.output
+            .as_deref()
+            .filter(|&path| path != Path::new("-"))
+    }
+
+    fn format(&self) -> Format {
+        let extension = self.output_path().and_then(Path::extension);
+        let is_parquet = extension.is_some_and(|text| text.eq_ignore_ascii_case("parquet"));
+        self.format.unwrap_or(if is_parquet {
+            Format::Parquet
+        } else {
+            Format::Csv
+        })
+    }
+
+    fn cannot_write(&self) -> String {
+        match self.output_path() {
+            Some(path) => format!("cannot write {}", path.display()),
+            None => "cannot write to standard output".into(),
+        }
+    }
+
+    /// Words an error in terms of the files and options that the user gave.
+    fn explain(&self, error: Error) -> anyhow::Error {
+        match error {
+            Error::NotRecorded(engine) => {
+                anyhow!(
+                    "{} has no {} samples",
+                    self.input.file.display(),
+                    engine.name()
+                )
+            }
+            Error::NoToolkitColumns => {
+                anyhow!("toolkit-csv has no columns for PEBS samples: use --format csv")
+            }
+            Error::Read(error) => anyhow!(error).context(self.input.context()),
+            Error::Write(error) => anyhow!(error).context(self.cannot_write()),
+            error => error.into(),
+        }
+    }
+
+    fn create_output(&self) -> Result<File> {
+        let refuse_input = |output: fs::Metadata| {
+            let input = fs::metadata(self.input.path())?;
+            let same = (input.dev(), input.ino()) == (output.dev(), output.ino());
+            ensure!(!(same && output.is_file()), "it is the file being read");
+            Ok(())
+        };
+        let file = match self.output_path() {
+            Some(path) => {
+                fs::metadata(path).map_or(Ok(()), refuse_input)?;
+                ensure!(!crate::input::is_recording(path), "it is a recording");
+                File::create(path)?
+            }
+            None => {
+                // `Stdout` would search every write for line ends, to flush at them.
+                let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+                refuse_input(file.metadata()?)?;
+                file
+            }
+        };
+        let is_binary = self.format() == Format::Parquet;
+        ensure!(
+            !(is_binary && file.is_terminal()),
+            "Parquet is not for a terminal: give -o FILE"
+        );
+        Ok(file)
+    }
+}

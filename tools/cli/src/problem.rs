@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Each reason why sampling cannot work, with its remedy.
+
+use std::fmt;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::anyhow;
+use ibs_client::{Cpu, Error};
+use ibs_record::{procfs, Machine};
+use nix::unistd::Group;
+
+/// The error of a subcommand that finds no driver, with the advice that `ibs doctor` would give.
+pub fn no_driver() -> anyhow::Error {
+    anyhow!("{}", Problem::no_driver(&Machine::this()))
+}
+
+/// Replaces a device's error with its cause and remedy, if those are known.
+pub fn explain(error: Error) -> anyhow::Error {
+    match Problem::of_device(&Machine::this(), &error) {
+        Some(problem) => anyhow!("{problem}"),
+        None => error.into(),
+    }
+}
+
+pub struct Problem {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.cause, self.remedy)
+    }
+}
+
+impl Problem {
+    fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self {
+            cause: cause.into(),
+            remedy: remedy.into(),
+        }
+    }
+
+    /// Why a machine has none of the driver's devices.
+    pub fn no_driver(machine: &Machine) -> Self {
+        let pmus = Path::new("/sys/bus/event_source/devices");
+        let linux_found_it = ["ibs_op", "ibs_fetch"]
+            .iter()
+            .any(|pmu| pmus.join(pmu).exists());
+        Self::of_cpu(machine).unwrap_or_else(|| {
+            let mut remedy = String::from(
+                "run `sudo modprobe ibs`; if that fails, `sudo dmesg | tail` says why",
+            );
+            if machine.is_amd() && !linux_found_it {
+                remedy += ". Linux's own IBS driver has not started either, so firmware may not \
+                           have set up the IBS interrupt: look for a firmware update";
+            }
+            Self::new("the ibs module is not loaded", remedy)
+        })
+    }
+
+    /// Why this CPU offers nothing to sample with, if it does not.
+    fn of_cpu(machine: &Machine) -> Option<Self> {
+        const ZEN1: &str = "run `sudo modprobe ibs zen1_enable=1`, which sets undocumented bits \
+                            and can slow the machine";
+        const FIRMWARE: &str = "enable IBS (Instruction-Based Sampling) in the firmware's setup";
+        let technique = if machine.is_intel() { "PEBS" } else { "IBS" };
+        let has_none = !machine.is_intel()
+            && (!machine.is_amd() || machine.family < 0x10 || machine.family == 0x11);
+        let is_zen1 = machine.is_amd() && Cpu::new(machine.family, machine.model, 0).quirks.zen1();
+        Some(if machine.can_sample {
+            return None;
+        } else if has_none {
+            Self::new(
+                "this CPU has no IBS and no PEBS",
+                "record on an AMD CPU of family 10h or later, or on an Intel CPU; `ibs report` and \
+                 `ibs export` work anywhere",
+            )
+        } else if machine.hypervisor {
+            let mut remedy = String::from("record on the host, or on a bare-metal instance");
+            if is_zen1 {
+                remedy += &format!(". Zen 1 firmware may hide it there too: then {ZEN1}");
+            }
+            Self::new(
+                format!("this is a virtual machine, and its hypervisor offers no {technique}"),
+                remedy,
+            )
+        } else if is_zen1 {
+            Self::new(
+                "firmware hides this Zen 1 CPU's IBS",
+                format!("{FIRMWARE}; if it has no such switch, {ZEN1}"),
+            )
+        } else if machine.is_amd() {
+            Self::new(
+                "this CPU shows no IBS, most likely because firmware has turned it off",
+                FIRMWARE,
+            )
+        } else {
+            Self::new(
+                "this CPU shows no PEBS",
+                "see whether the firmware's setup restricts performance monitoring",
+            )
+        })
+    }
+
+    /// What a device's error means, if it has a usual cause.
+    pub fn of_device(machine: &Machine, error: &Error) -> Option<Self> {
+        let Error::System {
+            action,
+            path,
+            source,
+            ..
+        } = error
+        else {
+            return None;
+        };
+        let node = path.display();
+        Some(match (*action, source.raw_os_error()?) {
+            ("open", libc::ENOENT) => Self::new(
+                format!("the module is loaded, but {node} does not exist"),
+                "in a container, pass /dev/cpu in; otherwise this CPU lacks the engine, or \
+                 `sudo dmesg | tail` says why it was left out",
+            ),
+            ("open", libc::EACCES) => Self::new(
+                format!("you have no permission to open {node}"),
+                access_remedy(fs::metadata(path).ok().as_ref()),
+            ),
+            ("open", libc::EPERM) => Self::new(
+                format!("a container's or service's device policy forbids {node}"),
+                "allow the device there, as with `docker run --device` or systemd's DeviceAllow=",
+            ),
+            ("open", libc::EBUSY) => Self::new(
+                format!(
+                    "{node} is in use by {}",
+                    holder(path).unwrap_or("another program".into())
+                ),
+                "a device has one user at a time, so end that one, or choose other CPUs with -C",
+            ),
+            ("enable", libc::EBUSY) if machine.is_intel() => Self::new(
+                format!("perf holds every counter that {node} could use"),
+                "end the other profiler, or choose other CPUs with -C",
+            ),
+            ("enable", libc::EBUSY) => Self::new(
+                format!("perf is using the engine of {node}"),
+                "end that perf session (ibs_op, ibs_fetch, `perf mem`, `perf c2c` and precise \
+                 events such as cycles:p all use IBS), or choose other CPUs with -C",
+            ),
+            _ => return None,
+        })
+    }
+
+    pub fn unexpected(error: Error) -> Self {
+        Self::new(
+            format!("{:#}", anyhow::Error::new(error)),
+            "`sudo dmesg | tail` may say more",
+        )
+    }
+}
+
+fn access_remedy(node: Option<&Metadata>) -> String {
+    let group = node
+        .filter(|node| node.mode() & 0o060 == 0o060)
+        .and_then(|node| Group::from_gid(node.gid().into()).ok()?);
+    match group {
+        Some(Group { name: group, .. }) => {
+            format!("run `sudo usermod -aG {group} $USER` and log in again, or use sudo")
+        }
+        None => "use sudo, or have the administrator give a group read and write access to the \
+                 nodes, which lets its members sample their own programs"
+            .into(),
+    }
+}
+
+/// The process that has `node` open, if this user may see it.
+fn holder(node: &Path) -> Option<String> {
+    let holds = |pid: &i32| {
+        let mut files = fs::read_dir(format!("/proc/{pid}/fd"))
+            .into_iter()
+            .flatten()
+            .flatten();
+        files.any(|file| fs::read_link(file.path()).is_ok_and(|target| target == node))
+    };
+    let pid = procfs::pids().into_iter().find(holds)?;
+    Some(format!("{} (pid {pid})", procfs::name(pid)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn diagnosis(vendor: &str, family: u32, hypervisor: bool, can_sample: bool) -> String {
+        let mut machine = Machine::default();
+        (machine.vendor, machine.family, machine.model) = (vendor.into(), family, 1);
+        (machine.hypervisor, machine.can_sample) = (hypervisor, can_sample);
+        Problem::of_cpu(&machine).map_or("fine".into(), |problem| problem.to_string())
+    }
+
+    #[test]
+    fn each_cpu_without_sampling_gets_its_own_cause() {
+        for (vendor, family, hypervisor, expected) in [
+            ("CentaurHauls", 7, false, "has no IBS and no PEBS"),
+            ("AuthenticAMD", 0xf, true, "has no IBS and no PEBS"),
+            ("AuthenticAMD", 0x19, true, "hypervisor offers no IBS"),
+            ("AuthenticAMD", 0x19, false, "firmware has turned it off"),
+            ("AuthenticAMD", 0x17, false, "zen1_enable=1"),
+            ("GenuineIntel", 6, true, "hypervisor offers no PEBS"),
+            ("GenuineIntel", 6, false, "shows no PEBS"),
+        ] {
+            let found = diagnosis(vendor, family, hypervisor, false);
+            assert!(found.contains(expected), "{vendor} {family}: {found}");
+        }
+        assert_eq!(diagnosis("AuthenticAMD", 0x19, true, true), "fine");
+    }
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Words the recorder's errors in terms of the options that the user typed.
+
+use anyhow::anyhow;
+use ibs_client::{abi, Allowed, Config, Engine, Kinds, PebsEvent, Require};
+use ibs_record::{Conflict, CounterError, Error};
+
+use super::args::flag_names;
+use crate::problem;
+
+pub fn error(error: Error) -> anyhow::Error {
+    match error {
+        Error::Conflict(which) => conflict(which),
+        Error::NoDriver => problem::no_driver(),
+        Error::Device(error) => problem::explain(error),
+        Error::Setup {
+            engine,
+            config,
+            source,
+        } => setup(source, engine, &config),
+        Error::Counters { events, source } => counters(source, &events),
+        Error::KernelNotPermitted => {
+            anyhow!("--kernel needs CAP_PERFMON, and a kernel that is not locked down")
+        }
+        Error::PerfRefused(source) => anyhow!(source).context(
+            "--mappings perf: perf refuses its side-band records; see kernel.perf_event_paranoid",
+        ),
+        Error::PtraceRefused(source) => {
+            anyhow!(source).context("--mappings ptrace: cannot trace the process")
+        }
+        // As plain text, so that a closed pipe does not pass for success: the command has not run.
+        Error::Output { path, source } => anyhow!("cannot write {}: {source}", path.display()),
+        error => error.into(),
+    }
+}
+
+fn conflict(conflict: Conflict) -> anyhow::Error {
+    anyhow!(match conflict {
+        Conflict::NoCommand => {
+            "say what to sample: `ibs record -- COMMAND`, `ibs record -p PID` or `ibs record -a`"
+        }
+        Conflict::FetchPeriodWithoutFetch => "--fetch-period needs -e fetch",
+        Conflict::IbsOnIntel => {
+            "op and fetch are AMD's IBS; on this Intel CPU choose -e loads, stores or rHEX"
+        }
+        Conflict::CyclesOnIntel => "--cycles is for AMD's op sampling",
+        Conflict::RandomMaskOnIntel => "--random-mask is for AMD's IBS: PEBS has a fixed period",
+        Conflict::RawEventOnAmd => {
+            "a raw event is for Intel's PEBS; on this AMD CPU choose -e op, fetch, loads or \
+             stores, or count it with --count"
+        }
+        Conflict::KindChosenTwice => {
+            "-e loads and -e stores already choose the kind of op; use --kind with -e op"
+        }
+        Conflict::KindWithoutOp => "--kind does not apply to fetch samples",
+        Conflict::SourceWithoutOp => "--source does not apply to fetch samples",
+        Conflict::DataWithoutOp => "--data does not apply to fetch samples",
+        Conflict::CyclesWithoutOp => "--cycles does not apply to fetch samples",
+        Conflict::NothingToTrace => "--mappings ptrace needs a command or -p",
+        _ => return conflict.into(),
+    })
+}
+
+fn counters(error: CounterError, events: &str) -> anyhow::Error {
+    match error {
+        CounterError::TooMany => anyhow!("--count takes at most {} events", abi::IBS_MAX_COUNTERS),
+        CounterError::CpuNotPermitted => anyhow!("--count for whole CPUs needs CAP_PERFMON"),
+        CounterError::SeveralThreads => anyhow!(
+            "--count can follow one thread and what it starts later, but this process already has \
+             several threads or children; run it under `ibs record`, or use -a"
+        ),
+        error => anyhow!(error).context(format!("--count {events}")),
+    }
+}
+
+/// An error in setting up `engine`, in terms of the option that caused it.
+fn setup(error: ibs_client::Error, engine: Engine, config: &Config) -> anyhow::Error {
+    let ibs_client::Error::Refused(refusal) = &error else {
+        return match (engine, error.raw_os_error()) {
+            (_, Some(libc::ESRCH)) => anyhow!("the process to be sampled has ended"),
+            (
+                Engine::Pebs,
+                Some(libc::EINVAL | libc::EOPNOTSUPP | libc::ENOENT | libc::ENODATA),
+            ) => anyhow::Error::new(error).context(unsupported(config.event)),
+            _ => problem::explain(error),
+        };
+    };
+    let (name, allowed) = (engine.name(), refusal.allowed);
+    match (refusal.field.as_str(), allowed) {
+        ("period", _) => anyhow!("the {name} period must be {allowed}, not {}", config.period),
+        ("random_mask", _) => anyhow!("with this {name} period, --random-mask must be {allowed}"),
+        ("min_latency", _) => anyhow!("--min-latency must be {allowed}"),
+        ("buffer_size", _) => anyhow!("--buffer must be {allowed}"),
+        ("kinds", Allowed::Bits(bits)) => {
+            let kinds = Kinds::from_bits_truncate(bits as u32);
+            anyhow!(
+                "on this CPU --kind can be {}, but not {}",
+                flag_names(kinds),
+                flag_names(config.kinds - kinds)
+            )
+        }
+        ("require", Allowed::Bits(bits)) => {
+            let refused = config.require - Require::from_bits_truncate(bits as u32);
+            anyhow!(
+                "this CPU's {name} samples cannot be filtered by --{}",
+                flag_names(refused).replace(", ", " or --")
+            )
+        }
+        ("event", Allowed::Bits(bits)) if config.to_abi().event & !bits != 0 => {
+            anyhow!("{}: it must be {allowed}", unsupported(config.event))
+        }
+        ("event" | "event_type", _) => anyhow!(unsupported(config.event)),
+        _ => error.into(),
+    }
+}
+
+fn unsupported(event: PebsEvent) -> String {
+    let name = match event {
+        PebsEvent::Raw(code) => format!("event r{code:x}"),
+        PebsEvent::Stores => "stores".into(),
+        _ => "loads".into(),
+    };
+    format!("this CPU cannot sample {name} with PEBS")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use ibs_client::Sources;
+    use ibs_record::{Machine, Options};
+
+    use super::*;
+    use crate::record::args::Args;
+
+    #[derive(Parser)]
+    struct Line {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    fn plan(vendor: &str, line: &str) -> anyhow::Result<Vec<(Engine, Config)>> {
+        let args = Line::try_parse_from(format!("record {line}").split_whitespace())?.args;
+        let (options, mut machine) = (Options::from(args), Machine::default());
+        machine.vendor = vendor.into();
+        let engines = options.engines(&machine).map_err(conflict)?.into_iter();
+        Ok(engines
+            .map(|engine| (engine, options.config(engine, Config::new(16))))
+            .collect())
+    }
+
+    #[test]
+    fn data_filters_reach_the_op_engine_alone() {
+        let line = "-e op,fetch -c 64k --fetch-period 0x1000 --user --miss --kind load,locked --source l3 --data 0+1M";
+        let [(Engine::Op, op), (Engine::Fetch, fetch)] = &plan("AuthenticAMD", line).unwrap()[..]
+        else {
+            panic!("wrong engines");
+        };
+        assert_eq!(
+            (op.period, op.kinds, op.sources),
+            (65536, Kinds::LOAD | Kinds::LOCKED, Sources::L3)
+        );
+        assert_eq!(op.data, Some(0..1 << 20));
+        let mut expected = Config::new(4096);
+        expected.require = Require::USER | Require::MISS;
+        assert_eq!(*fetch, expected);
+    }
+
+    #[test]
+    fn stores_mean_the_same_on_both_vendors() {
+        let (engine, config) = plan("AuthenticAMD", "-e stores").unwrap().remove(0);
+        assert_eq!((engine, config.kinds), (Engine::Op, Kinds::STORE));
+        let (engine, config) = plan("GenuineIntel", "-e stores").unwrap().remove(0);
+        assert_eq!((engine, config.event), (Engine::Pebs, PebsEvent::Stores));
+        assert_eq!(
+            plan("AuthenticAMD", "-e op,stores").unwrap()[0].1.kinds,
+            Kinds::empty()
+        );
+    }
+
+    #[test]
+    fn an_option_that_would_do_nothing_is_refused() {
+        for (vendor, line, expected) in [
+            (
+                "AuthenticAMD",
+                "-e fetch --kind load",
+                "--kind does not apply",
+            ),
+            ("AuthenticAMD", "--fetch-period 16", "needs -e fetch"),
+            ("AuthenticAMD", "-e r1cd", "Intel's PEBS"),
+            ("AuthenticAMD", "-e loads --kind branch", "already choose"),
+            ("GenuineIntel", "-e fetch", "AMD's IBS"),
+            ("GenuineIntel", "-e loads,stores", "one event at a time"),
+        ] {
+            let error = plan(vendor, line).unwrap_err().to_string();
+            assert!(error.contains(expected), "{line}: {error}");
+        }
+    }
+}

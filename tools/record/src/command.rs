@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The command that is run.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{access, Access};
+
+use crate::os::process;
+
+/// A child that becomes the command once it is released, and ends quietly if it never is.
+pub struct Command {
+    pub pid: i32,
+    /// Carries one byte to release the child, and back the errno of a failed exec.
+    gate: UnixStream,
+}
+
+impl Command {
+    /// Call this before changing any limit or signal, so that the command has the caller's.
+    pub fn prepare(program: &Path, words: &[OsString]) -> io::Result<Self> {
+        let (gate, mut waiting) = UnixStream::pair()?;
+        let mut gate = Some(gate);
+        let pid = process::fork(|| {
+            drop(gate.take());
+            if waiting.read_exact(&mut [0]).is_err() {
+                return 1;
+            }
+            let error = std::process::Command::new(program)
+                .arg0(&words[0])
+                .args(&words[1..])
+                .exec();
+            let errno = error.raw_os_error().unwrap_or(libc::EINVAL);
+            let _ = waiting.write_all(&errno.to_ne_bytes());
+            // A shell's statuses for a program that is not found, and for one that cannot run.
+            if errno == libc::ENOENT {
+                127
+            } else {
+                126
+            }
+        })?;
+        Ok(Self {
+            pid,
+            gate: gate.expect("only the child takes it"),
+        })
+    }
+
+    /// Why its exec failed, if it did. Ask once it has ended.
+    pub fn exec_error(&mut self) -> Option<io::Error> {
+        let mut errno = [0; size_of::<i32>()];
+        self.gate.set_nonblocking(true).ok()?;
+        self.gate.read_exact(&mut errno).ok()?;
+        Some(io::Error::from_raw_os_error(i32::from_ne_bytes(errno)))
+    }
+
+    pub fn release(&mut self) {
+        // This fails only if the child has been killed, which waiting for it will show.
+        let _ = self.gate.write_all(&[0]);
+    }
+}
+
+/// Finds a program as a shell would, so that a mistyped name does not cost the earlier trace.
+pub fn find(name: &OsStr) -> io::Result<PathBuf> {
+    let runnable = |path: PathBuf| {
+        access(&path, Access::EXEC_OK)?;
+        if path.is_dir() {
+            Err(io::Error::from_raw_os_error(libc::EISDIR))
+        } else {
+            Ok(path)
+        }
+    };
+    if name.as_encoded_bytes().contains(&b'/') {
+        return runnable(name.into());
+    }
+    let search = std::env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin".into());
+    let mut outcome = Err(io::Error::new(io::ErrorKind::NotFound, "command not found"));
+    // An empty entry is the working directory.
+    for path in
+        std::env::split_paths(&search).map(|directory| Path::new(".").join(directory).join(name))
+    {
+        if outcome.is_err() && path.is_file() {
+            outcome = runnable(path);
+        }
+    }
+    outcome
+}

@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Records a command, a running process or the whole machine into a trace. This is `ibs record`
+//! without its command line; `docs/recording.md` describes the behaviour.
+//!
+//! ```no_run
+//! use ibs_record::{Options, SampleEvent};
+//!
+//! let mut options = Options::default();
+//! options.command = vec!["./program".into()];
+//! options.events = vec![SampleEvent::Loads];
+//! options.filters.miss = true;
+//!
+//! let summary = ibs_record::record(&options, |warning| eprintln!("{warning}"))?;
+//! println!("{} samples, {} lost", summary.samples, summary.stats.lost);
+//! # Ok::<(), ibs_record::Error>(())
+//! ```
+//!
+//! [`record`] takes over the children and signals of the process that calls it, so give it a
+//! process of its own. To sample from inside a larger program, use `ibs-client`.
+
+#![warn(missing_docs)]
+
+mod addresses;
+mod clock;
+mod collector;
+mod command;
+mod cpus;
+mod destination;
+mod devices;
+mod error;
+mod job;
+mod kernel;
+mod machine;
+mod mappings;
+mod options;
+mod os;
+mod output;
+mod plan;
+pub mod procfs;
+mod recorder;
+mod session;
+mod warning;
+
+pub use clock::tsc;
+pub use cpus::{CpuList, ParseCpuListError};
+pub use devices::Stats;
+pub use error::{Conflict, CounterError, Error};
+pub use machine::Machine;
+pub use mappings::perf_reports_mappings;
+pub use options::{Filters, MmapMethod, Options, SampleEvent, Scope};
+pub use plan::uses_hardware_filters;
+pub use recorder::{record, Summary};
+pub use warning::Warning;

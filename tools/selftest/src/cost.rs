@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The time that one sample takes from the program, with this driver and with perf.
+
+use std::io;
+use std::time::Duration;
+
+use ibs_client::{Config, Engine, Error, Flags};
+use ibs_core::registers::OpCtl;
+use ibs_record::procfs::read_value;
+use perf_event::data::Record;
+use perf_event::events::Raw;
+use perf_event::{Builder, SampleFlag, SampleSkid};
+
+use crate::bench::Bench;
+use crate::loops::Loop;
+
+const REPEATS: usize = 3;
+
+/// How much longer a loop takes for each sample, best of three. Reading the ring is not included.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Cost {
+    /// With this driver.
+    pub driver: Overhead,
+    /// With perf taking the same details, or why perf could not be measured.
+    pub perf: io::Result<Overhead>,
+}
+
+/// The outcome of one measurement.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overhead {
+    /// Each sample took this long.
+    PerSample(Duration),
+    /// The loop was no slower than without sampling.
+    BelowNoise,
+    /// No sample was taken.
+    NoSamples,
+}
+
+/// A run's time, and its samples.
+type Timing = (Duration, u64);
+
+pub fn measure(bench: &mut Bench) -> Result<Cost, Error> {
+    let config = bench.defaults.clone();
+    let period = bench.period_for(Loop::Steady)?;
+    let runs = (0..REPEATS)
+        .map(|_| bench.run(Loop::Steady, period, &config))
+        .collect::<Result<Vec<_>, _>>()?;
+    let (period, rounds) = (runs[0].period, runs[0].rounds);
+    let bare = (0..REPEATS)
+        .map(|_| bench.time(Loop::Steady, rounds))
+        .min()
+        .unwrap_or_default();
+    let per_sample = |timings: Vec<Timing>| match timings.into_iter().min() {
+        Some((elapsed, 1..)) if elapsed <= bare => Overhead::BelowNoise,
+        Some((elapsed, samples @ 1..)) => {
+            Overhead::PerSample((elapsed - bare).div_f64(samples as f64))
+        }
+        _ => Overhead::NoSamples,
+    };
+
+    let ours = per_sample(
+        runs.iter()
+            .map(|run| (run.elapsed, run.stats.taken))
+            .collect(),
+    );
+    let with_perf = (0..REPEATS)
+        .map(|_| time_perf(bench, &config, period, rounds))
+        .collect::<io::Result<_>>();
+    Ok(Cost {
+        driver: ours,
+        perf: with_perf.map(per_sample),
+    })
+}
+
+/// Samples the same event with the same details into perf's ring.
+fn time_perf(bench: &mut Bench, config: &Config, period: u64, rounds: u64) -> io::Result<Timing> {
+    let mut builder = match bench.engine {
+        Engine::Pebs => pebs_event(config),
+        _ => ibs_op_event(config)?,
+    };
+    // IBS refuses an event that excludes anything.
+    builder
+        .include_kernel()
+        .include_hv()
+        .one_cpu(bench.info.cpu as usize)
+        .sample_period(period)
+        .sample(SampleFlag::IP | SampleFlag::TID | SampleFlag::TIME | SampleFlag::CPU);
+    let mut ring = builder.build()?.sampled(bench.samples as usize * 256)?;
+    ring.enable()?;
+    let elapsed = bench.time(Loop::Steady, rounds);
+    // Until then, some PEBS records are still in the hardware's buffer.
+    ring.disable()?;
+
+    let mut samples = 0;
+    while let Some(record) = ring.next_record() {
+        match record.parse_record().map_err(io::Error::other)? {
+            Record::Sample(_) => samples += 1,
+            Record::Throttle(_) => {
+                return Err(io::Error::other(
+                    "kernel.perf_event_max_sample_rate throttled it",
+                ))
+            }
+            _ => {}
+        }
+    }
+    Ok((elapsed, samples))
+}
+
+fn pebs_event(config: &Config) -> Builder<'static> {
+    const LOAD_LATENCY: u64 = 0x1cd;
+    let mut builder =
+        Builder::new(Raw::new(LOAD_LATENCY).config1(config.min_latency.max(3).into()));
+    builder
+        .precise_ip(SampleSkid::RequestZero)
+        .sample(SampleFlag::ADDR | SampleFlag::WEIGHT | SampleFlag::DATA_SRC);
+    builder
+}
+
+fn ibs_op_event(config: &Config) -> io::Result<Builder<'static>> {
+    let pmu = read_value("/sys/bus/event_source/devices/ibs_op/type")
+        .and_then(|number| number.parse().ok());
+    let control = OpCtl::new().with_cnt_ctl(!config.flags.contains(Flags::COUNT_CYCLES));
+    let mut builder = Builder::new(Raw::new(control.into()));
+    builder.attrs_mut().type_ =
+        pmu.ok_or_else(|| io::Error::other("Linux has no IBS driver here"))?;
+    builder.sample(SampleFlag::RAW);
+    Ok(builder)
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Names the addresses in a trace: the function and source line of an instruction, and the variable
+//! that holds some data.
+//!
+//! [`AddressSpaces`] replays a trace's events, to learn what each process had mapped at any time.
+//! A [`Symbolizer`] then finds the mapped files, checks that they are the ones that ran, and reads
+//! their symbols and DWARF.
+//!
+//! ```no_run
+//! use ibs_symbols::{AddressSpaces, SearchPaths, Symbolizer};
+//! use ibs_trace::{Item, Reader};
+//!
+//! // An event can follow the samples that it explains, so read all events first.
+//! let open = || Reader::open("ibs.data", &Default::default());
+//! let (mut reader, mut events) = (open()?, Vec::new());
+//! while let Some(event) = reader.next_event()? {
+//!     events.push(event);
+//! }
+//! let (spaces, paths) = (AddressSpaces::new(events), SearchPaths::default());
+//! let mut symbolizer = Symbolizer::new(&spaces, &paths);
+//!
+//! let mut reader = open()?;
+//! while let Some(item) = reader.next_item()? {
+//!     let Item::Batch(batch) = item else { continue };
+//!     for sample in batch.samples() {
+//!         let location = symbolizer.locate(symbolizer.site(&sample));
+//!         println!("{:?} in {}", location.function(), location.object);
+//!     }
+//! }
+//! # Ok::<(), ibs_trace::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod binary;
+mod elf;
+mod kernel;
+mod layout;
+mod location;
+mod spaces;
+mod status;
+mod symbolizer;
+mod table;
+
+pub use binary::SearchPaths;
+pub use layout::RegionId;
+pub use location::{Address, Frame, Location, KERNEL, UNKNOWN};
+pub use spaces::{AddressSpaces, Place, Region, SpaceId};
+pub use status::{Object, Status};
+pub use symbolizer::{Site, Symbolizer, VariableId, VariableInfo};

@@ -1,0 +1,224 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Looks up the addresses of code and data.
+
+use std::cell::OnceCell;
+use std::cmp::Reverse;
+
+use foldhash::HashMap;
+use ibs_core::decode::is_kernel_address;
+use ibs_trace::Sample;
+
+use crate::binary::{self, Binary, SearchPaths, Unusable};
+use crate::kernel::Kernel;
+use crate::layout::RegionId;
+use crate::location::{Location, KERNEL, UNKNOWN};
+use crate::spaces::{AddressSpaces, FileId, Place};
+use crate::status::{Object, Status};
+
+/// Identifies an instruction, with the same value in every process that maps it.
+///
+/// It is cheap to get and to hash, so count samples by site and [`Symbolizer::locate`] each once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site(Code);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Code {
+    File {
+        file: FileId,
+        offset: u64,
+    },
+    Kernel(u64),
+    /// Generated code or the vDSO.
+    Anonymous(RegionId, u64),
+    Unmapped(u64),
+    /// The sample has no valid address.
+    Invalid,
+}
+
+/// Identifies a global or static variable, with the same value in every process that maps it.
+//
+// It holds the binary, or none for the kernel, and the variable's address there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct VariableId(Option<FileId>, u64);
+
+/// What the symbol table says of a variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VariableInfo {
+    /// Its demangled name.
+    pub name: String,
+    /// The binary that has it, as in [`Location::object`].
+    pub object: String,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
+/// Finds the names of addresses. It reads each binary once, when that is first needed.
+pub struct Symbolizer<'a> {
+    spaces: &'a AddressSpaces,
+    paths: &'a SearchPaths,
+    binaries: HashMap<FileId, Result<Binary, Unusable>>,
+    kernel: OnceCell<Result<Kernel, String>>,
+}
+
+impl<'a> Symbolizer<'a> {
+    /// The kernel's symbols come from the trace. If it has none, they come from `/proc/kallsyms`,
+    /// provided that the machine has not been rebooted since the recording.
+    pub fn new(spaces: &'a AddressSpaces, paths: &'a SearchPaths) -> Self {
+        Self {
+            spaces,
+            paths,
+            binaries: HashMap::default(),
+            kernel: match &spaces.kernel_symbols[..] {
+                [] => OnceCell::new(),
+                recorded => Ok(Kernel::new(recorded.to_vec())).into(),
+            },
+        }
+    }
+
+    /// The address spaces that it was made with.
+    #[inline]
+    pub fn spaces(&self) -> &'a AddressSpaces {
+        self.spaces
+    }
+
+    fn kernel(&self) -> Option<&Kernel> {
+        let kernel = self
+            .kernel
+            .get_or_init(|| Kernel::of_boot(self.spaces.boot_id.as_deref()));
+        kernel.as_ref().ok()
+    }
+
+    fn binary(&mut self, file: FileId) -> Option<&Binary> {
+        let open = || Binary::open(self.spaces.file(file), self.paths);
+        self.binaries.entry(file).or_insert_with(open).as_ref().ok()
+    }
+
+    fn path(&self, file: FileId) -> String {
+        self.spaces.file(file).path.to_string_lossy().into()
+    }
+
+    /// The instruction of `sample`. This reads no file.
+    pub fn site(&self, sample: &Sample) -> Site {
+        Site(self.code(sample))
+    }
+
+    fn code(&self, sample: &Sample) -> Code {
+        let Some(ip) = sample.ip else {
+            return Code::Invalid;
+        };
+        if is_kernel_address(ip) {
+            return Code::Kernel(ip);
+        }
+        // Code cannot run in a data mapping, so that one must be out of date.
+        let region = self.spaces.place(sample, ip).region;
+        match region.map(|id| (id, self.spaces.region(id))) {
+            Some((id, region)) if region.executable => match region.file {
+                Some(file) => Code::File {
+                    file,
+                    offset: region.offset(ip),
+                },
+                None => Code::Anonymous(id, ip),
+            },
+            _ => Code::Unmapped(ip),
+        }
+    }
+
+    /// The object, function and source line of an instruction, as far as they can be found.
+    pub fn locate(&mut self, site: Site) -> Location {
+        match site.0 {
+            Code::File { file, offset } => {
+                let object = self.path(file);
+                let found = self
+                    .binary(file)
+                    .and_then(|b| Some((b, b.code_address(offset)?)));
+                let Some((binary, address)) = found else {
+                    return Location::bare(&object, offset);
+                };
+                let (symbol, frames) = (binary.symbols.find(address), binary.frames(address));
+                Location::bare(&object, address).named(symbol, frames)
+            }
+            Code::Kernel(address) => match self.kernel().and_then(|kernel| kernel.find(address)) {
+                Some((symbol, owner)) => Location::bare(owner, address).named(Some(symbol), vec![]),
+                None => Location::bare(KERNEL, address),
+            },
+            Code::Anonymous(id, address) => Location::bare(&self.spaces.region(id).name, address),
+            Code::Unmapped(address) => Location::bare(UNKNOWN, address),
+            Code::Invalid => Location {
+                object: UNKNOWN.into(),
+                ..Location::default()
+            },
+        }
+    }
+
+    /// The variable at `place`, and the offset of `place` in it.
+    pub fn variable(&mut self, place: &Place) -> Option<(VariableId, u64)> {
+        if is_kernel_address(place.address) {
+            let (symbol, _) = self.kernel()?.find(place.address)?;
+            return Some((VariableId(None, symbol.start), place.address - symbol.start));
+        }
+        let code = self.spaces.code_of_binary_at(place)?;
+        let offsets = (code.offset(code.extent.start), code.offset(place.address));
+        let (symbol, within) = self.binary(code.file?)?.variable(offsets.0, offsets.1)?;
+        Some((VariableId(code.file, symbol.start), within))
+    }
+
+    /// The name, object and size of a variable that [`Self::variable`] has found.
+    ///
+    /// # Panics
+    ///
+    /// May panic if the id is from another symbolizer.
+    pub fn describe(&mut self, VariableId(file, start): VariableId) -> VariableInfo {
+        let path = file.map(|file| self.path(file));
+        let found = match file {
+            Some(file) => self
+                .binary(file)
+                .and_then(|b| b.symbols.find(start))
+                .zip(path),
+            None => (self.kernel().and_then(|k| k.find(start))).map(|(s, owner)| (s, owner.into())),
+        };
+        let (symbol, object) = found.expect("the id was made from this symbol");
+        VariableInfo {
+            name: symbol.demangled(),
+            object,
+            size: symbol.end - symbol.start,
+        }
+    }
+
+    /// The binaries that lookups have needed so far, the busiest first. `sites` gives the number
+    /// of samples of each instruction.
+    pub fn objects(&self, sites: impl Iterator<Item = (Site, u64)>) -> Vec<Object> {
+        let mut in_file = HashMap::<FileId, u64>::default();
+        let mut in_kernel = 0;
+        for (site, samples) in sites {
+            match site.0 {
+                Code::File { file, .. } => *in_file.entry(file).or_default() += samples,
+                Code::Kernel(_) => in_kernel += samples,
+                _ => {}
+            }
+        }
+        let files = self.binaries.iter().map(|(&file, binary)| Object {
+            path: self.path(file),
+            build_id: Some(binary::hex(&self.spaces.file(file).build_id))
+                .filter(|id| !id.is_empty()),
+            samples: in_file.get(&file).copied().unwrap_or(0),
+            status: binary
+                .as_ref()
+                .map_or_else(|unusable| unusable.0, Binary::status),
+            problem: binary.as_ref().err().map(|unusable| unusable.1.clone()),
+        });
+        let kernel = self.kernel.get().map(|kernel| Object {
+            path: KERNEL.into(),
+            build_id: None,
+            samples: in_kernel,
+            status: kernel
+                .as_ref()
+                .map_or(Status::Unreadable, |_| Status::Symbols),
+            problem: kernel.as_ref().err().cloned(),
+        });
+        let mut objects: Vec<_> = files.chain(kernel).collect();
+        objects.sort_by_cached_key(|o| (Reverse(o.samples), o.path.clone(), o.build_id.clone()));
+        objects
+    }
+}

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What the parser of each file format hands back to the reader.
+
+use crate::{Engine, Event, Warning};
+
+/// The next thing in the file.
+pub(super) enum Next {
+    /// The next `length` bytes of the input are records, of which the last may be partial.
+    Records {
+        engine: Engine,
+        size: usize,
+        length: usize,
+    },
+    Event(Event),
+}
+
+/// At most one warning of each kind, however bad the file.
+#[derive(Default)]
+pub(super) struct Warnings(pub(super) Vec<Warning>);
+
+impl Warnings {
+    pub(super) fn add(&mut self, new: Warning) {
+        let kind = std::mem::discriminant::<Warning>;
+        match (self.0.iter_mut().find(|old| kind(old) == kind(&new)), &new) {
+            (Some(Warning::Damaged { bytes: sum, .. }), Warning::Damaged { bytes: more, .. })
+            | (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
+            | (Some(Warning::UnknownChunks(sum)), Warning::UnknownChunks(more)) => *sum += more,
+            (Some(_), _) => {}
+            (None, _) => self.0.push(new),
+        }
+    }
+
+    pub(super) fn damaged(&mut self, offset: u64, bytes: usize) {
+        let bytes = bytes as u64;
+        self.add(Warning::Damaged { offset, bytes });
+    }
+}
