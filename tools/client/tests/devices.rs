@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The library against the driver, one test at a time. `tests/tools/record/run` runs these.
+//! The library against the driver, one test at a time. `tests/run record` runs these.
 
 use std::hint::black_box;
 use std::process::Command;

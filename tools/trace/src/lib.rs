@@ -33,6 +33,7 @@ mod event;
 mod header;
 mod kallsyms;
 mod pebs;
+mod pebs_cpu;
 mod printable;
 mod reader;
 mod record;
@@ -48,7 +49,8 @@ pub use event::{
 pub use header::{Clock, Header, Host, Processor, Stream};
 pub use ibs_core::decode::{Branch, Source, Tlb};
 pub use kallsyms::parse_kallsyms;
-pub use pebs::{PebsCpu, PebsDump, PebsEvent};
+pub use pebs::{PebsDump, PebsEvent};
+pub use pebs_cpu::PebsCpu;
 pub use printable::printable;
 pub use reader::{Batch, Format, Item, Options, Reader};
 pub use record::{Engine, RawRecord, Record};

@@ -2,13 +2,10 @@
 
 //! Raw PEBS records, as Intel's CPUs write them in formats 0 to 3.
 
-mod cpu;
 mod source;
 
-pub use cpu::PebsCpu;
-
 use crate::record::Bytes;
-use crate::{Engine, Error, Header, Stream, Warning};
+use crate::{Engine, Error, Header, PebsCpu, Stream, Warning};
 use ibs_core::abi::{self, pebs_record};
 use ibs_core::decode::is_kernel_address;
 

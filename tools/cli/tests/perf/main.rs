@@ -2,7 +2,7 @@
 
 //! For the same random registers, `ibs export` agrees with `perf report -D`.
 //!
-//! This needs perf, so `tests/tools/export/run` runs it and a plain `cargo test` does not.
+//! This needs perf, so `tests/run workspace` runs it and a plain `cargo test` does not.
 //! perf prints most fields whether they are valid or not. Each expectation is therefore what perf
 //! printed, under the condition that the hardware's manual sets, also taken from perf's output.
 

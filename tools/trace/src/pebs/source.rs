@@ -4,7 +4,7 @@
 //!
 //! That is what the driver delivers, so a dump and a trace share one decoder.
 
-use super::cpu::PebsCpu::{self, Nehalem, SandyBridge, Skylake, SkylakeServer};
+use crate::PebsCpu::{self, Nehalem, SandyBridge, Skylake, SkylakeServer};
 
 const LOAD: u64 = 1 << 1;
 const STORE: u64 = 1 << 2;

@@ -40,7 +40,7 @@ impl PebsCpu {
     }
 
     /// The CPUs that write `format` with data sources. The first is the default.
-    pub(super) fn of_format(format: u8) -> &'static [Self] {
+    pub(crate) fn of_format(format: u8) -> &'static [Self] {
         match format {
             1 => &[Self::SandyBridge, Self::Nehalem],
             2 => &[Self::Haswell],
