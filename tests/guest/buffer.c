@@ -1,14 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The ring's size, its memory, and who pays for it. */
 #include <sys/mman.h>
-#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "guest.h"
 
 #define MIB (1 << 20)
-#define CGROUP "/tmp/cgroup/reader"
+#define CGROUP "/sys/fs/cgroup/reader"
 
 static struct ibs_op records[64];
 
@@ -96,11 +95,8 @@ TEST(resize_beyond_memory_keeps_all)
 
 static void enter_cgroup(const char *limit)
 {
-	if (!mkdir("/tmp/cgroup", 0700)) {
-		OK(mount("none", "/tmp/cgroup", "cgroup2", 0, NULL));
-		write_file("/tmp/cgroup/cgroup.subtree_control", "+memory");
-		OK(mkdir(CGROUP, 0700));
-	}
+	write_file("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
+	CHECK(!mkdir(CGROUP, 0700) || errno == EEXIST);
 	write_file(CGROUP "/memory.max", limit);
 	write_file(CGROUP "/cgroup.procs", "0");
 }

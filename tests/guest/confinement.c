@@ -5,9 +5,7 @@
  */
 #include <linux/capability.h>
 #include <sched.h>
-#include <sys/mount.h>
 #include <sys/prctl.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -15,7 +13,9 @@
 
 enum { ALICE = 1001, BOB = 1002 };
 
-#define PROGRAM "/tmp/setuid/program"
+/* In a setuid program the C library looks in /etc, so the copy runs where there is no host file. */
+#define ROOT "/run"
+#define PROGRAM "/setuid-program"
 
 /* The copy of this program that Alice runs. It goes on after it has dropped its privilege. */
 __attribute__((constructor)) static void act_as_copy(int argc, char **argv)
@@ -29,17 +29,21 @@ __attribute__((constructor)) static void act_as_copy(int argc, char **argv)
 	_exit(0);
 }
 
+/* Unlike the C library's wrappers, these system calls change only the calling thread. */
+static void *open_in_alices_thread(void *engine)
+{
+	OK(syscall(SYS_setresgid, ALICE, ALICE, ALICE));
+	OK(syscall(SYS_setresuid, ALICE, ALICE, ALICE));
+	return (void *)(intptr_t)open_device(1, (intptr_t)engine);
+}
+
 /* Only the open is Alice's. The rest shows that root cannot widen what the descriptor sees. */
 static int open_as_alice(enum engine engine)
 {
 	int fd;
 
 	OK(chmod(device_path(1, engine), 0666));
-	OK(setresgid(ALICE, ALICE, 0));
-	OK(setresuid(ALICE, ALICE, 0));
-	fd = open_device(1, engine);
-	OK(setresuid(0, 0, 0));
-	OK(setresgid(0, 0, 0));
+	fd = (intptr_t)join_thread(start_thread(open_in_alices_thread, (void *)(intptr_t)engine));
 	OK(chmod(device_path(1, engine), 0600));
 	CHECK(get_info(fd).state & IBS_STATE_CONFINED);
 	pin(0);
@@ -144,12 +148,8 @@ static void install_copy(void)
 {
 	int from = OK(open("/proc/self/exe", O_RDONLY)), to;
 
-	OK(unshare(CLONE_NEWNS));
-	OK(mkdir("/tmp/setuid", 0755));
-	OK(mount("none", "/tmp/setuid", "tmpfs", 0, "mode=755"));
-	to = OK(open(PROGRAM, O_WRONLY | O_CREAT, 0755));
-	while (OK(sendfile(to, from, NULL, 1 << 20)))
-		;
+	to = OK(open(ROOT PROGRAM, O_WRONLY | O_CREAT, 0755));
+	copy_file(from, to);
 	OK(close(to));
 }
 
@@ -157,8 +157,9 @@ static int samples_of_copy(enum engine engine, mode_t mode, const char *effectiv
 {
 	int fd = sample_as_alice(engine), count;
 
-	OK(chmod(PROGRAM, mode));
+	OK(chmod(ROOT PROGRAM, mode));
 	join_child(ON_SAMPLED_CPU({
+		OK(chroot(ROOT));
 		become_user(ALICE);
 		OK(execl(PROGRAM, PROGRAM, effective_user, NULL));
 	}));
@@ -174,36 +175,105 @@ TEST(setuid_program_is_hidden)
 		CHECK_GE(samples_of_copy(engine, 0755, "1001"), 50);
 		CHECK_EQ(samples_of_copy(engine, 04755, "0"), 0);
 	}
-	OK(umount("/tmp/setuid"));
-	OK(rmdir("/tmp/setuid"));
+	OK(unlink(ROOT PROGRAM));
 }
 
 TEST(ptrace_rules_decide)
 {
 	static const struct {
 		uid_t real, effective, saved;
-		gid_t group;
+		gid_t groups[3];
 		bool dumpable, visible;
 	} tasks[] = {
-		{ ALICE, ALICE, ALICE, ALICE, true, true },
-		{ ALICE, ALICE, ALICE, ALICE, false, false },
-		{ ALICE, ALICE, ALICE, BOB, true, false },
-		{ BOB, ALICE, ALICE, ALICE, true, false },
-		{ ALICE, BOB, ALICE, ALICE, true, false },
-		{ ALICE, ALICE, BOB, ALICE, true, false },
+		{ ALICE, ALICE, ALICE, { ALICE, ALICE, ALICE }, true, true },
+		{ ALICE, ALICE, ALICE, { ALICE, ALICE, ALICE }, false, false },
+		{ ALICE, ALICE, ALICE, { BOB, ALICE, ALICE }, true, false },
+		{ ALICE, ALICE, ALICE, { ALICE, BOB, ALICE }, true, false },
+		{ ALICE, ALICE, ALICE, { ALICE, ALICE, BOB }, true, false },
+		{ BOB, ALICE, ALICE, { ALICE, ALICE, ALICE }, true, false },
+		{ ALICE, BOB, ALICE, { ALICE, ALICE, ALICE }, true, false },
+		{ ALICE, ALICE, BOB, { ALICE, ALICE, ALICE }, true, false },
 	};
 	int fd = sample_as_alice(OP);
 
 	FOR_EACH(task, tasks) {
 		context("row %td", task - tasks);
 		join_child(ON_SAMPLED_CPU({
-			OK(setresgid(task->group, task->group, task->group));
+			OK(setresgid(task->groups[0], task->groups[1], task->groups[2]));
 			OK(setresuid(task->real, task->effective, task->saved));
 			OK(prctl(PR_SET_DUMPABLE, task->dumpable));
 			spin(20000);
 		}));
 		CHECK_EQ(count_spin_samples(fd, OP) > 0, task->visible);
 	}
+}
+
+static void keep_capabilities(uint64_t set)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct halves[2] = {
+		{ .effective = set, .permitted = set },
+		{ .effective = set >> 32, .permitted = set >> 32 },
+	};
+
+	OK(syscall(SYS_capset, &header, halves));
+}
+
+static bool sees_alices_task(int fd, uint64_t capabilities, int namespaces)
+{
+	join_child(ON_SAMPLED_CPU({
+		OK(prctl(PR_SET_KEEPCAPS, 1));
+		become_user(ALICE);
+		keep_capabilities(capabilities);
+		OK(unshare(namespaces));
+		OK(prctl(PR_SET_DUMPABLE, 1));
+		spin(20000);
+	}));
+	return count_spin_samples(fd, OP);
+}
+
+TEST(capabilities_hide_a_task_unless_they_are_of_her_own_namespace)
+{
+	int fd = sample_as_alice(OP);
+
+	CHECK(sees_alices_task(fd, 0, 0));
+	CHECK(!sees_alices_task(fd, BIT(CAP_NET_RAW), 0));
+	CHECK(sees_alices_task(fd, 0, CLONE_NEWUSER));
+}
+
+TEST(a_task_outside_her_pid_namespace_is_hidden)
+{
+	volatile bool *started = shared_memory(sizeof(*started));
+
+	ON_SAMPLED_CPU(become_user(ALICE); *started = true; spin(-1UL));
+	WAIT_UNTIL(*started);
+	OK(unshare(CLONE_NEWPID));
+	join_child(IN_CHILD({
+		int fd = sample_as_alice(OP);
+
+		WAIT_UNTIL(get_stats(fd).taken >= 100);
+		CHECK_EQ(get_stats(fd).stored, 0);
+	}));
+}
+
+/* Both would let her count what the kernel and other users run. */
+TEST(no_hardware_filter_and_no_live_count)
+{
+	struct ibs_config config = {
+		.size = sizeof(config), .period = 4096, .require = IBS_REQUIRE_L3_MISS,
+	};
+	uint64_t rejected = model_read(1, MODEL_OP_REJECTED);
+	int fd = open_as_alice(OP);
+
+	OK(ioctl(fd, IBS_SET_CONFIG, &config));
+	OK(ioctl(fd, ASSIGN_FD, fd));
+	OK(ioctl(fd, IBS_ENABLE));
+	for (int round = 0; round < 5; round++) {
+		join_child(ON_SAMPLED_CPU(spin(5000)));
+		CHECK_EQ(ioctl(fd, GET_CUR_CNT), 0);
+	}
+	CHECK_GE(get_stats(fd).taken, 5 * 5000 * SPIN_OPS / 4096);
+	CHECK_EQ(model_read(1, MODEL_OP_REJECTED), rejected);
 }
 
 /* Were her own filters first, their counts would tell Alice where the kernel and Bob run. */
@@ -240,20 +310,13 @@ TEST(root_of_a_user_namespace_is_confined)
 	check_rights(true);
 }
 
-static void keep_capabilities(uint64_t set)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct halves[2] = {
-		{ .effective = set, .permitted = set },
-		{ .effective = set >> 32, .permitted = set >> 32 },
-	};
-
-	OK(syscall(SYS_capset, &header, halves));
-}
-
-TEST(cap_perfmon_alone_sees_everything)
+TEST(cap_perfmon_or_sys_admin_sees_everything)
 {
 	join_child(IN_CHILD(keep_capabilities(BIT(CAP_PERFMON)); check_rights(false)));
+	join_child(IN_CHILD({
+		keep_capabilities(BIT(CAP_SYS_ADMIN));
+		CHECK(!(get_info(open_device(1, OP)).state & IBS_STATE_CONFINED));
+	}));
 	join_child(IN_CHILD(keep_capabilities(0); check_rights(true)));
 }
 

@@ -86,25 +86,14 @@ TEST(fetch_samples)
 	CHECK_LE(accesses, 6 * stats.taken + SLACK);
 }
 
-/* CPU 1's column. */
-static long interrupts(const char *row)
-{
-	char text[8192];
-	long count;
-
-	OK(try_read_file("/proc/interrupts", text, sizeof(text)));
-	CHECK(strstr(text, row) && sscanf(strstr(text, row), "%*s %*d %ld", &count) == 1);
-	return count;
-}
-
 /* The kernel asks other CPUs for a backtrace with an NMI of its own. */
 static uint64_t accesses_for_a_foreign_nmi(void)
 {
 	uint64_t before = msr_accesses(1);
-	long nmis = interrupts("NMI:");
+	long nmis = interrupt_count("NMI:", 1);
 
 	write_file("/proc/sysrq-trigger", "l");
-	CHECK_GT(interrupts("NMI:"), nmis);
+	CHECK_GT(interrupt_count("NMI:", 1), nmis);
 	return msr_accesses(1) - before;
 }
 
@@ -144,14 +133,14 @@ static struct session start_with_threshold(void)
 TEST(no_irq_work_without_a_waiter)
 {
 	struct session session = start_with_threshold();
-	long before = interrupts("IWI:");
+	long before = interrupt_count("IWI:", 1);
 
 	for (int i = 0; i < CROSSINGS; i++) {
 		spin_until_queued(session.fd, 2 * THRESHOLD);
 		discard_records(session.fd);
 	}
 	/* The kernel has uses of its own for this interrupt. */
-	CHECK_LT(interrupts("IWI:") - before, CROSSINGS / 2);
+	CHECK_LT(interrupt_count("IWI:", 1) - before, CROSSINGS / 2);
 	CHECK_EQ(stop_session(&session).wakeups, 0);
 }
 
@@ -168,10 +157,10 @@ TEST(one_wakeup_for_each_crossing)
 		discard_records(session.fd);
 		waiter = IN_CHILD(CHECK_EQ(poll(&request, 1, -1), 1));
 		wait_until_asleep(waiter);
-		before = interrupts("IWI:");
+		before = interrupt_count("IWI:", 1);
 		control_session(&session, IBS_RESUME);
 		spin_until_queued(session.fd, 3 * THRESHOLD);
-		deferred += interrupts("IWI:") - before;
+		deferred += interrupt_count("IWI:", 1) - before;
 		join_child(waiter);
 	}
 	CHECK_EQ(stop_session(&session).wakeups, CROSSINGS);

@@ -14,16 +14,6 @@
 #define ROUNDS 100000
 #define LOOP_OPS (ROUNDS * SPIN_OPS)
 
-static bool is_intel(void)
-{
-	return !access(pebs_path(0), F_OK);
-}
-
-static const char *sampler_path(int cpu)
-{
-	return is_intel() ? pebs_path(cpu) : device_path(cpu, OP);
-}
-
 static int open_counting(int cpu, struct ibs_counters counters)
 {
 	int fd = OK(open(sampler_path(cpu), O_RDWR | O_NONBLOCK));

@@ -13,6 +13,7 @@ enum capability {
 	CAP_BRANCH_TARGET = 1 << 5,
 	CAP_LONG_PERIOD = 1 << 6,
 	CAP_FETCH_EXTENDED = 1 << 9,
+	CAP_ZEN4 = 1 << 11,
 	CAP_CTL2 = 1 << 13,
 };
 
@@ -101,6 +102,25 @@ TEST(information)
 	}
 }
 
+/* Erratum 1238 spoils the miss flag, and the L3 flag came with Zen 4. */
+TEST(miss_filters_need_their_flags)
+{
+	struct ibs_config config = { .size = sizeof(config), .period = 4096 };
+
+	FOR_EACH_PRESENT_ENGINE(engine) {
+		int fd = open_device(1, engine);
+
+		config.flags = engine == OP ? IBS_COUNT_CYCLES : 0;
+		config.require = IBS_REQUIRE_MISS;
+		CHECK_EQ(ioctl(fd, IBS_SET_CONFIG, &config) ? errno : 0,
+			 engine == FETCH && expected_errata() & IBS_ERRATUM_1238 ? EINVAL : 0);
+		config.require = IBS_REQUIRE_L3_MISS;
+		if (engine == FETCH)
+			CHECK_EQ(ioctl(fd, IBS_SET_CONFIG, &config) ? errno : 0,
+				 capabilities() & CAP_ZEN4 ? 0 : EINVAL);
+	}
+}
+
 TEST(boundary_periods_reach_the_register)
 {
 	FOR_EACH_PRESENT_ENGINE(engine) {
@@ -172,7 +192,9 @@ TEST(samples_are_true_and_all_counted)
 			check_fetch(&fetch);
 			in_loop += IN_WORKLOAD(fetch.fetch_lin_ad, mix);
 		}
-		CHECK_NEAR(in_loop, 200, 20);
+		/* The handler's own instructions count towards each period, and so add samples. */
+		CHECK_GE(in_loop, 195);
+		CHECK_LE(in_loop, 240);
 		CHECK_LE(hardware_samples(1, engine) - before - balanced_stats(fd).taken, 1);
 		CHECK_GE(hardware_samples(1, engine) - before, get_stats(fd).taken);
 		if (capabilities() & CAP_CTL2)
@@ -205,7 +227,7 @@ TEST(start_count_is_in_units_of_16)
 		context("%s", engine_name(engine));
 		OK(ioctl(fd, SET_MAX_CNT, 8192 / 16));
 		CHECK_EQ(ioctl(fd, SET_CNT, 4096 / 16) ? errno : 0, refused ? EINVAL : 0);
-		CHECK_NEAR(spacing(fd, engine), refused || ignored ? 8192 : 4096, 10);
+		CHECK_NEAR(spacing(fd, engine), refused || ignored ? 8192 : 4096, 5);
 	}
 }
 
@@ -217,9 +239,9 @@ TEST(op_counts_cycles_or_ops)
 	model_write(0, MODEL_CYCLES_PER_OP, 4);
 	OK(ioctl(fd, SET_MAX_CNT, 16384 / 16));
 	CHECK_EQ(ioctl(fd, GET_CNT_CTL), can_count_ops);
-	CHECK_NEAR(spacing(fd, OP), can_count_ops ? 16384 : 4096, 10);
+	CHECK_NEAR(spacing(fd, OP), can_count_ops ? 16384 : 4096, 5);
 	OK(ioctl(fd, SET_CNT_CTL, 0));
-	CHECK_NEAR(spacing(fd, OP), 4096, 10);
+	CHECK_NEAR(spacing(fd, OP), 4096, 5);
 	if (!can_count_ops)
 		CHECK_ERRNO(ioctl(fd, SET_CNT_CTL, 1), EINVAL);
 }

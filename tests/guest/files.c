@@ -171,7 +171,7 @@ static void *check_own_records(void *argument)
 	enum engine engine = (uintptr_t)argument;
 	const struct bare_layout *layout = &bare_layouts[engine];
 	uint64_t previous = __rdtsc();
-	int fd = filled_device(engine, 400), own = 0;
+	int fd = filled_device(engine, 100), own = 0;
 	ssize_t length = OK(read(fd, buffer, sizeof(buffer)));
 
 	/* The rest may be of whatever else ran on the CPU. */

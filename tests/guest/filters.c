@@ -200,6 +200,46 @@ TEST(ranges_include_their_start_but_not_their_end)
 	CHECK_EQ(seen, BIT(1) | BIT(2));
 }
 
+static void check_reason(struct ibs_config config, int reason)
+{
+	struct session session = start_session(0, OP, config);
+
+	context("reason %d", reason);
+	spin(SAMPLES * QUICK_PERIOD / SPIN_OPS);
+	CHECK_GE(stop_session(&session).filtered[reason], SAMPLES - 1);
+	close(session.fd);
+}
+
+/* The loop's plain ops fail every filter. Each step takes away the one that came first. */
+TEST(the_first_reason_is_counted)
+{
+	struct ibs_config config = {
+		.require = IBS_REQUIRE_KERNEL | IBS_REQUIRE_MISS | IBS_REQUIRE_L3_MISS,
+		CODE_OF(mix), .kinds = IBS_KIND_LOAD, .target_type = IBS_TARGET_THREAD, .target = 1,
+		.min_latency = 1, DATA_OF(words, sizeof(words)), .sources = IBS_SOURCE_L1,
+		.flags = IBS_SOFTWARE_FILTERS,
+	};
+
+	pin(0);
+	check_reason(config, IBS_FILTERED_MODE);
+	config.require &= ~IBS_REQUIRE_KERNEL;
+	check_reason(config, IBS_FILTERED_CODE);
+	config.code_start = config.code_end = 0;
+	check_reason(config, IBS_FILTERED_KIND);
+	config.kinds = 0;
+	check_reason(config, IBS_FILTERED_TASK);
+	config.target_type = config.target = 0;
+	check_reason(config, IBS_FILTERED_MISS);
+	config.require &= ~IBS_REQUIRE_MISS;
+	check_reason(config, IBS_FILTERED_LATENCY);
+	config.min_latency = 0;
+	check_reason(config, IBS_FILTERED_DATA);
+	config.data_start = config.data_end = 0;
+	check_reason(config, IBS_FILTERED_MISS);
+	config.require = 0;
+	check_reason(config, IBS_FILTERED_SOURCE);
+}
+
 /* With a late NMI, the mode at the interrupt is often not the sample's. */
 TEST(mode_goes_by_the_sampled_address)
 {

@@ -44,6 +44,7 @@ TEST(few_are_swallowed_after_a_stop)
 		OK(ioctl(fd, IBS_DISABLE));
 		swallowed = swallowed_nmis();
 		note("%s: %d swallowed", engine_name(engine), swallowed);
+		CHECK_GE(swallowed, DRIVER_CLAIMS);
 		/* Perf may also have one left from an earlier stop of the other engine. */
 		CHECK_LE(swallowed, DRIVER_CLAIMS + 2 * perf_claims(fd));
 		OK(close(fd));

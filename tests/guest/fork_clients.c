@@ -198,7 +198,7 @@ TEST(running_counts)
 	CHECK_NEAR(last.ops, taken, 3);
 	/* The model's count includes the kernel's few. */
 	CHECK_LE(last.accesses, accesses);
-	CHECK_NEAR(last.accesses, accesses, 20);
+	CHECK_NEAR(last.accesses, accesses, 5);
 	CHECK_NEAR(last.valid_accesses, 0.75 * last.accesses, 10);
 
 	OK(ioctl(fd, ASSIGN_FD, fd));
@@ -287,7 +287,7 @@ TEST(reload_carries_on_from_the_backup)
 		CHECK_GE(ioctl(fd, GET_CNT), saved + 2 * STRETCH);
 		pin(cpu);
 		OK(ioctl(fd, RELOAD));
-		CHECK_NEAR(ioctl(fd, GET_CUR_CNT), saved, 15);
+		CHECK_NEAR(ioctl(fd, GET_CUR_CNT), saved, 1);
 		CHECK(engine_runs(0, OP));
 	}
 }
@@ -304,7 +304,7 @@ TEST(reload_does_not_enable)
 	CHECK(!engine_runs(0, OP));
 	CHECK(poll_now(fd) & POLLHUP);
 	OK(ioctl(fd, ENABLE));
-	CHECK_NEAR(ioctl(fd, GET_CUR_CNT), saved, 15);
+	CHECK_NEAR(ioctl(fd, GET_CUR_CNT), saved, 1);
 }
 
 TEST(reload_does_not_disable)

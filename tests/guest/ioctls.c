@@ -296,6 +296,7 @@ TEST(information)
 		CHECK_EQ(u64_at(words, 56), engine == OP ? 0x7fffff0 : 0xffff0);
 		CHECK_EQ(u64_at(words, 64), 1 << 30);
 		CHECK_EQ(u32_at(words, 80), 100000);
+		CHECK_EQ(u32_at(words, 84), 1000000);
 	}
 }
 

@@ -47,6 +47,7 @@ static bool try_to_sample(int cpu)
 	OK(ioctl(request.fd, IBS_ENABLE));
 	while (!OK(poll(&request, 1, 1)))
 		spin(1000);
+	CHECK_EQ(request.revents, POLLIN);
 	OK(close(request.fd));
 	return true;
 }

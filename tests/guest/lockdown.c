@@ -1,17 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Lockdown cannot be undone, so this program comes last in its boot. */
-#include <sys/mount.h>
-#include <sys/stat.h>
-
 #include "confined.h"
 
 TEST(confines_root_from_the_next_open)
 {
 	int earlier = open_device(0, OP);
 
-	OK(mkdir("/tmp/security", 0700));
-	OK(mount("none", "/tmp/security", "securityfs", 0, NULL));
-	write_file("/tmp/security/lockdown", "confidentiality");
+	write_file("/sys/kernel/security/lockdown", "confidentiality");
 	CHECK(!(get_info(earlier).state & IBS_STATE_CONFINED));
 
 	pin(1);

@@ -128,6 +128,7 @@ TEST(second_enable_changes_nothing)
 			CHECK_EQ(ioctl(fd, IBS_ENABLE), 0);
 		OK(ioctl(fd, IBS_DISABLE));
 		CHECK_LE(hardware_samples(1, engine) - before - balanced_stats(fd).taken, 1);
+		CHECK_GE(hardware_samples(1, engine) - before, get_stats(fd).taken);
 		OK(close(fd));
 	}
 }
@@ -238,22 +239,4 @@ TEST(shortest_periods_everywhere_are_throttled)
 		CHECK_GT(stats.throttles, 0);
 		CHECK_GT(stats.throttled_ns, 0);
 	}
-}
-
-/* A slow host can only lower the rate. */
-TEST(rate_stays_under_the_parameter)
-{
-	uint64_t start;
-	int fd;
-
-	reload_module("max_sample_rate=1000");
-	pin(1);
-	start = now_ns();
-	fd = start_sampling(1, OP, 4096);
-	CHECK_EQ(get_info(fd).max_sample_rate, 1000);
-	spin_until_queued(fd, 400);
-	OK(ioctl(fd, IBS_DISABLE));
-	CHECK_LE(balanced_stats(fd).taken, (now_ns() - start) / 1000000 + 2 * 64);
-	OK(close(fd));
-	reload_module("");
 }

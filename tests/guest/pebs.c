@@ -19,8 +19,11 @@ static uint64_t words[4];
 TEST(one_node_for_each_cpu)
 {
 	for (int cpu = 0; cpu < cpu_count(); cpu++) {
-		struct ibs_info info = get_info(OK(open(pebs_path(cpu), O_RDONLY)));
+		int fd = OK(open(pebs_path(cpu), O_RDONLY));
+		struct ibs_info info = get_info(fd);
 
+		CHECK_EQ(get_config(fd).period, 10007);
+		CHECK_EQ(get_config(fd).event_type, PEBS_EVENT_LOADS);
 		CHECK_EQ(info.device, IBS_DEVICE_PEBS);
 		CHECK_EQ(info.cpu, cpu);
 		CHECK_EQ(info.record_size, 208);
@@ -43,13 +46,16 @@ TEST(loads_lie_in_the_known_array)
 	uint64_t last_tsc = 0;
 	int fd, in_loop = 0, from_memory = 0, in_kernel = 0;
 	struct ibs_stats stats;
+	long ticks;
 
 	pin(1);
+	ticks = interrupt_count("LOC:", 1);
 	fd = start_pebs(1, (struct ibs_config){ .require = IBS_REQUIRE_USER });
 	chase(EVENTS, chain);
 	stats = stop_pebs(fd);
-	CHECK_NEAR(stats.events, EVENTS, 5);
-	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 5);
+	ticks = interrupt_count("LOC:", 1) - ticks;
+	CHECK_NEAR(stats.events, EVENTS, 2);
+	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 2);
 
 	FOR_EACH_PEBS(record, fd) {
 		CHECK_GT(record.tsc, last_tsc);
@@ -69,10 +75,10 @@ TEST(loads_lie_in_the_known_array)
 		CHECK(source_of(&record).mem_op & PERF_MEM_OP_LOAD);
 		from_memory += source_of(&record).mem_lvl_num == PERF_MEM_LVLNUM_RAM && record.latency >= 272;
 	}
-	CHECK_NEAR(in_loop, SAMPLES, 5);
+	CHECK_NEAR(in_loop, SAMPLES, 2);
 	CHECK_GT(from_memory, SAMPLES / 2);
 	/* A tick can come between a load and its NMI. */
-	CHECK_LE(in_kernel, SAMPLES / 10);
+	CHECK_LE(in_kernel, ticks);
 }
 
 TEST(stores)
@@ -84,7 +90,7 @@ TEST(stores)
 	fd = start_pebs(0, (struct ibs_config){ .event_type = PEBS_EVENT_STORES, .require = IBS_REQUIRE_USER });
 	mix(EVENTS, words);
 	stats = stop_pebs(fd);
-	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 5);
+	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 2);
 	FOR_EACH_PEBS(record, fd) {
 		if (!IN_WORKLOAD(record.ip, mix))
 			continue;
@@ -93,7 +99,7 @@ TEST(stores)
 		CHECK_EQ(record.data_address, &words[3]);
 		CHECK(source_of(&record).mem_op & PERF_MEM_OP_STORE);
 	}
-	CHECK_NEAR(in_loop, SAMPLES, 5);
+	CHECK_NEAR(in_loop, SAMPLES, 2);
 }
 
 TEST(a_raw_event)
@@ -106,14 +112,14 @@ TEST(a_raw_event)
 		.event_type = PEBS_EVENT_RAW, .event = ALL_LOADS, .require = IBS_REQUIRE_USER, CODE_OF(mix) });
 	mix(EVENTS, words);
 	stats = stop_pebs(fd);
-	CHECK_NEAR(stats.events, MIX_LOADS * EVENTS, 5);
-	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 5);
+	CHECK_NEAR(stats.events, MIX_LOADS * EVENTS, 2);
+	CHECK_NEAR(stats.taken * PEBS_PERIOD, stats.events, 2);
 	FOR_EACH_PEBS(record, fd) {
 		CHECK(IN_RANGE(record.data_address, words, words + MIX_LOADS));
 		by_word[(uint64_t *)record.data_address - words]++;
 	}
 	FOR_EACH(count, by_word)
-		CHECK_NEAR(*count, SAMPLES, 25);
+		CHECK_NEAR(*count, SAMPLES, 5);
 }
 
 TEST(refusals_name_the_field)
@@ -250,6 +256,8 @@ TEST(pause_and_stop_when_full)
 	}
 	OK(ioctl(fd, IBS_DISABLE));
 	CHECK_EQ(balanced_stats(fd).lost, 0);
+	/* The counter runs on while the ring is full. */
+	CHECK_GE(get_stats(fd).discarded[IBS_DISCARDED_STOPPED], 2 * 20);
 }
 
 static volatile int signals, signalling_fd;
@@ -266,6 +274,7 @@ static void read_own_sample(int number)
 
 TEST(a_signal_for_each_sample)
 {
+	long ticks = interrupt_count("LOC:", 0);
 	struct ibs_stats stats;
 
 	pin(0);
@@ -278,5 +287,5 @@ TEST(a_signal_for_each_sample)
 	CHECK_EQ(stats.signals, signals);
 	/* A sample whose NMI finds the thread in the kernel, as at a tick, gives no signal. */
 	CHECK_EQ(stats.stored, signals + queued_records(signalling_fd));
-	CHECK_NEAR(signals, stats.stored, 10);
+	CHECK_LE(stats.stored - signals, interrupt_count("LOC:", 0) - ticks);
 }

@@ -14,6 +14,17 @@ static inline const char *pebs_path(int cpu)
 	return path;
 }
 
+static inline bool is_intel(void)
+{
+	return !access(pebs_path(0), F_OK);
+}
+
+/* The op or PEBS device, whichever this CPU has. */
+static inline const char *sampler_path(int cpu)
+{
+	return is_intel() ? pebs_path(cpu) : device_path(cpu, OP);
+}
+
 static inline int open_pebs(int cpu, struct ibs_config config)
 {
 	int fd = OK(open(pebs_path(cpu), O_RDWR | O_NONBLOCK));

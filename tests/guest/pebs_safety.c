@@ -23,14 +23,14 @@ static void keep_busy(void)
 	}
 }
 
-/* A switch costs a confined user a sample, so the gaps must span several periods on any host. */
+/* A switch costs a confined user a sample, so the sleep spans many periods. */
 static void take_turns(void)
 {
-	for (;;) {
-		uint64_t start = now_ns();
+	unsigned int op_ns = ns_per_op();
 
+	for (;;) {
 		mix(3 * PEBS_PERIOD, words);
-		sleep_ms(1 + 4 * (now_ns() - start) / 1000000);
+		usleep(200000 * op_ns / 1000);
 	}
 }
 
@@ -105,16 +105,20 @@ TEST(a_confined_user_does_not_get_the_first_sample)
 {
 	pin(0);
 	AS_CONFINED_USER({
-		int fd;
+		/* So long that the first sample is of the loop, and not of the ioctl's return. */
+		int fd = open_pebs(0, (struct ibs_config){ .period = 20011 });
 
-		fd = open_pebs(0, (struct ibs_config){});
 		for (int round = 0; round < 10; round++) {
-			uint64_t before = get_stats(fd).filtered[IBS_FILTERED_CONFINED];
+			uint64_t taken = get_stats(fd).taken;
 
 			OK(ioctl(fd, IBS_ENABLE));
-			mix(3 * PEBS_PERIOD, words);
+			while (get_stats(fd).taken == taken)
+				mix(2000, words);
+			CHECK_EQ(queued_records(fd), 0);
+			while (!queued_records(fd))
+				mix(2000, words);
 			OK(ioctl(fd, IBS_DISABLE));
-			CHECK_GT(get_stats(fd).filtered[IBS_FILTERED_CONFINED], before);
+			discard_records(fd);
 		}
 	});
 }

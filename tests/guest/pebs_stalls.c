@@ -61,6 +61,23 @@ TEST(a_quiet_counter_is_left_alone)
 	CHECK_EQ(stop_pebs(fd).throttles, 0);
 }
 
+TEST(perfs_throttle_is_counted_and_sampling_goes_on)
+{
+	struct ibs_stats stats;
+	int fd;
+
+	pin(0);
+	set_perf_rate("1000");
+	fd = start_pebs(0, (struct ibs_config){ .require = IBS_REQUIRE_USER });
+	/* That rate allows 10 samples in a tick. */
+	while (queued_records(fd) < 35)
+		mix(10000, words);
+	stats = stop_pebs(fd);
+	set_perf_rate("100000");
+	CHECK_GE(stats.throttles, 2);
+	CHECK_EQ(stats.throttled_ns, 0);
+}
+
 /* Being older than the device's event, these will come before it. */
 static void open_pinned_events(int events[COUNTERS])
 {

@@ -141,6 +141,33 @@ TEST(jitter_is_enough_for_a_short_loop)
 	CHECK_EQ(instructions_sampled(0), SPIN_OPS);
 }
 
+/* How far the mean op period falls short of `period`, between two stops at a full ring. */
+static double mean_jitter(unsigned int period, uint32_t flags)
+{
+	const int samples = 400;
+	struct session session = open_session(0, OP, (struct ibs_config){
+		.period = period, .flags = flags | IBS_STOP_WHEN_FULL });
+	uint64_t before;
+
+	set_capacity(&session, samples);
+	control_session(&session, IBS_ENABLE);
+	spin_until_queued(session.fd, samples);
+	discard_records(session.fd);
+	before = counted(OP);
+	control_session(&session, IBS_RESTART);
+	spin_until_queued(session.fd, samples);
+	end_session(&session);
+	return period - (double)(counted(OP) - before) / samples;
+}
+
+TEST(jitter_is_wider_from_a_period_of_8192)
+{
+	pin(0);
+	CHECK_NEAR(mean_jitter(8192 - 16, 0), 15 / 2.0, 20);
+	CHECK_NEAR(mean_jitter(8192, 0), 127 / 2.0, 20);
+	CHECK(mean_jitter(8192, IBS_NO_JITTER) == 0);
+}
+
 TEST(counting_cycles)
 {
 	pin(0);
@@ -150,7 +177,7 @@ TEST(counting_cycles)
 			CODE_OF(spin), .period = 131072, .flags = cycles ? IBS_COUNT_CYCLES : 0 });
 
 		spin(100 * 131072 / SPIN_OPS);
-		CHECK_NEAR(stop_session(&session).stored, cycles ? 400 : 100, 15);
+		CHECK_NEAR(stop_session(&session).stored, cycles ? 400 : 100, 5);
 		close(session.fd);
 	}
 }

@@ -141,7 +141,7 @@ TEST(jitter_is_even_and_independent)
 		size_t count;
 
 		pin(cpu);
-		while (queued_records(fd) < 2000)
+		while (queued_records(fd) < 4000)
 			spin(100 * 4096 / SPIN_OPS);
 		count = stop_and_read(fd);
 		FOR_EACH_OP(op, count) {
@@ -158,7 +158,7 @@ TEST(jitter_is_even_and_independent)
 			previous_step = step;
 		}
 		FOR_EACH(place, places)
-			CHECK_NEAR(*place, (double)total / SPIN_OPS, 50);
+			CHECK_NEAR(*place, (double)total / SPIN_OPS, 35);
 		CHECK_GE(distinct, 240);
 	}
 }
@@ -187,69 +187,45 @@ TEST(skid_moves_the_context_and_not_the_address)
 	CHECK_GT(get_stats(fd).filtered[IBS_FILTERED_MODE], 0);
 }
 
-/* Ties the first words of a record to each other and to its last ones. */
-static void check_whole_and_in_order(const struct ibs_op *op, const struct ibs_op *previous,
-				     const uint64_t *words)
+/* Takes the next record of either engine. */
+static bool next_context(int fd, enum engine engine, uint64_t *address, uint64_t *cr3, int *kern_mode)
 {
-	bool accesses = op->op_data3.reg.ibs_ld_op || op->op_data3.reg.ibs_st_op;
+	struct ibs_fetch fetch;
+	struct ibs_op op;
 
-	CHECK(op->op_ctl.reg.ibs_op_en && op->op_ctl.reg.ibs_op_val);
-	CHECK_EQ(op->cpu, 1);
-	CHECK_EQ(op->padding, 0);
-	CHECK_GT(op->tsc, previous->tsc);
-	CHECK_GT(op->micro_op_sample, previous->micro_op_sample);
-	if (!IN_WORKLOAD(op->op_rip, mix))
-		return;
-	CHECK_EQ(accesses, op->op_rip <= (uintptr_t)mix_store);
-	/* The four accesses are 3, 4, 4 and 4 bytes long, and take the words in order. */
-	CHECK_EQ(op->dc_lin_ad,
-		 accesses ? (uintptr_t)&words[(op->op_rip - (uintptr_t)mix_loop + 1) / 4] : 0);
-	CHECK_EQ(op->br_target, op->op_rip == (uintptr_t)mix_branch ? (uintptr_t)mix_loop : 0);
-	if (op->micro_op_sample == previous->micro_op_sample + 1 && !op->kern_mode)
-		CHECK_EQ(op->mem_access_sample, previous->mem_access_sample + accesses);
+	if (!read_records(fd, engine == OP ? (void *)&op : (void *)&fetch, record_size(engine), 1))
+		return false;
+	*address = engine == OP ? op.op_rip : fetch.fetch_lin_ad;
+	*cr3 = engine == OP ? op.cr3 : fetch.cr3;
+	*kern_mode = engine == OP ? op.kern_mode : fetch.kern_mode;
+	return true;
 }
 
-TEST_WITH_LIMIT(ring_of_eight_under_a_reader_on_another_cpu, 600)
+TEST(cr3_and_kern_mode_describe_the_interrupted_task)
 {
-	uint64_t before = hardware_samples(1, OP), received = 0, lost, taken, words[4];
-	int fd = open_device(1, OP), wanted = setting("RING_SAMPLES", 100000);
-	struct ibs_op previous = {};
-	struct ibs_stats stats;
-	bool enabled = true;
-	size_t count;
+	pin(1);
+	FOR_EACH_ENGINE(engine) {
+		int fd = start_sampling(1, engine, 4096), kern_mode, in_kernel = 0, labelled = 0;
+		uint64_t address, cr3, own = 0, childs = 0, words[4];
 
-	IN_CHILD({
-		close(fd);
-		pin(1);
-		mix(-1UL, words);
-	});
-	pin(0);
-	OK(ioctl(fd, SET_BUFFER_SIZE, 8 * sizeof(*ops)));
-	OK(ioctl(fd, SET_MAX_CNT, 4096 / 16));
-	OK(ioctl(fd, IBS_ENABLE));
-	set_blocking(fd);
-	do {
-		if (enabled && previous.micro_op_sample >= wanted && received >= 5000) {
-			OK(ioctl(fd, IBS_DISABLE));
-			enabled = false;
-		}
-		memset(ops, 0xff, 8 * sizeof(*ops));
-		count = OK(read(fd, ops, (1 + received % 8) * sizeof(*ops))) / sizeof(*ops);
-		FOR_EACH_OP(op, count) {
-			check_whole_and_in_order(op, &previous, words);
-			previous = *op;
-		}
-		received += count;
-	} while (count);
+		spin(5 * 4096);
+		call_kernel(10000);
+		join_child(IN_CHILD(mix(5 * 4096, words)));
+		OK(ioctl(fd, IBS_DISABLE));
+		while (next_context(fd, engine, &address, &cr3, &kern_mode)) {
+			uint64_t *expected = IN_WORKLOAD(address, spin) ? &own : &childs;
 
-	lost = OK(ioctl(fd, GET_LOST));
-	taken = hardware_samples(1, OP) - before;
-	stats = balanced_stats(fd);
-	note("%lu taken, %lu read, %lu lost, %lu discarded", taken, received, lost,
-	     total_discarded(&stats));
-	CHECK_GE(taken, wanted);
-	CHECK_GE(taken, received + lost);
-	/* One may be in flight at the start, which perf makes, and one at the stop. */
-	CHECK_LE(taken, received + lost + 2);
-	CHECK_EQ(stats.stored, received);
+			in_kernel += IS_KERNEL_ADDRESS(address);
+			labelled += IS_KERNEL_ADDRESS(address) && kern_mode;
+			if (kern_mode || !(IN_WORKLOAD(address, spin) || IN_WORKLOAD(address, mix)))
+				continue;
+			*expected = *expected ?: cr3;
+			CHECK_EQ(cr3, *expected);
+		}
+		CHECK(own && childs && own != childs);
+		CHECK_GE(in_kernel, 20);
+		/* The NMI of an op at the end of a system call can come after its return. */
+		CHECK_GT(labelled, in_kernel / 2);
+		OK(close(fd));
+	}
 }

@@ -1,58 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The signal that follows a stored sample: who gets it, when, and how often. */
 #include <sched.h>
-#include <signal.h>
 #include <ucontext.h>
 
-#include "session.h"
-
-#define SAMPLE_SIGNAL 40
-#define SPIN_SIGNALS ((struct ibs_config){ CODE_OF(spin), .signal = SAMPLE_SIGNAL })
+#include "signals.h"
 
 static void handle(void (*handler)(int, siginfo_t *, void *))
 {
 	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART };
 
 	OK(sigaction(SAMPLE_SIGNAL, &action, NULL));
-}
-
-static sigset_t block_signals(void)
-{
-	sigset_t all;
-
-	sigfillset(&all);
-	OK(sigprocmask(SIG_BLOCK, &all, NULL));
-	return all;
-}
-
-/* Stores more samples with signals blocked, and takes the signals that they sent. */
-static int signals_from_samples(int fd, siginfo_t *last)
-{
-	sigset_t all = block_signals();
-	int count = 0;
-
-	sigdelset(&all, SIGCHLD);
-	spin_until_queued(fd, queued_records(fd) + 10);
-	while (sigtimedwait(&all, last, &(struct timespec){}) > 0)
-		count++;
-	return count;
-}
-
-static bool is_signalled(int fd)
-{
-	discard_records(fd);
-	return signals_from_samples(fd, NULL);
-}
-
-static struct session start_registered(enum engine engine, struct ibs_config config)
-{
-	struct session session = open_session(0, engine, config);
-
-	pin(0);
-	block_signals();
-	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	control_session(&session, IBS_ENABLE);
-	return session;
 }
 
 TEST(number_and_cookie_are_chosen)
@@ -89,6 +46,32 @@ TEST(none_for_a_filtered_sample)
 
 	spin_for_samples(session.fd, 50);
 	CHECK_EQ(stop_session(&session).signals, 0);
+}
+
+/* The thread might be on its way into exec, where the signal would kill it. */
+TEST(none_when_the_nmi_finds_the_thread_in_the_kernel)
+{
+	struct session session = start_registered(OP, (struct ibs_config){
+		.require = IBS_REQUIRE_KERNEL, .random_mask = 0x3f0, .random_seed = 1,
+		.signal = SAMPLE_SIGNAL, .flags = IBS_STOP_WHEN_FULL });
+	int in_kernel = 0;
+
+	control_session(&session, IBS_DISABLE);
+	set_capacity(&session, 1);
+	while (in_kernel < 50) {
+		uint64_t signals = get_stats(session.fd).signals;
+		struct ibs_op op;
+
+		control_session(&session, IBS_ENABLE);
+		while (!queued_records(session.fd))
+			call_kernel(10);
+		control_session(&session, IBS_DISABLE);
+		CHECK(next_op(session.fd, &op));
+		if (op.tid != gettid())
+			continue;
+		CHECK_EQ(get_stats(session.fd).signals - signals, !op.kern_mode);
+		in_kernel += op.kern_mode;
+	}
 }
 
 TEST(one_outstanding)
@@ -164,6 +147,7 @@ TEST(arrives_before_the_thread_runs_on)
 	void *line = make_chain(1 << 20);
 	struct session session = open_session(0, OP, (struct ibs_config){
 		CODE_OF(chase), .kinds = IBS_KIND_LOAD, .signal = SAMPLE_SIGNAL });
+	long ticks = interrupt_count("LOC:", 0);
 	uint64_t stored;
 
 	pin(0);
@@ -179,7 +163,7 @@ TEST(arrives_before_the_thread_runs_on)
 		unsignalled++;
 	}
 	CHECK_EQ(stored, handled + unsignalled);
-	CHECK_LE(unsignalled, handled / 10);
+	CHECK_LE(unsignalled, interrupt_count("LOC:", 0) - ticks);
 }
 
 static void drain_all(int number, siginfo_t *info, void *unused)
@@ -286,111 +270,4 @@ TEST(three_hundred_threads_get_only_their_own)
 		received += worker->signals;
 	CHECK_GE(received, 3 * THREADS);
 	CHECK_EQ(received, sent);
-}
-
-TEST(unregistering_ends_a_registration)
-{
-	struct session session = start_registered(OP, SPIN_SIGNALS);
-
-	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	CHECK(is_signalled(session.fd));
-	OK(ioctl(session.fd, IBS_UNREGISTER_THREAD));
-	CHECK(!is_signalled(session.fd));
-	OK(ioctl(session.fd, IBS_REGISTER_THREAD));
-	CHECK(is_signalled(session.fd));
-	end_session(&session);
-}
-
-TEST(closing_its_device_ends_a_registration)
-{
-	struct session session = start_session(0, OP, SPIN_SIGNALS);
-	int through = open_device(1, OP);
-
-	pin(0);
-	CHECK(!is_signalled(session.fd));
-	OK(ioctl(through, IBS_REGISTER_THREAD));
-	CHECK(is_signalled(session.fd));
-	close(through);
-	CHECK(!is_signalled(session.fd));
-	end_session(&session);
-}
-
-TEST(a_registration_is_not_for_another_process)
-{
-	struct session session = start_registered(OP, SPIN_SIGNALS);
-
-	context("a child of a registered thread");
-	join_child(IN_CHILD(CHECK(!is_signalled(session.fd))));
-	context("a process that registered through a device of its own");
-	join_child(IN_CHILD({
-		OK(ioctl(open_device(1, OP), IBS_REGISTER_THREAD));
-		CHECK(!is_signalled(session.fd));
-	}));
-	CHECK(is_signalled(session.fd));
-	end_session(&session);
-}
-
-static void *register_and_exit(void *fd)
-{
-	OK(ioctl((intptr_t)fd, IBS_REGISTER_THREAD));
-	CHECK(is_signalled((intptr_t)fd));
-	return (void *)(intptr_t)gettid();
-}
-
-TEST(exit_ends_a_registration)
-{
-	struct session session = start_session(0, OP, SPIN_SIGNALS);
-	intptr_t fd = session.fd, tid;
-
-	pin(0);
-	tid = (intptr_t)join_thread(start_thread(register_and_exit, (void *)fd));
-	if (!fork_with_pid(tid)) {
-		CHECK(!is_signalled(fd));
-		_exit(0);
-	}
-	join_child(tid);
-	end_session(&session);
-}
-
-/* The far side of the execs below. */
-__attribute__((constructor)) static void after_exec(void)
-{
-	const char *fd = getenv("SIGNALS_AFTER_EXEC");
-
-	if (getenv("SIGNALS_JUST_EXIT"))
-		_exit(0);
-	if (fd)
-		_exit(is_signalled(atoi(fd)));
-}
-
-TEST(exec_ends_a_registration)
-{
-	struct session session = start_registered(OP, SPIN_SIGNALS);
-	char variable[32];
-
-	CHECK(is_signalled(session.fd));
-	snprintf(variable, sizeof(variable), "SIGNALS_AFTER_EXEC=%d", session.fd);
-	OK(execle("/proc/self/exe", "signals", NULL, (char *[]){ variable, NULL }));
-}
-
-static void drain_if_any(int number)
-{
-	(void)number;
-	discard_records(handled_fd);
-}
-
-/* A signal for a sample inside exec would find no handler, and kill the new program. */
-TEST(a_sample_during_exec_sends_no_signal)
-{
-	pin(0);
-	for (int i = 0; i < 5; i++)
-		join_child(IN_CHILD({
-			signal(SAMPLE_SIGNAL, drain_if_any);
-			handled_fd = open_session(0, OP, (struct ibs_config){
-				.period = 65536 >> i, .signal = SAMPLE_SIGNAL }).fd;
-			OK(ioctl(handled_fd, IBS_REGISTER_THREAD));
-			OK(ioctl(handled_fd, IBS_ENABLE));
-			spin(20000);
-			OK(execle("/proc/self/exe", "signals", NULL, (char *[]){ "SIGNALS_JUST_EXIT=1", NULL }));
-		}));
 }

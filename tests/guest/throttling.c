@@ -1,48 +1,103 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Rests between bursts of samples. Run with --icount, so that they fall as on a fast CPU. */
+/* The driver stops an engine between bursts of samples that come too fast. Needs --icount. */
 #include "session.h"
 
-/* A period this short is throttled at any rate, and so on any host. */
-TEST(throttled_time_is_accounted)
-{
-	uint64_t start = now_ns();
-	struct session session = start_session(0, OP, (struct ibs_config){ .period = 1024 });
-	struct ibs_stats stats;
+#define BURST 64
+#define SECOND 1000000000ULL
 
-	pin(0);
-	while (get_stats(session.fd).throttles < 5)
-		spin(2000);
-	stats = stop_session(&session);
-	CHECK_GT(stats.throttled_ns, 0);
-	CHECK_LT(stats.throttled_ns, now_ns() - start);
+static void reload_with_rate(unsigned int samples_a_second)
+{
+	char parameter[32];
+
+	snprintf(parameter, sizeof(parameter), "max_sample_rate=%u", samples_a_second);
+	reload_module(parameter);
 }
 
-/* With the rate's limit out of the way, one engine must not fill the other's rests. */
-TEST(both_engines_at_their_shortest_leave_time_for_the_program)
+/* The share of the time for which the driver throttles an op period, over five bursts. */
+static double throttled_share(unsigned int period)
 {
+	struct session session = open_session(0, OP, (struct ibs_config){ .period = period });
+	struct ibs_stats stats;
+	uint64_t took;
+
+	control_session(&session, IBS_ENABLE);
+	took = now_ns();
+	while (get_stats(session.fd).taken <= 5 * BURST)
+		spin(200);
+	took = now_ns() - took;
+	stats = stop_session(&session);
+	OK(close(session.fd));
+	CHECK_EQ(stats.throttles, stats.throttled_ns ? 5 : 0);
+	return (double)stats.throttled_ns / took;
+}
+
+TEST(a_short_period_is_throttled_for_three_quarters_of_the_time)
+{
+	pin(0);
+	reload_with_rate(10000000);
+	CHECK_NEAR(throttled_share(1024), 0.75, 5);
+	CHECK_NEAR(throttled_share(QUICK_PERIOD - 16), 0.75, 5);
+	CHECK(throttled_share(QUICK_PERIOD) == 0);
+	reload_module("");
+}
+
+TEST(the_rate_is_held_at_the_parameter)
+{
+	const int samples = 6 * BURST + 1;
+	uint64_t start, took;
+	int fd;
+
+	reload_with_rate(1000);
+	pin(1);
+	fd = open_session(1, OP, (struct ibs_config){}).fd;
+	CHECK_EQ(get_info(fd).max_sample_rate, 1000);
+	start = now_ns();
+	OK(ioctl(fd, IBS_ENABLE));
+	spin_until_queued(fd, samples);
+	took = now_ns() - start;
+	CHECK_NEAR((double)samples * SECOND / took, 1000, 2);
+	OK(close(fd));
+	reload_module("");
+}
+
+/* With the rate's limit out of the way, one engine must not run whenever the other is throttled. */
+TEST(both_engines_at_their_shortest_leave_half_of_the_time_to_the_program)
+{
+	const int rounds = 400000;
+	uint64_t alone = (uint64_t)rounds * SPIN_OPS * ns_per_op(), took;
 	struct session op, fetch;
 
 	pin(0);
-	reload_module("max_sample_rate=10000000");
+	reload_with_rate(10000000);
 	fetch = start_session(0, FETCH, (struct ibs_config){ .period = 16 });
 	op = start_session(0, OP, (struct ibs_config){ .period = 144, .random_mask = 0x1f0, .random_seed = 1 });
-	spin(100000);
-	end_session(&op);
-	end_session(&fetch);
+	took = now_ns();
+	spin(rounds);
+	took = now_ns() - took;
+	note("the program had %.0f%% of the time", 100.0 * alone / took);
+	CHECK_GE(stop_session(&op).throttles, 5);
+	CHECK_GE(stop_session(&fetch).throttles, 5);
+	CHECK_LE(took, 2 * alone);
+	OK(close(op.fd));
+	OK(close(fetch.fd));
 	reload_module("");
 }
 
-/* Time is in instructions here, so this is some 60,000 samples a second. */
 TEST(a_burst_that_spans_a_disable_is_not_taken_for_a_fast_one)
 {
+	const unsigned int period = 16384;
 	int fd;
 
-	reload_module("");
-	fd = start_sampling(0, OP, 16384);
+	pin(0);
+	/* The period alone gives two thirds of this rate. */
+	reload_with_rate(SECOND / ns_per_op() / period * 3 / 2);
+	fd = start_sampling(0, OP, period);
 	for (int round = 0; round < 40; round++) {
 		spin_until_queued(fd, 5 * (round + 1));
 		OK(ioctl(fd, IBS_DISABLE));
 		OK(ioctl(fd, IBS_ENABLE));
 	}
 	CHECK_EQ(get_stats(fd).throttles, 0);
+	OK(close(fd));
+	reload_module("");
 }

@@ -87,9 +87,11 @@ TEST(monitor)
 		OK(ioctl(monitor.devices[i].fd, 0x01, RUBBISH));
 		monitor.records[i] += queued_records(monitor.devices[i].fd);
 		OK(close(monitor.devices[i].fd));
-		CHECK_NEAR(monitor.records[i], hardware_samples(i / 2, i % 2) - before[i], 5);
+		/* One sample may be in flight at the stop. */
+		CHECK_LE(monitor.records[i], hardware_samples(i / 2, i % 2) - before[i]);
+		CHECK_GE(monitor.records[i] + 1, hardware_samples(i / 2, i % 2) - before[i]);
 		/* The interrupts' own ops use up part of so short a period. */
-		CHECK_NEAR(monitor.in_program[i], rounds * (i % 2 == OP ? SPIN_OPS : 1) / periods[i % 2], 30);
+		CHECK_NEAR(monitor.in_program[i], rounds * (i % 2 == OP ? SPIN_OPS : 1) / periods[i % 2], 10);
 	}
 }
 

@@ -25,7 +25,7 @@ static void spin_periods(enum engine engine, int periods)
 	spin(periods * PERF_PERIOD / (engine == OP ? SPIN_OPS : 1));
 }
 
-/* Perf must get what the hardware takes. Its own throttle can make that less on a slow host. */
+/* Perf must get what the hardware takes. Its own throttle can make it wait for a tick. */
 static void expect_perf_works(const struct perf_ibs *event, enum engine engine)
 {
 	struct perf_ibs_samples samples = {};
@@ -96,14 +96,6 @@ TEST(perf_runs_on_through_open_close_and_reload)
 		expect_perf_works(&event, engine);
 		perf_ibs_close(&event);
 	}
-}
-
-/* Perf would otherwise choose its limit by the speed of the host. */
-static void set_perf_rate(const char *samples_a_second)
-{
-	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "25");
-	write_file("/proc/sys/kernel/perf_event_max_sample_rate", samples_a_second);
-	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 }
 
 /* Samples of a short period often reach us through perf's handler, and so meet its throttle. */
@@ -187,6 +179,25 @@ TEST(later_perf_gets_nothing_until_we_stop)
 			perf_ibs_close(&event);
 			OK(close(fd));
 		}
+	}
+}
+
+TEST(a_paused_device_keeps_perf_out)
+{
+	FOR_EACH_ENGINE(engine) {
+		int fd = start_sampling(1, engine, OUR_PERIOD), queued;
+		struct perf_ibs event;
+
+		OK(ioctl(fd, IBS_PAUSE));
+		queued = queued_records(fd);
+		event = open_event(engine, CPU_WIDE, false, false);
+		spin_periods(engine, 5);
+		CHECK_EQ(perf_ibs_drain(&event).all, 0);
+		CHECK_EQ(queued_records(fd), queued);
+		OK(ioctl(fd, IBS_RESUME));
+		expect_spin_samples(fd);
+		perf_ibs_close(&event);
+		OK(close(fd));
 	}
 }
 

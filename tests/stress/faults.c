@@ -1,23 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Every allocation fails in turn, and nothing leaks. Needs the debug kernel. */
-#include <sys/mount.h>
-
 #include "stress.h"
 
 #define DEBUGFS "/sys/kernel/debug"
-
-static void mount_debugfs(void)
-{
-	if (access(DEBUGFS "/kmemleak", F_OK))
-		OK(mount("none", DEBUGFS, "debugfs", 0, NULL));
-}
 
 /* Gives the descriptor that makes an allocation of that task fail. */
 static int open_injector(pid_t task)
 {
 	char path[32];
 
-	mount_debugfs();
 	write_file(DEBUGFS "/failslab/ignore-gfp-wait", "0");
 	write_file(DEBUGFS "/failslab/verbose", "0");
 	write_file(DEBUGFS "/fail_page_alloc/ignore-gfp-wait", "0");
@@ -84,8 +75,6 @@ static void check_load(bool succeeded)
 
 static void fail_each_in_load(pid_t task)
 {
-	/* This also reads the module's file, before any allocation fails. */
-	reload_module("");
 	unload_module();
 	fail_each(task, load, check_load);
 	reload_module("");
@@ -191,7 +180,6 @@ TEST_WITH_LIMIT(no_leaks, 600)
 {
 	char report[8192];
 
-	mount_debugfs();
 	unload_module();
 	/* Kmemleak reports only what is 5 s old, and has not changed between two scans. */
 	sleep_ms(5000);

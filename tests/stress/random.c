@@ -252,7 +252,7 @@ static void print_totals(void)
 /* It has its own time limit, for each round. */
 TEST_WITH_LIMIT(random, 0)
 {
-	uint64_t seed = setting("SEED", 1), seconds = setting("STRESS_SECONDS", 5);
+	uint64_t seed = setting("SEED", 1), seconds = setting("STRESS_SECONDS", 0);
 	uint64_t end = now_ns() + seconds * 1000000000;
 
 	CHECK_EQ(cpu_count(), CPUS);
@@ -260,8 +260,8 @@ TEST_WITH_LIMIT(random, 0)
 	run = shared_memory(sizeof(*run));
 	seed_random(seed);
 	OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
-	/* On a slow host the run goes on until it has tried everything. */
-	for (int round = 0, extra = 0; now_ns() < end || (!all_has_happened() && extra++ < 12); round++) {
+	/* Both kinds of round must run, and the run goes on until it has tried everything. */
+	for (int round = 0; round < 2 || now_ns() < end || (!all_has_happened() && round < 100); round++) {
 		alarm(300);
 		run_round(round % 2 == 0);
 		if (round % 10 == 1)

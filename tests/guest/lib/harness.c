@@ -173,6 +173,27 @@ static bool matches_any(const struct test_case *test, char **patterns)
 	return false;
 }
 
+/*
+ * Under --icount, guest time leaps ahead while every CPU waits for the host, so a case that used a
+ * host file could reach its time limit at once. This starts the program again from a copy in the
+ * guest's memory, reads the module, and keeps the kernel from looking for modprobe.
+ */
+static void stop_using_host_files(char **argv)
+{
+	int program = OK(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+	bool is_in_memory = fcntl(program, F_GET_SEALS) >= 0;
+
+	if (!is_in_memory) {
+		int copy = OK(memfd_create(program_invocation_short_name, MFD_CLOEXEC));
+
+		copy_file(program, copy);
+		OK(fexecve(copy, argv, environ));
+	}
+	OK(close(program));
+	read_module();
+	write_file("/proc/sys/kernel/modprobe", "\n");
+}
+
 /* Weak, so that a program that is not a list of cases can still use the checks. */
 __attribute__((weak)) int main(int argc, char **argv)
 {
@@ -188,10 +209,14 @@ __attribute__((weak)) int main(int argc, char **argv)
 	for (int i = 1; i < argc; i++) {
 		for (test = cases; test && fnmatch(argv[i], test->name, 0); test = test->next)
 			;
-		if (!test)
-			FAIL("no case matches '%s': try --list", argv[i]);
+		if (!test) {
+			note("no case matches '%s': try --list", argv[i]);
+			printf("FAIL %s %s\n", program_invocation_short_name, argv[i]);
+			return 1;
+		}
 	}
 	require_emulated_machine();
+	stop_using_host_files(argv);
 	for (int cpu = 0; cpu < cpu_count(); cpu++)
 		online_at_start |= (uint64_t)cpu_is_online(cpu) << cpu;
 	outcome = shared_memory(sizeof(*outcome));

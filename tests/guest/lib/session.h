@@ -5,7 +5,7 @@
 
 #include "guest.h"
 
-/* The shortest period without a duty cycle. A fast host can still reach the limit on the rate. */
+/* The shortest period that the driver throttles only by its rate. */
 #define QUICK_PERIOD 4096
 
 #define CODE_OF(name) .code_start = (uintptr_t)name##_loop, .code_end = (uintptr_t)name##_end

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -74,6 +75,12 @@ void write_file(const char *path, const char *text)
 		FAIL("cannot write '%s' to %s: %s", text, path, strerror(errno));
 }
 
+void copy_file(int from, int to)
+{
+	while (OK(sendfile(to, from, NULL, 1 << 20)))
+		;
+}
+
 long long read_keyed_number(const char *path, const char *key)
 {
 	char text[16384], *found;
@@ -89,6 +96,28 @@ long long read_keyed_number(const char *path, const char *key)
 long long read_number(const char *path)
 {
 	return read_keyed_number(path, "");
+}
+
+long interrupt_count(const char *row, int cpu)
+{
+	char text[8192], *column;
+	long count = 0;
+
+	OK(try_read_file("/proc/interrupts", text, sizeof(text)));
+	column = strstr(text, row);
+	CHECK(column);
+	column += strlen(row);
+	for (int i = 0; i <= cpu; i++)
+		count = strtol(column, &column, 10);
+	return count;
+}
+
+/* Linux refuses a new rate while perf_cpu_time_max_percent is 0. */
+void set_perf_rate(const char *samples_a_second)
+{
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "25");
+	write_file("/proc/sys/kernel/perf_event_max_sample_rate", samples_a_second);
+	write_file("/proc/sys/kernel/perf_cpu_time_max_percent", "0");
 }
 
 int cpu_count(void)
@@ -211,21 +240,25 @@ int count_log_lines(int log, const char *pattern)
 	return count;
 }
 
+static void *module_image;
+static size_t module_size;
+
+void read_module(void)
+{
+	int fd = OK(open(getenv("IBS_MODULE") ?: "", O_RDONLY));
+	struct stat status;
+
+	OK(fstat(fd, &status));
+	module_size = status.st_size;
+	module_image = shared_memory(module_size);
+	CHECK_EQ(read(fd, module_image, module_size), module_size);
+	OK(close(fd));
+}
+
 int try_load_module(const char *parameters)
 {
-	static struct stat status;
-	static void *image;
-
 	require_emulated_machine();
-	if (!image) {
-		int fd = OK(open(getenv("IBS_MODULE") ?: "", O_RDONLY));
-
-		OK(fstat(fd, &status));
-		image = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
-		CHECK(image != MAP_FAILED);
-		close(fd);
-	}
-	return syscall(SYS_init_module, image, (size_t)status.st_size, parameters);
+	return syscall(SYS_init_module, module_image, module_size, parameters);
 }
 
 int try_unload_module(void)

@@ -22,9 +22,15 @@ void *shared_memory(size_t size);
 int try_write_file(const char *path, const char *text);
 ssize_t try_read_file(const char *path, char *text, size_t size);
 void write_file(const char *path, const char *text);
+void copy_file(int from, int to);
 long long read_number(const char *path);
 /* The number after `key` in a file such as /proc/meminfo. */
 long long read_keyed_number(const char *path, const char *key);
+
+/* One CPU's column in a row of /proc/interrupts, such as "NMI:". All CPUs must be online. */
+long interrupt_count(const char *row, int cpu);
+/* Sets kernel.perf_event_max_sample_rate for the rest of the boot. */
+void set_perf_rate(const char *samples_a_second);
 
 /* Present CPUs, online or not. */
 int cpu_count(void);
@@ -58,6 +64,8 @@ int open_log(void);
 /* Consumes the new lines, and counts those that match an extended regular expression. */
 int count_log_lines(int log, const char *pattern);
 
+/* Reads $IBS_MODULE for later loads. The harness does this before the first case. */
+void read_module(void);
 /* These two give -1 and errno. */
 int try_load_module(const char *parameters);
 int try_unload_module(void);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stddef.h>
 #include <sys/mman.h>
+#include <x86intrin.h>
 
 #include "guest.h"
 
@@ -18,6 +19,32 @@ void *make_chain(size_t size)
 	for (size_t line = 0; line < lines; line++)
 		*(void **)(chain + line * LINE) = chain + (line * 1664525 + 12345) % lines * LINE;
 	return chain;
+}
+
+/* An interrupt, or another CPU's turn, can only lengthen a measurement. */
+static uint64_t least_ns_for(unsigned long rounds)
+{
+	uint64_t least = UINT64_MAX;
+
+	for (int i = 0; i < 20; i++) {
+		uint64_t start = __rdtsc(), took;
+
+		spin(rounds);
+		took = __rdtsc() - start;
+		least = took < least ? took : least;
+	}
+	return least;
+}
+
+/* The emulated TSC counts nanoseconds. */
+unsigned int ns_per_op(void)
+{
+	const unsigned int ops = 16 * SPIN_OPS;
+	uint64_t ns = least_ns_for(2 * ops / SPIN_OPS) - least_ns_for(ops / SPIN_OPS);
+
+	if (!ns || ns % ops)
+		FAIL("this case needs scripts/vm --icount");
+	return ns / ops;
 }
 
 void spin_until_queued(int fd, int records)

@@ -51,6 +51,9 @@ extern const char call_kernel_syscall[];
 /* Maps `size` bytes, a power of two, and links all their lines in one scattered cycle. */
 void *make_chain(size_t size);
 
+/* The guest time that an op takes. Fails the case unless the machine runs with --icount. */
+unsigned int ns_per_op(void);
+
 /* Spins on the calling CPU until the device has queued that many records. */
 void spin_until_queued(int fd, int records);
 /* Moves to the CPU of an enabled device, and spins until new records show that loop. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sampling goes on after each kind of sleep, on every CPU, and a blocked reader sees no end. */
+#include <sys/stat.h>
 #include <sys/timerfd.h>
 
 #include "guest.h"
@@ -110,6 +111,17 @@ TEST(pm_test_levels)
 
 	FOR_EACH(level, levels)
 		sample_through(run_pm_test, *level);
+}
+
+TEST(nodes_keep_their_modes)
+{
+	struct stat node;
+
+	OK(chmod(device_path(1, OP), 0660));
+	run_pm_test("core");
+	OK(stat(device_path(1, OP), &node));
+	OK(chmod(device_path(1, OP), 0600));
+	CHECK_EQ(node.st_mode, S_IFCHR | 0660);
 }
 
 TEST(stopped_devices_stay_stopped)
