@@ -6,7 +6,7 @@
 
 set -euo pipefail
 
-checks=0 failures=0
+checks=0 failures=0 current_case=''
 # The status of a case that ran to its end, and has reported its failures.
 readonly checks_failed=99
 
@@ -44,6 +44,14 @@ on_host() {
     } >>"$TEST_DIR/on-host"
 }
 
+# A script can define this again, to set each of its cases up.
+before_case() { true; }
+
+whole_case() {
+    before_case
+    "case_$current_case"
+}
+
 # run_case NAME COMMAND...: ends the subshell that it runs in.
 run_case() {
     current_case=$1
@@ -76,7 +84,7 @@ run_cases() {
     set +e
     for name in "${all[@]}"; do
         [ -n "${chosen[$name]:-}" ] || continue
-        (run_case "$name" "case_$name")
+        (run_case "$name" whole_case)
         status=$?
         [ $status = 0 ] || all_passed=false
         [[ $status = 0 || $status = "$checks_failed" ]] || echo "FAIL $name: it stopped with status $status"

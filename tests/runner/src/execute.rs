@@ -67,6 +67,8 @@ fn run_script(
         .arg("-uc")
         .arg(format!(r#"exec {launcher} bash "$TEST_DIR/{name}.sh""#))
         .env("TEST_DIR", path::absolute(folder)?)
+        // For the machines that a job for the host starts itself.
+        .env("IBS_VM_LOGS", path::absolute(folder)?)
         .stdin(Stdio::null())
         .stdout(log.try_clone()?)
         .stderr(log)

@@ -2,7 +2,7 @@
 
 //! The programs that hold test cases: building them, and asking them for their cases.
 //!
-//! Such a program is a `tests/guest/NAME.c`, or a script `NAME.cases`. Its arguments are patterns
+//! Such a program is a `tests/guest/NAME.c`, or is called `NAME.cases`. Its arguments are patterns
 //! that select cases, and `--list` prints the names of all of them.
 
 use std::collections::BTreeSet;

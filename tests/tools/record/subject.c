@@ -302,6 +302,7 @@ int main(int argc, char **argv)
 	ROLE("fleeting", fleeting());
 	ROLE("orphan", orphan());
 	ROLE("patient", patient());
+	ROLE("forever", pause());
 	ROLE("remap", remap());
 	ROLE("signals", signals());
 	ROLE("usurp", usurp());

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "../../../emulator/model.h"
+#include "model.h"
 
 #define APART __attribute__((noinline, noclone))
 #define LINE 64
@@ -146,7 +146,7 @@ static void fetch(void)
 /* The second library is likely to get the addresses of the first. */
 static void libraries(void)
 {
-	static const char *const paths[] = { "./first.so", "./second.so" };
+	static const char *const paths[] = { "./early.so", "./late.so" };
 
 	for (int i = 0; i < 2; i++) {
 		void *library = dlopen(paths[i], RTLD_NOW);

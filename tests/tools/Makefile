@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+# Builds the programs that the tests of `ibs` record. build/tools is laid out as the guest will see
+# them, so that `ibs report --symfs build/tools` finds their symbols on the host.
+
+ROOT := ../..
+OUT := $(ROOT)/build/tools
+STAGE := $(OUT)/run/stage
+
+CFLAGS := -O1 -g -Wall -Wextra -Werror -D_GNU_SOURCE -Wl,--build-id -I$(ROOT)/emulator
+PROGRAMS := subject planted dynamic static first.so second.so child impostor early.so late.so
+
+all: $(addprefix $(STAGE)/,$(PROGRAMS)) client-test
+
+$(STAGE)/subject: record/subject.c
+$(STAGE)/planted: report/planted.c
+$(addprefix $(STAGE)/,dynamic static first.so second.so): record/work.c
+$(addprefix $(STAGE)/,child impostor early.so late.so): report/brief.c
+$(STAGE)/subject $(STAGE)/planted: CFLAGS += -pthread
+$(STAGE)/static: CFLAGS += -static
+$(STAGE)/%.so: CFLAGS += -shared -fPIC
+
+# work.c and brief.c name their function after the file: in_static, in_first and so on.
+$(addprefix $(STAGE)/,$(PROGRAMS)): record/loop.h $(ROOT)/emulator/model.h Makefile | $(STAGE)
+	$(CC) $(CFLAGS) -DNAME=in_$(basename $(@F)) -o $@ $(filter %.c,$^)
+
+$(STAGE):
+	mkdir -p $@
+	ln -sf /usr /lib /lib64 $(OUT)
+
+# The client library's tests, which need the driver.
+client-test: | $(STAGE)
+	cd $(ROOT) && cargo test --quiet --locked --workspace --test devices --no-run \
+		--message-format json-render-diagnostics >build/tools/cargo.json
+	ln -sf "$$(jq -r 'select(.target.name == "devices") | .executable' $(OUT)/cargo.json)" $(OUT)/$@
+
+.PHONY: all client-test
+.DELETE_ON_ERROR:
