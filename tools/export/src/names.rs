@@ -44,9 +44,9 @@ impl Names {
         for _ in 0..MAX_STEPS {
             let now = (tid, tsc, usize::MAX);
             let mut earlier = self.changes.range((tid, 0, 0)..=now);
-            let mut later = self.changes.range(now..=(tid, u64::MAX, usize::MAX));
+            let later = || self.changes.range(now..=(tid, u64::MAX, usize::MAX));
             let change = match earlier.next_back() {
-                None | Some((_, Change::Executed)) => later.next(),
+                None | Some((_, Change::Executed)) => later().next(),
                 latest => latest,
             };
             match change? {

@@ -29,6 +29,7 @@ impl History {
         self.0.last()?.region
     }
 
+    #[inline]
     fn at(&self, time: u64) -> Option<RegionId> {
         let (past, future) = self.0.split_at(self.0.partition_point(|c| c.time <= time));
         let not_yet_seen = || future.first().filter(|next| next.observed)?.region;
@@ -65,6 +66,7 @@ impl Layout {
         }
     }
 
+    #[inline]
     fn span(&self, address: u64) -> Option<&History> {
         Some(self.0.range(..=address).next_back()?.1)
     }
@@ -100,6 +102,7 @@ impl Layout {
         spans.filter_map(History::now).collect()
     }
 
+    #[inline]
     pub fn at(&self, address: u64, time: u64) -> Option<RegionId> {
         self.span(address)?.at(time)
     }

@@ -242,6 +242,7 @@ impl AddressSpaces {
     }
 
     /// Where `address` lay for the task of `sample`, at its time.
+    #[inline]
     pub fn place(&self, sample: &Sample, address: u64) -> Place {
         let time = sample.tsc.unwrap_or(u64::MAX);
         let pid = sample.pid.filter(|_| !is_kernel_address(address));

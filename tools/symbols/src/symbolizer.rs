@@ -100,10 +100,12 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// The instruction of `sample`. This reads no file.
+    #[inline]
     pub fn site(&self, sample: &Sample) -> Site {
         Site(self.code(sample))
     }
 
+    #[inline]
     fn code(&self, sample: &Sample) -> Code {
         let Some(ip) = sample.ip else {
             return Code::Invalid;
@@ -153,6 +155,7 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// The variable at `place`, and the offset of `place` in it.
+    #[inline]
     pub fn variable(&mut self, place: &Place) -> Option<(VariableId, u64)> {
         if is_kernel_address(place.address) {
             let (symbol, _) = self.kernel()?.find(place.address)?;

@@ -130,7 +130,7 @@ struct Filters {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Method {
-    /// perf if it is allowed; otherwise ptrace for a command, and proc for -p and -a
+    /// Use perf if it is allowed; otherwise ptrace for a command, and proc for -p and -a
     Auto,
     /// Have perf report each mmap, fork and exec
     Perf,

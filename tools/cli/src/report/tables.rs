@@ -74,7 +74,7 @@ fn lines(report: &Report) -> Option<Table> {
     let all = &report.totals;
     let caption = match all.cycles {
         0 => "by samples",
-        _ => "top by Latency, the share of all load latency, then top by samples; Mean is cycles a load",
+        _ => "top by Latency, the share of all load latency, then top by samples; Mean is cycles per load",
     };
     line_table(
         ("lines", "Source lines"),
