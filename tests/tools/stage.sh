@@ -16,6 +16,9 @@ before_case() {
         cp -r "$symfs$stage" $stage
         cp target/release/ibs $stage
         chmod -R a+rwX $stage
+        # Guest time leaps while a host file is first read, and that must not happen in a recording.
+        cat /usr/bin/{awk,cat,env,grep,setpriv,sh,sleep,taskset,timeout,touch,true} >/dev/null
+        $stage/ibs --version >/dev/null
     fi
     cd $stage
     rm -f ready go 'done' pid continued

@@ -12,12 +12,12 @@ pub fn write(commands: &[String]) -> String {
     // The guest's two streams travel apart, and could be mixed in the middle of a line.
     let mut script = String::from("exec 2>&1\nPATH=$PWD/build/guest:$PATH\n");
     for (index, command) in commands.iter().enumerate() {
-        // A pattern for cases must not be expanded to the names of files.
-        let setup = match programs::with_cases(command) {
-            Some(_) => "set -f; ",
-            None => "",
+        // A pattern must not become the names of files, nor a program's name a builtin of bash.
+        let line = match programs::with_cases(command) {
+            Some((path, patterns)) => format!("set -f; {path} {patterns}"),
+            None => command.clone(),
         };
-        script += &format!("({setup}{command}\n)\necho \"{END_OF_COMMAND}{index} $?\"\n");
+        script += &format!("( {line}\n)\necho \"{END_OF_COMMAND}{index} $?\"\n");
     }
     script
 }
