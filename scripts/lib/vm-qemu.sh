@@ -95,9 +95,7 @@ start_qemu() {
 
 # Nobody writes to the pipe `alive`, so a read ends when QEMU does.
 ends_within() {
-    local limit=(-t "$1")
-    [ "$1" != 0 ] || limit=()
-    read -r -u "$alive" "${limit[@]}" || [ $? -le 128 ]
+    read -r -u "$alive" -t "$1" || [ $? -le 128 ]
 }
 
 stop_qemu() {
@@ -107,11 +105,16 @@ stop_qemu() {
 
 # Fails if the time runs out.
 wait_for_qemu() {
-    if ends_within "$timeout"; then
-        qemu_pid=''
-        wait
-        return
-    fi
+    local seconds
+    for ((seconds = 0; timeout == 0 || seconds < timeout; seconds++)); do
+        if ends_within 1; then
+            qemu_pid=''
+            wait
+            return
+        fi
+        # This ends a suspend to RAM. The guest's own alarm could ring too early on a busy host.
+        echo system_wakeup 1<>"$work/monitor.in"
+    done
     # An NMI that nobody claims puts a backtrace in the log.
     echo nmi 1<>"$work/monitor.in"
     ends_within 3 || kill -KILL "$qemu_pid"
