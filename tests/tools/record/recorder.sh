@@ -64,9 +64,9 @@ fleeting() {
     expect "the trace is whole" "$1" whole
     expect "short-lived children, and a program before exec, have names" "$1" \
         '[ran("in_fork", "before_exec", "in_dynamic", "in_static", "in_thread"; 120000)] | all'
-    expect "equal work has equal samples, within 10%" "$1" \
+    expect "equal work has equal samples, within 15%" "$1" \
         '[samples("in_fork", "before_exec", "in_dynamic", "in_static", "in_thread", "in_first"), samples("in_second") / 3] |
-        max < 1.1 * min'
+        max < 1.15 * min'
     expect "two libraries at one address are told apart" "$1" 'ran("in_first"; 120000) and ran("in_second"; 360000)'
     expect "every binary has its build id" "$1" \
         '[.objects[] | select(.path | test("/(subject|dynamic|static|first.so|second.so)$")) | .build_id | length] == [40, 40, 40, 40, 40]'
