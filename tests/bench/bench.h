@@ -19,7 +19,9 @@ struct row {
 	bool fetch;
 	bool address_only;	/* perf: no raw registers */
 	bool waits;		/* the consumer is another thread, asleep in poll() */
+	bool has_target;	/* the benchmark's own process */
 	uint32_t require, kinds;
+	bool drops;		/* the filters pass no sample of the workload */
 	int ring_factor;
 	int cpus;
 };
@@ -43,6 +45,16 @@ struct sampler {
 
 extern const struct sampler no_sampler, floor_sampler, perf_sampler, read_sampler, mmap_sampler;
 
+/* A command that records another. */
+struct recorder {
+	const char *name;
+	const char *module;
+	const char *record;	/* followed by the other command */
+	const char *count;	/* prints how many samples it has stored */
+};
+
+extern const struct recorder ibs_recorder, perf_recorder;
+
 /* The workload has one fetch in ten ops, so both engines sample about as often. */
 static inline unsigned int period_of(const struct row *row)
 {
@@ -65,6 +77,7 @@ void settle(void);
 
 /* Each prints one line: a name, then pairs of a key and a value. */
 void measure_cost(const struct row *row);
+void measure_recorder(const struct recorder *recorder);
 void measure_memory(void);
 void measure_sharing(void);
 

@@ -196,7 +196,7 @@ static uint64_t unsampled_instructions(int cpus)
 /* A sampler that drops its samples must not look cheap. */
 static void check_delivery(const struct row *row, uint64_t samples)
 {
-	bool delivers = row->sampler != &floor_sampler && !row->require && !row->kinds;
+	bool delivers = row->sampler != &floor_sampler && !row->drops;
 	uint64_t in_workload = 0;
 
 	for (int cpu = 0; cpu < cpus_of(row); cpu++)

@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Usage: bench ROW...   Runs in the emulated machine, with no module loaded. */
+/*
+ * Usage: bench ROW...           in the emulated machine, with no module loaded
+ *        bench workload ROUNDS  the command that the recorders are given
+ */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <ibs.h>
@@ -16,8 +20,10 @@ static const struct row rows[] = {
 	{ .name = "op-poll", .sampler = &read_sampler, .waits = true },
 	{ .name = "op-big-ring", .sampler = &read_sampler, .ring_factor = 10 },
 	{ .name = "op-4-cpus", .sampler = &read_sampler, .cpus = 4 },
-	{ .name = "op-drop-mode", .sampler = &read_sampler, .require = IBS_REQUIRE_KERNEL },
-	{ .name = "op-drop-kind", .sampler = &read_sampler, .kinds = IBS_KIND_LOCKED },
+	{ .name = "op-target", .sampler = &read_sampler, .has_target = true },
+	{ .name = "op-pass-mode", .sampler = &read_sampler, .require = IBS_REQUIRE_USER },
+	{ .name = "op-drop-mode", .sampler = &read_sampler, .require = IBS_REQUIRE_KERNEL, .drops = true },
+	{ .name = "op-drop-kind", .sampler = &read_sampler, .kinds = IBS_KIND_LOCKED, .drops = true },
 	{ .name = "fetch-floor", .sampler = &floor_sampler, .fetch = true },
 	{ .name = "fetch-perf", .sampler = &perf_sampler, .fetch = true },
 	{ .name = "fetch-read", .sampler = &read_sampler, .fetch = true },
@@ -30,6 +36,10 @@ static void measure(const char *name)
 		return measure_memory();
 	if (!strcmp(name, "sharing"))
 		return measure_sharing();
+	if (!strcmp(name, ibs_recorder.name))
+		return measure_recorder(&ibs_recorder);
+	if (!strcmp(name, perf_recorder.name))
+		return measure_recorder(&perf_recorder);
 	for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++)
 		if (!strcmp(name, rows[i].name))
 			return measure_cost(&rows[i]);
@@ -38,6 +48,10 @@ static void measure(const char *name)
 
 int main(int argc, char **argv)
 {
+	if (argc == 3 && !strcmp(argv[1], "workload")) {
+		workload(workload_memory(), strtoull(argv[2], NULL, 10));
+		return 0;
+	}
 	setlinebuf(stdout);
 	pin(0);
 	for (int i = 1; i < argc; i++)

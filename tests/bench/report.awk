@@ -65,9 +65,21 @@ function print_costs(    i, row, format) {
     print ""
 }
 
+function print_recorder(row, command) {
+    if (row in ran)
+        printf "%-24s %8d %13.0f %8s\n", command, value[row, "recorded"], cost(row),
+            ("record-perf" in ran) ? sprintf("%.2f", of_perf(row)) : "-"
+}
+
 END {
     if (rows)
         print_costs()
+    if ("record-perf" in ran || "record-ibs" in ran) {
+        printf "%-24s %8s %13s %8s\n", "Per sample, end to end", "samples", "instructions", "of perf"
+        print_recorder("record-perf", "perf record -- COMMAND")
+        print_recorder("record-ibs", "ibs record -- COMMAND")
+        print ""
+    }
     is_goal = 1
     if ("op-read" in ran && "op-floor" in ran)
         at_most("op, read: instructions above the floor", "%.0f", above_floor("op-read"), 140)

@@ -119,6 +119,8 @@ static size_t configure(struct stream *stream)
 	struct ibs_config config = {
 		.size = sizeof(config), .period = period_of(row),
 		.require = row->require, .kinds = row->kinds,
+		.target_type = row->has_target ? IBS_TARGET_PROCESS : IBS_TARGET_NONE,
+		.target = row->has_target ? getpid() : 0,
 	};
 	struct ibs_info info = { .size = sizeof(info) };
 	int fd = stream->fd = open_engine(stream->cpu, row->fetch);

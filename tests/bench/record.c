@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What a sample costs a user who runs `ibs record` or `perf record` on a command. Each recorder
+ * runs the workload at two lengths, so that starting and ending cancel out.
+ */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "../../emulator/model.h"
+#include "bench.h"
+
+#define PERIOD 16384
+#define SHORT_SAMPLES 2000
+#define LONG_SAMPLES 12000
+
+/*
+ * The TSC also runs while a recorder sleeps, so a core counter counts the instructions. perf does
+ * not know of it, and it raises no interrupt.
+ */
+#define MSR_PERF_CTL5 0xc001020a
+#define MSR_PERF_CTR5 0xc001020b
+#define COUNT_ALL_INSTRUCTIONS (0xc0 | 1 << 16 | 1 << 17 | 1 << 22)
+
+#define TEXT(number) #number
+#define WITH_PERIOD(command, period) command " -c " TEXT(period) " -o /run/trace --"
+
+const struct recorder ibs_recorder = {
+	.name = "record-ibs", .module = "ibs",
+	.record = WITH_PERIOD("./ibs record", PERIOD),
+	.count = "./ibs export --format csv /run/trace | tail -n +2 | wc -l",
+};
+
+const struct recorder perf_recorder = {
+	.name = "record-perf",
+	.record = WITH_PERIOD("perf record -e ibs_op/cnt_ctl=1/ -R", PERIOD),
+	.count = "perf report --stats -i /run/trace | awk '/SAMPLE events/ { print $3; exit }'",
+};
+
+static int64_t instructions_of(const char *prefix, uint64_t samples)
+{
+	uint64_t before = model_read(0, MSR_PERF_CTR5);
+	char command[256];
+
+	snprintf(command, sizeof(command), "%s ./bench workload %" PRIu64 " >/run/said 2>&1", prefix,
+		 samples * PERIOD / WORKLOAD_OPS);
+	if (system(command))
+		errx(system("cat /run/said >&2") ? 2 : 1, "failed: %s", command);
+	return model_read(0, MSR_PERF_CTR5) - before;
+}
+
+static int64_t samples_in_trace(const struct recorder *recorder, int64_t expected)
+{
+	FILE *output = popen(recorder->count, "r");
+	int64_t samples = 0;
+
+	if (!output || fscanf(output, "%" SCNd64, &samples) != 1 || pclose(output) ||
+	    system("rm /run/trace"))
+		errx(1, "failed: %s", recorder->count);
+	/* A recorder that drops its samples must not look cheap. Starting the command adds some. */
+	if (samples < expected * 0.97 || samples > expected * 1.1 + 1000)
+		errx(1, "%s: %" PRId64 " samples, not about %" PRId64, recorder->name, samples, expected);
+	return samples;
+}
+
+void measure_recorder(const struct recorder *recorder)
+{
+	int64_t instructions = 0, samples = 0;
+
+	if (recorder->module)
+		load_module(recorder->module, "");
+	model_write(0, MSR_PERF_CTL5, COUNT_ALL_INSTRUCTIONS);
+	/* The first run reads the recorder's files from the host. */
+	instructions_of(recorder->record, SHORT_SAMPLES);
+	samples_in_trace(recorder, SHORT_SAMPLES);
+
+	for (int sign = -1; sign <= 1; sign += 2) {
+		int64_t length = sign < 0 ? SHORT_SAMPLES : LONG_SAMPLES;
+
+		settle();
+		instructions -= sign * instructions_of("", length);
+		instructions += sign * instructions_of(recorder->record, length);
+		samples += sign * samples_in_trace(recorder, length);
+	}
+	model_write(0, MSR_PERF_CTL5, 0);
+	if (recorder->module)
+		unload_module(recorder->module);
+	printf("%s recorded %" PRId64 " instructions %.1f\n", recorder->name, samples,
+	       (double)instructions / samples);
+}
