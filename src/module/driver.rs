@@ -1,163 +1,160 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The state of each CPU, and what hotplug and sleep do to it.
+//! Each CPU's devices and their nodes, and what hotplug and sleep do to them.
 
-use crate::os::cpu::{self, OnCpu};
+use crate::device::{CpuStatus, OpenDevice, Writer};
+use crate::engine::Engines;
 use crate::os::node::{Class, Node};
-use crate::os::{hotplug, power};
+use crate::os::{context::InIrq, cpu, hotplug, power};
 use crate::platform::{Platform, SLOTS};
-use crate::producer::Interrupts;
-use crate::session::Session;
-use crate::signals::Registry;
-use crate::Parameters;
+use crate::task::Registry;
 use ibs_core::device::Device;
 use kernel::{
     alloc::allocator::KVmalloc,
     cpu::CpuId,
     new_mutex,
     prelude::*,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
-/// Whether a CPU can sample.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Availability {
-    /// While this is set and [`Control`] is locked, the CPU cannot go down.
-    pub(crate) online: bool,
-    /// The machine is going to sleep or waking. Devices stay enabled, but do not run.
-    pub(crate) asleep: bool,
-}
-
-/// Everything about one CPU that changes outside interrupts.
+/// Everything about one CPU that changes outside interrupts. Its mutex is "the CPU's lock".
 #[derive(Default)]
-pub(crate) struct Control {
-    pub(crate) availability: Availability,
-    pub(crate) sessions: [Option<KBox<Session>>; SLOTS],
+pub(crate) struct CpuState {
+    pub(crate) status: CpuStatus,
+    pub(crate) open: [Option<KBox<OpenDevice>>; SLOTS],
     nodes: [Option<Node>; SLOTS],
+    /// Whether the module has finished loading, so that a node would work.
+    is_published: bool,
 }
 
-impl Control {
-    fn sessions(&mut self) -> impl Iterator<Item = &mut KBox<Session>> {
-        self.sessions.iter_mut().flatten()
+impl CpuState {
+    fn open_devices(&mut self) -> impl Iterator<Item = &mut KBox<OpenDevice>> {
+        self.open.iter_mut().flatten()
     }
 
     /// Ends the streams and removes the nodes of a CPU that is gone.
-    fn retire(&mut self) {
-        self.sessions().for_each(|session| session.disable());
+    fn remove(&mut self) {
+        self.open_devices().for_each(|device| device.disable());
         self.nodes = Default::default();
     }
 }
 
-// The alignment keeps two CPUs' handlers out of one cache line, and out of its prefetched twin.
 #[pin_data]
-#[repr(align(128))]
-pub(crate) struct PerCpu {
-    pub(crate) interrupts: Interrupts,
+struct CpuLock {
     #[pin]
-    pub(crate) control: Mutex<Control>,
+    state: Mutex<CpuState>,
 }
 
-#[pin_data]
 pub(crate) struct Driver {
-    pub(crate) parameters: Parameters,
-    pub(crate) platform: Platform,
+    pub(crate) engines: Arc<Engines<Writer>>,
+    pub(crate) registry: Arc<Registry>,
     /// One for every possible CPU.
-    pub(crate) cpus: Pin<Box<[PerCpu], KVmalloc>>,
-    #[pin]
-    pub(crate) registry: Registry,
+    cpus: Pin<Box<[CpuLock], KVmalloc>>,
     class: Arc<Class>,
 }
 
 impl Driver {
-    pub(crate) fn new(
-        parameters: Parameters,
-        platform: Platform,
-        class: Arc<Class>,
-    ) -> Result<Arc<Self>> {
-        let platform_ref = &platform;
-        let per_cpu = |index: usize| {
-            try_pin_init!(PerCpu {
-                interrupts: Interrupts::new(CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?, platform_ref)?,
-                control <- new_mutex!(Control::default()),
-            })
-        };
-        let cpus = Box::pin_slice(per_cpu, cpu::possible().count(), GFP_KERNEL)?;
-        let driver = pin_init!(Self {
-            parameters,
-            platform,
-            cpus,
-            registry <- Registry::new(),
+    pub(crate) fn new(engines: Arc<Engines<Writer>>, class: Arc<Class>) -> Result<Arc<Self>> {
+        let state = |_| try_pin_init!(CpuLock { state <- new_mutex!(CpuState::default()) });
+        let driver = Self {
+            engines,
+            registry: Registry::new()?,
+            cpus: Box::pin_slice(state, cpu::possible().count(), GFP_KERNEL)?,
             class,
-        });
-        Arc::pin_init(driver, GFP_KERNEL)
+        };
+        Ok(Arc::new(driver, GFP_KERNEL)?)
     }
 
-    pub(crate) fn cpu(&self, cpu: CpuId) -> &PerCpu {
-        &self.cpus[cpu.as_u32() as usize]
+    pub(crate) fn platform(&self) -> &Platform {
+        &self.engines.platform
     }
 
-    fn create_nodes(&self, cpu: CpuId, nodes: &mut [Option<Node>; SLOTS]) -> Result {
-        for ((slot, node), device) in (0..).zip(nodes).zip(self.platform.devices) {
+    pub(crate) fn lock_cpu(&self, cpu: CpuId) -> MutexGuard<'_, CpuState> {
+        self.cpus[cpu.as_u32() as usize].state.lock()
+    }
+
+    /// Creates the nodes of the CPUs that are online, and lets later ones create theirs.
+    pub(crate) fn publish(&self) {
+        for cpu in cpu::possible() {
+            let mut state = self.lock_cpu(cpu);
+            state.is_published = true;
+            self.create_nodes(cpu, &mut state);
+        }
+    }
+
+    /// A node that cannot be made is no reason to keep a CPU offline, or to unload.
+    fn create_nodes(&self, cpu: CpuId, state: &mut CpuState) {
+        if !(state.is_published && state.status.online) {
+            return;
+        }
+        for ((slot, node), device) in (0..).zip(&mut state.nodes).zip(self.platform().devices) {
             let (name, leaf) = match device.filter(|_| node.is_none()) {
                 None => continue,
                 Some(Device::OP) => (c"ibs_op", c"ibs/op"),
                 Some(Device::FETCH) => (c"ibs_fetch", c"ibs/fetch"),
                 Some(Device::Pebs) => (c"pebs", c"pebs"),
             };
-            *node = Some(Node::new(&self.class, (cpu, slot), name, leaf)?);
+            match Node::new(&self.class, (cpu, slot), name, leaf) {
+                Ok(created) => *node = Some(created),
+                Err(error) => pr_warn!(
+                    "cannot create /dev/cpu/{}/{leaf}: {error:?}; reload the module to try again\n",
+                    cpu.as_u32()
+                ),
+            }
         }
-        Ok(())
     }
 }
 
 impl hotplug::Handler for Driver {
     fn online(&self, cpu: CpuId) -> Result {
-        let mut control = self.cpu(cpu).control.lock();
-        self.platform.attach(cpu)?;
-        if let Err(error) = self.create_nodes(cpu, &mut control.nodes) {
-            control.retire();
-            self.platform.detach(cpu);
-            return Err(error);
+        let mut state = self.lock_cpu(cpu);
+        match self.platform().attach(cpu) {
+            Ok(()) => state.status.online = true,
+            // The reason is in the log. The CPU comes up all the same, without devices.
+            Err(_) if state.is_published => {}
+            Err(error) => return Err(error),
         }
-        control.availability.online = true;
+        self.create_nodes(cpu, &mut state);
         Ok(())
     }
 
     fn offline(&self, cpu: CpuId) {
-        let mut control = self.cpu(cpu).control.lock();
-        control.availability.online = false;
-        // Sleep takes CPUs down too. They keep their nodes, with the modes that those were given.
-        if !control.availability.asleep {
-            control.retire();
+        let mut state = self.lock_cpu(cpu);
+        if !core::mem::take(&mut state.status.online) {
+            return;
         }
-        control.sessions().for_each(|session| session.leave_cpu());
-        self.platform.detach(cpu);
+        // Sleep takes CPUs down too. They keep their nodes, with the modes that those were given.
+        if !state.status.asleep {
+            state.remove();
+        }
+        (state.open_devices()).for_each(|device| device.cpu_goes_offline());
+        self.platform().detach(cpu);
     }
 }
 
 impl power::Handler for Driver {
     fn sleep(&self) {
-        for cpu in self.cpus.iter() {
-            let mut control = cpu.control.lock();
-            control.availability.asleep = true;
-            control.sessions().for_each(|session| session.stop());
+        for cpu in cpu::possible() {
+            let mut state = self.lock_cpu(cpu);
+            state.status.asleep = true;
+            state.open_devices().for_each(|device| device.stop());
         }
     }
 
-    fn resume_boot_cpu(&self, on: OnCpu<'_>) {
-        if let Err(error) = self.platform.resume_boot_cpu(on) {
+    fn resume_boot_cpu(&self, irq: InIrq<'_>) {
+        if let Err(error) = self.platform().resume_boot_cpu(irq.on_cpu()) {
             pr_warn!("the boot CPU cannot sample after this resume: {error:?}\n");
         }
     }
 
     fn wake(&self) {
-        for cpu in self.cpus.iter() {
-            let mut control = cpu.control.lock();
-            control.availability.asleep = false;
-            if control.availability.online {
-                control.sessions().for_each(|session| session.wake());
+        for cpu in cpu::possible() {
+            let mut state = self.lock_cpu(cpu);
+            state.status.asleep = false;
+            if state.status.online {
+                state.open_devices().for_each(|device| device.resume());
             } else {
-                control.retire();
+                state.remove();
             }
         }
     }

@@ -2,44 +2,48 @@
 
 //! A driver for AMD Instruction-Based Sampling and Intel PEBS.
 //!
-//! `docs/architecture.md` explains the parts. Locks nest in this order:
+//! `docs/architecture.md` explains the layers, each of which uses only those before it:
+//! [`os`], [`platform`], [`task`], [`output`], [`engine`], [`device`], [`driver`], [`file`],
+//! [`ioctl`] and [`fops`].
+//!
+//! Locks nest in this order:
 //!
 //! 1. the CPU hotplug lock, or a file's thread counters;
-//! 2. a CPU's [`driver::Control`];
+//! 2. a CPU's [`driver::CpuState`];
 //! 3. the Zen 1 cores, or perf's lock for a CPU;
 //! 4. `mmap_lock`, which perf takes under its own and `mmap` is called with;
-//! 5. a device's [`queue::Queue`].
+//! 5. a device's [`output::RingReader`];
+//! 6. its [`engine::SamplerHandle`].
 //!
-//! None of ours is held across a copy to or from user space, and the NMI takes none.
+//! The locks of the signal [`task::Registry`] have none of these under them. None of ours is held
+//! across a copy to or from user space, and the NMI takes none.
 
 #![deny(unsafe_code)]
 
-mod channel;
-mod counters;
+mod device;
 mod driver;
+mod engine;
+mod failure;
 mod file;
+mod fops;
 mod ioctl;
 #[allow(unsafe_code)]
 mod os;
+mod output;
 mod platform;
-mod producer;
-mod queue;
-mod session;
-mod signals;
-mod source;
-mod target;
+mod task;
 mod watchdog;
-mod zen1;
 
-use core::num::NonZeroU32;
+use device::Writer;
 use driver::Driver;
-use ibs_core::device::Device;
-use kernel::prelude::*;
-use os::{chrdev, hotplug, nmi, node::Class, power};
-use platform::Platform;
+use engine::Engines;
+use kernel::{prelude::*, sync::Arc};
+use os::module::CharDriver;
+use os::{hotplug, nmi, node::Class, power};
+use platform::{zen1, Parameters, Platform};
 
 module! {
-    type: Ibs,
+    type: Module,
     name: "ibs",
     description: "AMD Instruction-Based Sampling and Intel PEBS",
     license: "GPL",
@@ -59,65 +63,44 @@ module! {
     },
 }
 
-const LOWEST_SAMPLE_RATE: u32 = 1000;
-
-/// The module's parameters, checked.
-#[derive(Clone, Copy)]
-struct Parameters {
-    starts_with_full_records: bool,
-    max_sample_rate: NonZeroU32,
-    zen1_enable: bool,
-}
-
-impl Parameters {
-    fn new() -> Result<Self> {
-        let record_size = module_parameters::op_record_size.value();
-        let (short, full) = (Device::OP.toolkit_record_size(), Device::OP.record_size());
-        if record_size != short && record_size != full {
-            pr_err!("op_record_size is {record_size}, but must be {short} or {full}\n");
-            return Err(EINVAL);
-        }
-        let rate = module_parameters::max_sample_rate.value();
-        let Some(max_sample_rate) = NonZeroU32::new(rate).filter(|_| rate >= LOWEST_SAMPLE_RATE)
-        else {
-            pr_err!("max_sample_rate is {rate}, but must be at least {LOWEST_SAMPLE_RATE}\n");
-            return Err(EINVAL);
-        };
-        Ok(Self {
-            starts_with_full_records: record_size == full,
-            max_sample_rate,
-            zen1_enable: module_parameters::zen1_enable.value(),
-        })
-    }
-}
+type Module = os::module::Module<Ibs>;
 
 /// The members are dropped in this order, the reverse of the one in which they are made.
 struct Ibs {
-    _files: chrdev::Registration<file::File>,
     _hotplug: hotplug::Registration<Driver>,
     _power: power::Registration<Driver>,
-    _nmi: nmi::Registration<Driver>,
-    _zen1: Option<zen1::Unhidden>,
+    _nmi: nmi::Registration<Engines<Writer>>,
+    _zen1: Option<zen1::ForceEnable>,
 }
 
-impl kernel::Module for Ibs {
-    fn init(_: &'static ThisModule) -> Result<Self> {
-        let parameters = Parameters::new()?;
-        let (platform, zen1) = Platform::detect(&parameters)?;
-        let class = Class::new(c"ibs", c"cpu/ibs")?;
-        let driver = Driver::new(parameters, platform, class.clone())?;
+impl CharDriver for Ibs {
+    type File = file::File;
 
-        let nmi = nmi::Registration::new(driver.clone())?;
+    fn load() -> Result<(Self, Arc<Class>, Arc<Driver>)> {
+        let parameters = Parameters::new(
+            module_parameters::op_record_size.value(),
+            module_parameters::max_sample_rate.value(),
+            module_parameters::zen1_enable.value(),
+        )?;
+        let (platform, zen1) = Platform::detect(parameters)?;
+        let engines = Engines::new(platform)?;
+        let class = Class::new(c"ibs", c"cpu/ibs")?;
+        let driver = Driver::new(engines.clone(), class.clone())?;
+
+        let nmi = nmi::Registration::new(engines)?;
         let power = power::Registration::new(driver.clone())?;
         let hotplug = hotplug::Registration::new(c"x86/ibs:online", driver.clone())?;
-        let files = chrdev::Registration::new(class, driver.clone())?;
-        driver.platform.announce();
-        Ok(Self {
-            _files: files,
+        let ibs = Self {
             _hotplug: hotplug,
             _power: power,
             _nmi: nmi,
             _zen1: zen1,
-        })
+        };
+        Ok((ibs, class, driver))
+    }
+
+    fn publish(driver: &Driver) {
+        driver.publish();
+        driver.platform().log_summary();
     }
 }

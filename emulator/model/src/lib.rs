@@ -17,6 +17,7 @@ mod memory;
 mod pmu;
 mod predictor;
 mod retired;
+pub mod rig;
 #[cfg(test)]
 mod tests;
 mod trace;

@@ -3,89 +3,10 @@
 //! The kinds of device, and what each can do on a given CPU.
 
 use crate::abi;
+use crate::amd::registers::PERIOD_STEP;
 use crate::cpu::{Cpu, Quirks};
-use crate::registers::{FetchCtl, Msr, OpCtl, PERIOD_STEP};
 
-/// One of a CPU's two IBS engines. Its methods read and write either control word.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Unit {
-    /// Samples executed ops.
-    Op,
-    /// Samples instruction fetches.
-    Fetch,
-}
-
-impl Unit {
-    /// Its control register.
-    #[inline(always)]
-    pub fn ctl(self) -> Msr {
-        match self {
-            Self::Op => Msr::OpCtl,
-            Self::Fetch => Msr::FetchCtl,
-        }
-    }
-
-    /// Its second control register, on CPUs that have one.
-    #[inline(always)]
-    pub fn ctl2(self) -> Msr {
-        match self {
-            Self::Op => Msr::OpCtl2,
-            Self::Fetch => Msr::FetchCtl2,
-        }
-    }
-
-    /// The En bit.
-    #[inline(always)]
-    pub fn enable_bit(self) -> u64 {
-        match self {
-            Self::Op => OpCtl::new().with_en(true).into(),
-            Self::Fetch => FetchCtl::new().with_en(true).into(),
-        }
-    }
-
-    /// The Val bit.
-    #[inline(always)]
-    pub fn valid_bit(self) -> u64 {
-        match self {
-            Self::Op => OpCtl::new().with_val(true).into(),
-            Self::Fetch => FetchCtl::new().with_val(true).into(),
-        }
-    }
-
-    /// The period in `ctl`.
-    #[inline(always)]
-    pub fn period(self, ctl: u64) -> u32 {
-        match self {
-            Self::Op => OpCtl::from(ctl).period(),
-            Self::Fetch => FetchCtl::from(ctl).period(),
-        }
-    }
-
-    /// `ctl` with another period.
-    #[inline(always)]
-    pub fn with_period(self, ctl: u64, period: u32) -> u64 {
-        match self {
-            Self::Op => OpCtl::from(ctl).with_period(period).into(),
-            Self::Fetch => FetchCtl::from(ctl).with_period(period).into(),
-        }
-    }
-
-    /// The counter in `ctl`.
-    pub fn count(self, ctl: u64) -> u32 {
-        match self {
-            Self::Op => OpCtl::from(ctl).cur_cnt(),
-            Self::Fetch => FetchCtl::from(ctl).count(),
-        }
-    }
-
-    /// `ctl` with another counter.
-    pub fn with_count(self, ctl: u64, count: u32) -> u64 {
-        match self {
-            Self::Op => OpCtl::from(ctl).with_count(count).into(),
-            Self::Fetch => FetchCtl::from(ctl).with_count(count).into(),
-        }
-    }
-}
+pub use crate::amd::unit::Unit;
 
 /// What a device samples with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

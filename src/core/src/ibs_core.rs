@@ -10,20 +10,25 @@
 #![forbid(unsafe_code)]
 
 pub mod abi;
-pub mod accounts;
-pub mod cpu;
+pub mod amd;
 pub mod decode;
 pub mod device;
 pub mod events;
-pub mod host;
+pub mod intel;
 pub mod late;
+mod memory;
 pub mod period;
 pub mod refusal;
-pub mod registers;
 pub mod ring;
 pub mod sampler;
 pub mod settings;
+pub mod sized;
+pub mod stats;
+pub mod subscriber;
 pub mod throttle;
+pub mod writer;
+
+pub use amd::{cpu, registers};
 
 /// `bits` if `condition` holds, else none.
 #[inline]

@@ -12,18 +12,20 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 pub const ALLOWANCE: u32 = 4;
 
 /// What one CPU may still claim. Only that CPU uses it.
+// The alignment keeps two CPUs' out of one cache line.
 #[derive(Default)]
+#[repr(align(64))]
 pub struct LateNmis {
     /// The time of the last sample or stop. Storing it is all that a sample pays.
     latest: AtomicU64,
-    /// The one of those that `left` is the rest of the allowance for.
+    /// The value of `latest` when `left` was last refilled.
     granted: AtomicU64,
     left: AtomicU32,
 }
 
 impl LateNmis {
     /// Notes a sample or a stop at time `now`.
-    #[inline(always)]
+    #[inline]
     pub fn expect(&self, now: u64) {
         self.latest.store(now, Relaxed);
     }

@@ -10,8 +10,8 @@
 //! load tail, acquire          (A)      load head, acquire          (C)
 //! write the slot at head               read the slots from tail
 //! store head, release         (B)      store tail, release         (D)
-//! fence                       (E)      join a wait queue
-//! load tail, and look for waiters      fence                       (F)
+//! smp_mb                      (E)      join a wait queue
+//! load tail, and look for waiters      smp_mb                      (F)
 //!                                      load head, and sleep if there is too little
 //! ```
 //!
@@ -24,16 +24,33 @@
 //! reaches an index unchecked, so rubbish spoils only the stream itself.
 
 use core::ops::Range;
-#[cfg(not(loom))]
-use core::sync::atomic::{fence, AtomicU32, AtomicU64, Ordering};
-#[cfg(loom)]
-use loom::sync::atomic::{fence, AtomicU32, AtomicU64, Ordering};
+
+/// The accesses to memory that another CPU, or user space, may change at any time.
+///
+/// They have the names and the guarantees of the Linux kernel's memory model.
+pub trait Atomics: 'static {
+    /// An index into the ring.
+    type Index;
+    /// A word of a record.
+    type Word;
+
+    /// `READ_ONCE()`.
+    fn read_once(index: &Self::Index) -> u32;
+    /// `smp_load_acquire()`.
+    fn load_acquire(index: &Self::Index) -> u32;
+    /// `smp_store_release()`.
+    fn store_release(index: &Self::Index, value: u32);
+    /// `WRITE_ONCE()`.
+    fn write_once(word: &Self::Word, value: u64);
+    /// `smp_mb()`.
+    fn smp_mb();
+}
 
 /// The size of a word of a record, in bytes.
 pub const WORD: u32 = 8;
 
 /// Two 32-bit members of a record, as the word that holds them.
-#[inline(always)]
+#[inline]
 pub fn pair(first: u32, second: u32) -> u64 {
     u64::from(first) | u64::from(second) << 32
 }
@@ -70,7 +87,7 @@ impl Geometry {
         self.record_words * WORD
     }
 
-    #[inline(always)]
+    #[inline]
     fn distance(self, tail: u32, head: u32) -> u32 {
         match head.overflowing_sub(tail) {
             (distance, false) => distance,
@@ -104,57 +121,64 @@ pub struct Batch {
 }
 
 /// A view of a ring's memory.
-#[derive(Clone, Copy)]
-pub struct Ring<'a> {
+pub struct Ring<'a, A: Atomics> {
     /// How `words` is divided. A copy would tie up two registers while a record is written.
     pub geometry: &'a Geometry,
     /// The next slot to be written. User space cannot reach this one.
-    pub head: &'a AtomicU32,
+    pub head: &'a A::Index,
     /// The copy of `head` for user space.
-    pub mapped_head: &'a AtomicU32,
+    pub mapped_head: &'a A::Index,
     /// The next slot to be read.
-    pub tail: &'a AtomicU32,
+    pub tail: &'a A::Index,
     /// The slots.
-    pub words: &'a [AtomicU64],
+    pub words: &'a [A::Word],
 }
 
+impl<A: Atomics> Clone for Ring<'_, A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A: Atomics> Copy for Ring<'_, A> {}
+
 /// The free slot at the head of a ring, with the words up to `N` from its start.
-pub struct Slot<'a, const N: usize> {
-    ring: Ring<'a>,
-    words: &'a [AtomicU64; N],
+pub struct Slot<'a, A: Atomics, const N: usize> {
+    ring: Ring<'a, A>,
+    words: &'a [A::Word; N],
     next_head: u32,
 }
 
-impl<const N: usize> Slot<'_, N> {
+impl<A: Atomics, const N: usize> Slot<'_, A, N> {
     /// Whether the ring's records have all `N` words. If not, the last belong to the next slot.
-    #[inline(always)]
+    #[inline]
     pub fn is_full_size(&self) -> bool {
         self.ring.geometry.record_words as usize == N
     }
 
     /// Writes `values` from word `first` on.
-    #[inline(always)]
+    #[inline]
     pub fn write<const COUNT: usize>(&self, first: usize, values: [u64; COUNT]) {
         // Iterator adapters would be left as calls here, and the values would go through memory.
         let mut index = 0;
         while let Some(&value) = values.get(index) {
             if let Some(word) = self.words.get(first.wrapping_add(index)) {
-                word.store(value, Ordering::Relaxed);
+                A::write_once(word, value);
             }
             index = index.wrapping_add(1);
         }
     }
 
     /// Gives the record to the consumer.
-    #[inline(always)]
+    #[inline]
     pub fn publish(self) -> Pushed {
         let (ring, head) = (self.ring, self.next_head);
         // (B)
-        ring.head.store(head, Ordering::Release);
-        ring.mapped_head.store(head, Ordering::Release);
+        A::store_release(ring.head, head);
+        A::store_release(ring.mapped_head, head);
         // (E)
-        fence(Ordering::SeqCst);
-        let tail = ring.tail.load(Ordering::Relaxed);
+        A::smp_mb();
+        let tail = A::read_once(ring.tail);
         Pushed {
             queued: ring.geometry.distance(tail, head),
             tail,
@@ -162,17 +186,17 @@ impl<const N: usize> Slot<'_, N> {
     }
 }
 
-impl<'a> Ring<'a> {
+impl<'a, A: Atomics> Ring<'a, A> {
     /// The slot for the next record, unless the ring is full.
-    #[inline(always)]
-    pub fn reserve<const N: usize>(self) -> Option<Slot<'a, N>> {
-        let head = self.head.load(Ordering::Relaxed);
+    #[inline]
+    pub fn reserve<const N: usize>(self) -> Option<Slot<'a, A, N>> {
+        let head = A::read_once(self.head);
         let mut next_head = head.wrapping_add(1);
         if next_head == self.geometry.slots {
             next_head = 0;
         }
         // (A)
-        if next_head == self.tail.load(Ordering::Acquire) {
+        if next_head == A::load_acquire(self.tail) {
             return None;
         }
         let first = self.geometry.first_word(head);
@@ -188,12 +212,12 @@ impl<'a> Ring<'a> {
     pub fn peek(self, limit: u32) -> Batch {
         let geometry = self.geometry;
         // (F)
-        fence(Ordering::SeqCst);
-        let tail = Some(self.tail.load(Ordering::Relaxed))
+        A::smp_mb();
+        let tail = Some(A::read_once(self.tail))
             .filter(|&tail| tail < geometry.slots)
             .unwrap_or(0);
         // (C)
-        let head = self.head.load(Ordering::Acquire);
+        let head = A::load_acquire(self.head);
         let records = geometry.distance(tail, head).min(limit);
         let wrapped = (tail + records).checked_sub(geometry.slots);
         let end = (tail + records).min(geometry.slots);
@@ -215,13 +239,13 @@ impl<'a> Ring<'a> {
     /// Gives the slots of `batch` back to the producer.
     pub fn consume(self, batch: &Batch) {
         // (D)
-        self.tail.store(batch.next_tail, Ordering::Release);
+        A::store_release(self.tail, batch.next_tail);
     }
 
     /// Empties the ring and starts again at slot 0. The producer must not be running.
     pub fn rewind(self) {
         for index in [self.head, self.mapped_head, self.tail] {
-            index.store(0, Ordering::Release);
+            A::store_release(index, 0);
         }
     }
 }

@@ -3,12 +3,12 @@
 //! Everything that a client can choose, checked as a whole.
 
 use crate::abi::{self, ibs_config};
+use crate::amd::registers::PERIOD_STEP;
 use crate::cpu::{Cpu, Quirks};
-use crate::decode::Source;
 use crate::device::Device;
+use crate::memory::Source;
 use crate::period::MODULUS;
 use crate::refusal::Refusal;
-use crate::registers::PERIOD_STEP;
 use crate::when;
 
 const HIGHEST_SIGNAL: u32 = 64;
@@ -166,7 +166,7 @@ impl Settings {
         self.check_flags()?;
         self.check_periods()?;
         self.check_filters()?;
-        self.check_rest()?;
+        self.check_target_and_event()?;
         Ok(self)
     }
 
@@ -250,7 +250,7 @@ impl Settings {
         check_range("data_end", config.data_start, config.data_end)
     }
 
-    fn check_rest(&self) -> Result<(), Refusal> {
+    fn check_target_and_event(&self) -> Result<(), Refusal> {
         let config = &self.config;
         let last_type = abi::IBS_TARGET_DESCENDANTS;
         Refusal::unless_at_most("target_type", config.target_type, last_type)?;

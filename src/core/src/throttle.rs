@@ -8,15 +8,16 @@
 
 use core::num::{NonZeroU32, NonZeroU64};
 
-/// The samples between two looks at the clock.
+/// The clock is read once for this many samples, which are called a burst.
 const BURST: u32 = 64;
+/// An engine with a short period stays stopped for this many times as long as it ran.
 /// A quarter of the time for each of the two engines leaves half for everything else.
-const REST_PER_BURST: u64 = 3;
-const LONGEST_REST_NS: u64 = 100_000_000;
+const DELAY_PER_BURST: u64 = 3;
+const MAX_DELAY_NS: u64 = 100_000_000;
 
 /// How fast the clock runs, and how fast a device may sample.
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct RateLimit {
     /// The rate of the time-stamp counter.
     pub tsc_khz: NonZeroU32,
     /// Samples a second.
@@ -25,30 +26,30 @@ pub struct Pace {
     pub short_period: u32,
 }
 
-impl Pace {
+impl RateLimit {
     fn nanoseconds(self, cycles: u64) -> u64 {
         cycles.saturating_mul(1_000_000) / NonZeroU64::from(self.tsc_khz)
     }
 }
 
-/// The pace of one engine.
+/// Decides when one engine is throttled, and for how long.
 #[derive(Clone, Copy, Debug)]
 pub struct Throttle {
-    pace: Pace,
+    limit: RateLimit,
     bursts: u32,
     /// The samples until the end of this burst.
     left: u32,
-    /// When the present burst, or rest, began.
+    /// When the present burst, or throttling, began.
     since: u64,
     /// The cycles that the present burst had taken when the engine was switched off.
     spent: u64,
 }
 
 impl Throttle {
-    /// Holds an engine to `pace`.
-    pub fn new(pace: Pace) -> Self {
+    /// Holds an engine to `limit`.
+    pub fn new(limit: RateLimit) -> Self {
         Self {
-            pace,
+            limit,
             bursts: 0,
             left: BURST,
             since: 0,
@@ -62,29 +63,23 @@ impl Throttle {
     }
 
     /// Counts a sample, and says whether it is time to call [`Self::end_burst`].
-    #[inline(always)]
+    #[inline]
     pub fn count(&mut self) -> bool {
         self.left = self.left.wrapping_sub(1);
-        self.burst_is_over()
-    }
-
-    /// What [`Self::count`] last said.
-    #[inline(always)]
-    pub fn burst_is_over(&self) -> bool {
         self.left == 0
     }
 
-    /// How many nanoseconds an engine with this `period` must now rest, if any.
+    /// How many nanoseconds an engine with this `period` must now be throttled for, if any.
     pub fn end_burst(&mut self, now: u64, period: u32) -> Option<u64> {
         (self.bursts, self.left) = (self.bursts.wrapping_add(1), BURST);
         let took = self.lap(now);
         let allowed = u64::from(BURST) * 1_000_000_000;
-        let allowed = allowed / NonZeroU64::from(self.pace.max_sample_rate);
-        let mut rest = allowed.saturating_sub(took);
-        if period < self.pace.short_period {
-            rest = rest.max(took.saturating_mul(REST_PER_BURST).min(LONGEST_REST_NS));
+        let allowed = allowed / NonZeroU64::from(self.limit.max_sample_rate);
+        let mut delay = allowed.saturating_sub(took);
+        if period < self.limit.short_period {
+            delay = delay.max(took.saturating_mul(DELAY_PER_BURST).min(MAX_DELAY_NS));
         }
-        (rest != 0).then_some(rest)
+        (delay != 0).then_some(delay)
     }
 
     /// Stops the clock of the present burst, for an engine that is switched off.
@@ -97,18 +92,18 @@ impl Throttle {
         self.since = now.wrapping_sub(core::mem::take(&mut self.spent));
     }
 
-    /// Keeps no more of a suspended burst's time than the rate demands.
+    /// Caps the time that a suspended burst has taken at what the rate limit allows it.
     ///
     /// What a long period took says nothing of the load that a short one makes.
-    pub fn forget_slowness(&mut self) {
-        let cycles = u64::from(BURST) * 1000 * u64::from(self.pace.tsc_khz.get());
-        let allowed = cycles / NonZeroU64::from(self.pace.max_sample_rate);
+    pub fn limit_elapsed(&mut self) {
+        let cycles = u64::from(BURST) * 1000 * u64::from(self.limit.tsc_khz.get());
+        let allowed = cycles / NonZeroU64::from(self.limit.max_sample_rate);
         self.spent = self.spent.min(allowed.saturating_add(1));
     }
 
     /// Starts timing afresh, and gives the nanoseconds since the last time that it did.
     pub fn lap(&mut self, now: u64) -> u64 {
         let since = core::mem::replace(&mut self.since, now);
-        self.pace.nanoseconds(now.wrapping_sub(since))
+        self.limit.nanoseconds(now.wrapping_sub(since))
     }
 }

@@ -5,19 +5,18 @@
 use ibs_core::abi::*;
 use ibs_core::cpu::Cpu;
 use ibs_core::device::{Device, Unit};
-use ibs_core::events::Countable;
-use ibs_core::host::SignalGate;
+use ibs_core::events::EventMask;
 use ibs_core::late::LateNmis;
 use ibs_core::period::Randomiser;
-use ibs_core::ring::Geometry;
 use ibs_core::sampler::{uses_hardware_filters, Sampler};
 use ibs_core::settings::Settings;
-use ibs_core::throttle::{Pace, Throttle};
+use ibs_core::throttle::{RateLimit, Throttle};
+use ibs_core::writer::PendingSignal;
 use proptest::prelude::*;
 
 /// A clock of one cycle a nanosecond, and 100,000 samples a second.
-fn pace() -> Pace {
-    Pace {
+fn limit() -> RateLimit {
+    RateLimit {
         tsc_khz: 1_000_000.try_into().unwrap(),
         max_sample_rate: 100_000.try_into().unwrap(),
         short_period: 4096,
@@ -35,30 +34,30 @@ fn random_periods_follow_perfmons_test_vector() {
 
 #[test]
 fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
-    let rest = |took, period| {
-        let mut throttle = Throttle::new(pace());
+    let delay = |took, period| {
+        let mut throttle = Throttle::new(limit());
         let samples = (1..).find(|_| throttle.count());
         assert_eq!(samples, Some(64));
         throttle.end_burst(took, period)
     };
-    assert_eq!(rest(640_000, 65536), None);
-    assert_eq!(rest(40_000, 65536), Some(600_000));
-    assert_eq!(rest(5_000_000, 4096), None);
-    assert_eq!(rest(5_000_000, 4080), Some(15_000_000));
-    assert_eq!(rest(90_000_000, 144), Some(100_000_000));
+    assert_eq!(delay(640_000, 65536), None);
+    assert_eq!(delay(40_000, 65536), Some(600_000));
+    assert_eq!(delay(5_000_000, 4096), None);
+    assert_eq!(delay(5_000_000, 4080), Some(15_000_000));
+    assert_eq!(delay(90_000_000, 144), Some(100_000_000));
 }
 
 #[test]
-fn a_slow_burst_earns_no_long_rest_under_new_settings() {
-    let rest = |period| {
-        let mut throttle = Throttle::new(pace());
+fn a_slow_burst_earns_no_long_throttle_under_new_settings() {
+    let delay = |period| {
+        let mut throttle = Throttle::new(limit());
         throttle.suspend(90_000_000);
-        throttle.forget_slowness();
+        throttle.limit_elapsed();
         throttle.resume(100_000_000);
         throttle.end_burst(100_000_000, period)
     };
-    assert_eq!(rest(65536), None);
-    assert_eq!(rest(144), Some(3 * 640_001));
+    assert_eq!(delay(65536), None);
+    assert_eq!(delay(144), Some(3 * 640_001));
 }
 
 #[test]
@@ -78,13 +77,13 @@ fn late_nmis_are_few_and_soon() {
 
 #[test]
 fn one_signal_is_outstanding_until_the_reader_moves() {
-    let gate = SignalGate::default();
-    assert!(gate.pass(0, || true));
-    assert!(!gate.pass(0, || true));
-    assert!(!gate.pass(1, || false));
-    assert!(gate.pass(0, || true), "the tail has come full circle");
-    gate.open();
-    assert!(gate.pass(0, || true));
+    let signal = PendingSignal::default();
+    assert!(signal.try_set(0, || true));
+    assert!(!signal.try_set(0, || true));
+    assert!(!signal.try_set(1, || false));
+    assert!(signal.try_set(0, || true), "the tail has come full circle");
+    signal.clear();
+    assert!(signal.try_set(0, || true));
 }
 
 #[test]
@@ -107,7 +106,7 @@ fn a_confined_opener_gets_no_hardware_filters() {
 #[test]
 fn counters_are_translated_for_perf() {
     let (user, kernel, guest, host) = (1 << 16, 1 << 17, 1 << 40, 1 << 41);
-    let amd = Countable::new(true, false);
+    let amd = EventMask::new(true, false);
     let request = amd.request(0, 0x1_00d0_00c0 | user | guest).unwrap();
     assert_eq!(request.config, 0x1_0080_00c0);
     assert!(request.exclude_kernel && request.exclude_host);
@@ -116,10 +115,10 @@ fn counters_are_translated_for_perf() {
     assert!(both.exclude_user && !both.exclude_host && !both.exclude_guest);
 
     assert_eq!(amd.request(2, 0xc0).unwrap_err().field, "counters[2].event");
-    assert!(Countable::new(true, true)
+    assert!(EventMask::new(true, true)
         .request(0, 0xc0 | kernel)
         .is_err());
-    assert!(Countable::new(false, false)
+    assert!(EventMask::new(false, false)
         .request(0, 0x1_0000_00c0 | user)
         .is_err());
 }
@@ -163,7 +162,7 @@ proptest! {
                 let longest = period.max(config.restart_period) + u64::from(config.random_mask);
                 prop_assert!(longest <= device.periods(settings.cpu()).max.into());
                 prop_assert_eq!(settings.config(), &config);
-                Sampler::new(&settings, Geometry::new(4096, 120), pace()).restart();
+                Sampler::new(&settings, limit()).restart();
             }
             Err(refusal) => {
                 let declaration = format!(" {};", refusal.field);

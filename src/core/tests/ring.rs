@@ -2,14 +2,17 @@
 
 //! The ring against a plain queue, and against a reader that writes rubbish.
 
-#![cfg(not(loom))]
+#[macro_use]
+mod atomics;
 
 use ibs_core::ring::{memory_size, Geometry, Ring};
 use proptest::prelude::*;
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{self, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-fn with_ring<R>(buffer_size: u32, record_size: u32, test: impl FnOnce(Ring<'_>) -> R) -> R {
+define_atomics!(Std, atomic);
+
+fn with_ring<R>(buffer_size: u32, record_size: u32, test: impl FnOnce(Ring<'_, Std>) -> R) -> R {
     let words = Vec::from_iter((0..memory_size(buffer_size, 120) / 8).map(|_| AtomicU64::new(0)));
     let [head, mapped_head, tail] = &[0; 3].map(AtomicU32::new);
     test(Ring {
@@ -26,7 +29,7 @@ fn record(number: usize) -> [u64; 15] {
 }
 
 /// The number of records queued afterwards, unless the ring was full.
-fn push(ring: Ring<'_>, number: usize) -> Option<u32> {
+fn push(ring: Ring<'_, Std>, number: usize) -> Option<u32> {
     let (slot, [common @ .., counts, more_counts]) = (ring.reserve::<15>()?, record(number));
     slot.write(0, common);
     if slot.is_full_size() {
@@ -35,7 +38,7 @@ fn push(ring: Ring<'_>, number: usize) -> Option<u32> {
     Some(slot.publish().queued)
 }
 
-fn take(ring: Ring<'_>, limit: u32) -> Vec<u64> {
+fn take(ring: Ring<'_, Std>, limit: u32) -> Vec<u64> {
     let batch = ring.peek(limit);
     let words = batch
         .words

@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The ring's memory ordering, under every interleaving. Run with `RUSTFLAGS="--cfg loom"`.
+//! The ring's memory ordering, under every interleaving.
 
-#![cfg(loom)]
+#[macro_use]
+mod atomics;
 
 use ibs_core::ring::{Geometry, Ring};
-use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use loom::sync::atomic::{self, AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use loom::{sync::Arc, thread};
+
+define_atomics!(Loom, atomic);
 
 /// A ring of two-word records that holds `capacity` of them.
 struct Memory {
@@ -26,7 +29,7 @@ impl Memory {
         })
     }
 
-    fn ring(&self) -> Ring<'_> {
+    fn ring(&self) -> Ring<'_, Loom> {
         let [head, mapped_head, tail] = &self.indices;
         Ring {
             geometry: &self.geometry,
@@ -44,7 +47,7 @@ impl Memory {
         Some(slot.publish().queued)
     }
 
-    fn drain(&self, ring: Ring<'_>, into: &mut Vec<u64>) {
+    fn drain(&self, ring: Ring<'_, Loom>, into: &mut Vec<u64>) {
         let batch = ring.peek(u32::MAX);
         for range in batch.words.clone() {
             for record in self.words[range].chunks(2) {
@@ -57,7 +60,7 @@ impl Memory {
     }
 }
 
-fn every_stored_record_arrives_once(view: fn(&Memory) -> Ring<'_>) {
+fn every_stored_record_arrives_once(view: fn(&Memory) -> Ring<'_, Loom>) {
     loom::model(move || {
         let memory = Memory::new(1);
         let producer = thread::spawn({

@@ -3,15 +3,15 @@
 //! This driver's own ioctls.
 
 use super::sized::{self, Output};
-use super::Failure;
-use crate::counters::Counters;
+use crate::device::{CpuStatus, OpenDevice};
+use crate::engine::Counters;
+use crate::failure::Failure;
 use crate::file::File;
 use crate::os::task;
-use crate::queue::MAX_BUFFER_SIZE;
-use crate::session::Session;
+use crate::output::MAX_BUFFER_SIZE;
 use core::mem::swap;
 use ibs_core::abi::*;
-use ibs_core::sampler::Sampler;
+use ibs_core::sized::Extensible;
 use kernel::{
     ioctl::{_IOC_DIR, _IOC_NR},
     prelude::*,
@@ -23,35 +23,35 @@ fn is(command: u32, known: u32) -> bool {
 }
 
 pub(super) fn call(file: &File, command: u32, address: UserPtr) -> Result {
-    let channel = &file.channel;
+    let stream = &file.stream;
     match command {
         // Its number carries the size of the record that the caller expects.
-        IBS_ENABLE => file.switch(|session, cpu| session.enable(cpu, true)),
-        IBS_PAUSE => when_enabled(file, |session| session.set_paused(true)),
-        IBS_RESUME => when_enabled(file, |session| session.set_paused(false)),
-        IBS_RESTART => when_enabled(file, |session| session.update(Sampler::restart)),
+        IBS_ENABLE => file.switch(|device, cpu| device.enable(cpu, true)),
+        IBS_PAUSE => when_enabled(file, |device| device.set_paused(true)),
+        IBS_RESUME => when_enabled(file, |device| device.set_paused(false)),
+        IBS_RESTART => when_enabled(file, |_| {
+            stream.sampler.update(|sampler, _| sampler.restart())
+        }),
         IBS_REGISTER_THREAD => widening(file, || file.register_caller()),
         IBS_UNREGISTER_THREAD => widening(file, || {
-            channel.driver.registry.remove_caller(&channel.opener)
+            stream.notifier.signal.threads.remove_caller();
+            Ok(())
         }),
         _ if is(command, IBS_GET_INFO) => report(file, address, info),
         _ if is(command, IBS_GET_CONFIG) => {
-            report(file, address, |session| Ok(*session.settings().config()))
+            report(file, address, |device| Ok(*device.settings().config()))
         }
-        _ if is(command, IBS_GET_STATS) => report(file, address, |session| {
-            Ok(ibs_stats {
-                events: session.events(),
-                ..channel.accounts.stats()
-            })
-        }),
+        _ if is(command, IBS_GET_STATS) => report(file, address, |device| Ok(device.stats())),
         _ if is(command, IBS_GET_COUNTERS) => Output::new(address)?.write(&counters(file)?),
         _ if is(command, IBS_GET_MESSAGE) => {
             let output = Output::new(address)?;
-            channel.take_message(|type_| output.write(&ibs_message { size: 0, type_ }))
+            stream
+                .notifier
+                .take_message(|type_| output.write(&ibs_message { size: 0, type_ }))
         }
         _ if is(command, IBS_SET_CONFIG) => {
             let config = sized::read(address)?;
-            let result = file.with_session(|session, cpu| session.configure(&config, cpu));
+            let result = file.with_device(|device, cpu| device.configure(&config, cpu));
             explain(result, address)
         }
         _ if is(command, IBS_SET_COUNTERS) => {
@@ -62,29 +62,29 @@ pub(super) fn call(file: &File, command: u32, address: UserPtr) -> Result {
     }
 }
 
-fn when_enabled(file: &File, work: impl FnOnce(&mut Session) -> Result) -> Result {
-    file.with_session(|session, _| {
-        session.check_enabled()?;
-        session.widen()?;
-        work(session)
+fn when_enabled(file: &File, work: impl FnOnce(&mut OpenDevice) -> Result) -> Result {
+    file.with_device(|device, _| {
+        device.check_enabled()?;
+        device.stream.widen()?;
+        work(device)
     })
 }
 
 /// Changes to full records if, and only if, `work` succeeds.
 fn widening(file: &File, work: impl FnOnce() -> Result) -> Result {
-    let channel = &file.channel;
-    channel.queue.lock().must_widen(channel)?;
+    let stream = &file.stream;
+    stream.check_widen()?;
     work()?;
-    channel.queue.lock().widen(channel)
+    stream.widen()
 }
 
-fn report<T: IntoBytes + zerocopy::Immutable>(
+fn report<T: Extensible + IntoBytes + zerocopy::Immutable>(
     file: &File,
     address: UserPtr,
-    describe: impl FnOnce(&Session) -> Result<T>,
+    describe: impl FnOnce(&OpenDevice) -> Result<T>,
 ) -> Result {
     let output = Output::new(address)?;
-    output.write(&file.with_session(|session, _| describe(session))?)
+    output.write(&file.with_device(|device, _| describe(device))?)
 }
 
 /// Tells the caller which field was refused.
@@ -97,77 +97,82 @@ fn explain(result: Result<(), Failure>, address: UserPtr) -> Result {
     Err(failure.error)
 }
 
-fn info(session: &Session) -> Result<ibs_info> {
-    let channel = &session.channel;
-    let platform = &channel.driver.platform;
-    let (cpu, state) = (&platform.cpu, session.state()?);
-    let periods = channel.device.periods(cpu);
-    let queue = channel.queue.lock();
+fn info(device: &OpenDevice) -> Result<ibs_info> {
+    let stream = &device.stream;
+    let platform = stream.sampler.platform();
+    let (cpu, state) = (&platform.cpu, device.state()?);
+    let periods = stream.sampler.device.periods(cpu);
+    let reader = stream.reader.lock();
     Ok(ibs_info {
         size: 0,
         abi_version: IBS_ABI_VERSION,
-        device: channel.device.number(),
-        cpu: channel.cpu.into(),
+        device: stream.sampler.device.number(),
+        cpu: stream.sampler.cpu.into(),
         family: cpu.family,
         model: cpu.model,
         stepping: platform.stepping,
         capabilities: cpu.capabilities.into(),
         errata: cpu.quirks.errata(),
-        workarounds: session.settings().workarounds().errata(),
+        workarounds: device.settings().workarounds().errata(),
         state,
-        record_size: queue.record_size(),
+        record_size: reader.record_size(),
         min_period: periods.min.into(),
         max_period: periods.max.into(),
         max_buffer_size: MAX_BUFFER_SIZE.into(),
-        map_size: queue.memory().size() as u64,
-        max_sample_rate: platform.pace.max_sample_rate.get(),
-        tsc_khz: platform.pace.tsc_khz.get(),
+        map_size: reader.buffer().size() as u64,
+        max_sample_rate: platform.rate_limit.max_sample_rate.get(),
+        tsc_khz: platform.rate_limit.tsc_khz.get(),
     })
 }
 
 fn set_workarounds(file: &File, address: UserPtr) -> Result {
     let is_allowed = task::is_administrator();
     let wanted = sized::read::<ibs_workarounds>(address);
-    file.with_session(|session, _| {
-        session.check_idle()?;
+    file.with_device(|device, _| {
+        device.check_disabled()?;
         is_allowed.then_some(()).ok_or(EPERM)?;
         let wanted = wanted?;
-        let settings = session.settings().with_workarounds(wanted.on, wanted.off);
+        let settings = device.settings().with_workarounds(wanted.on, wanted.off);
         let settings = settings
             .ok()
             .filter(|_| wanted.reserved == 0)
             .ok_or(EINVAL)?;
-        session.widen()?;
-        session.set(settings)
+        device.stream.widen()?;
+        device.set(settings)
     })
 }
 
 fn set_counters(file: &File, wanted: &ibs_counters) -> Result<(), Failure> {
-    let is_ready = |session: &Session, online: bool| {
-        session.check_idle()?;
-        online.then_some(()).ok_or(ENXIO)
+    let check_ready = |device: &mut OpenDevice, cpu: CpuStatus| {
+        device.check_disabled()?;
+        cpu.online.then_some(()).ok_or(ENXIO)
     };
-    file.with_session(|session, cpu| is_ready(session, cpu.online))?;
-    let counters = Counters::new(wanted, &file.channel)?;
-    let (mut of_thread, mut of_cpu) = (counters, Counters::default());
-    if !of_thread.follow_thread() {
-        swap(&mut of_thread, &mut of_cpu);
+    let (sampler, creds) = (&file.stream.sampler, &file.stream.creds);
+    let create = || Counters::new(wanted, sampler.cpu, sampler.platform(), creds);
+    let (mut of_thread, mut of_cpu) = (Counters::default(), Counters::default());
+    if wanted.thread != 0 {
+        file.with_device(check_ready)?;
+        of_thread = create()?;
     }
     // Swapping leaves the old counters, or the refused ones, to be dropped with no lock held.
     let mut thread_counters = file.thread_counters.lock();
-    file.with_session(|session, cpu| {
-        is_ready(session, cpu.online)?;
-        session.widen()?;
-        swap(&mut session.counters, &mut of_cpu);
+    file.with_device(|device, cpu| {
+        check_ready(device, cpu)?;
+        // If the CPU could go offline and return between here and the swap, these would stay dead.
+        if wanted.thread == 0 {
+            of_cpu = create()?;
+        }
+        device.stream.widen()?;
+        swap(&mut device.counters, &mut of_cpu);
         swap(&mut *thread_counters, &mut of_thread);
         Ok(())
     })
 }
 
 fn counters(file: &File) -> Result<ibs_counters> {
-    let of_thread = file.settled_thread_counters()?;
+    let of_thread = file.lock_thread_counters()?;
     if of_thread.follow_thread() {
         return Ok(of_thread.read());
     }
-    file.with_session(|session, _| Ok(session.counters.read()))
+    file.with_device(|device, _| Ok(device.counters.read()))
 }

@@ -5,7 +5,6 @@
 use crate::file::File;
 use ibs_core::abi;
 use ibs_core::device::Device;
-use ibs_core::sampler::Sampler;
 use kernel::prelude::*;
 
 /// The fork encodes the size of a pointer in this number.
@@ -32,26 +31,26 @@ impl Command {
 }
 
 pub(super) fn call(file: &File, command: Command, argument: usize) -> Result {
-    let channel = &file.channel;
+    let stream = &file.stream;
     if command == Command::Register {
         // Registering first keeps other threads' samples out of a ring that is already filling.
-        channel.queue.lock().must_widen(channel)?;
+        stream.check_widen()?;
         file.register_caller()?;
     }
-    file.with_session(|session, _| {
-        session.adopt_fork()?;
-        let saved_count = session.saved_count;
-        match (command, channel.device) {
+    file.with_device(|device, _| {
+        device.adopt_fork_interface()?;
+        let saved_count = device.saved_count;
+        match (command, stream.sampler.device) {
             (Command::Backup, Device::OP) => {
-                session.saved_count = channel.queue.lock().count(channel)?;
+                device.saved_count = stream.sampler.count()?;
             }
-            (Command::Reload, Device::OP) => {
-                session.update(|sampler| sampler.reload(saved_count))?
-            }
+            (Command::Reload, Device::OP) => stream
+                .sampler
+                .update(|sampler, _| sampler.reload(saved_count))?,
             (Command::AssignCookie, _) => {
                 // CAST: The caller passed an `int`.
-                session.set_cookie(argument as i32);
-                session.update(Sampler::zero_counts)?;
+                device.set_cookie(argument as i32);
+                stream.sampler.update(|_, writer| writer.zero_counts())?;
             }
             _ => {}
         }

@@ -4,9 +4,9 @@
 //!
 //! The argument is a value. Its programs leave it out where none is needed, so it may be rubbish.
 
+use crate::device::OpenDevice;
 use crate::file::File;
-use crate::queue::{self, MAX_BUFFER_SIZE};
-use crate::session::Session;
+use crate::output::{self, MAX_BUFFER_SIZE};
 use ibs_core::abi::*;
 use ibs_core::device::Device;
 use ibs_core::refusal::Refusal;
@@ -17,18 +17,18 @@ use kernel::prelude::*;
 const FIONREAD: u32 = 0x541b;
 
 pub(super) fn call(file: &File, command: u32, argument: usize) -> Result<u64> {
-    let channel = &file.channel;
+    let stream = &file.stream;
     let value = argument as u64;
     let done = |result: Result| result.map(|()| 0);
     match command {
-        IBS_ENABLE_V1 => done(file.switch(|session, cpu| session.enable(cpu, false))),
-        IBS_DISABLE => done(file.switch(|session, _| {
-            session.disable();
+        IBS_ENABLE_V1 => done(file.switch(|device, cpu| device.enable(cpu, false))),
+        IBS_DISABLE => done(file.switch(|device, _| {
+            device.disable();
             Ok(())
         })),
 
         SET_CNT => set(file, |settings| refused(settings.with_start_steps(value))),
-        GET_CNT | GET_CUR_CNT => file.with_session(|session, _| count(session)),
+        GET_CNT | GET_CUR_CNT => file.with_device(|device, _| count(device)),
         SET_MAX_CNT => set(file, |settings| refused(settings.with_period_steps(value))),
         GET_MAX_CNT => get(file, |settings| Ok(settings.period() / PERIOD_STEP)),
         SET_CNT_CTL => set(file, |settings| COUNTS_OPS.set(settings, value)),
@@ -36,18 +36,16 @@ pub(super) fn call(file: &File, command: u32, argument: usize) -> Result<u64> {
         SET_RAND_EN => set(file, |settings| RANDOMISES.set(settings, value)),
         GET_RAND_EN => get(file, |settings| RANDOMISES.get(settings)),
 
-        SET_POLL_SIZE => when_idle(file, |_| {
-            channel.queue.lock().set_poll_size(channel, argument)
-        }),
-        GET_POLL_SIZE => Ok(channel.queue.lock().poll_size().into()),
+        SET_POLL_SIZE => when_disabled(file, |_| stream.set_poll_size(argument)),
+        GET_POLL_SIZE => Ok(stream.reader.lock().poll_size.into()),
         SET_BUFFER_SIZE => resize(file, argument),
-        GET_BUFFER_SIZE => Ok(channel.queue.lock().buffer_size().into()),
-        RESET_BUFFER => when_idle(file, |_| {
-            channel.queue.lock().reset(channel);
+        GET_BUFFER_SIZE => Ok(stream.reader.lock().buffer_size().into()),
+        RESET_BUFFER => when_disabled(file, |_| {
+            stream.reset();
             Ok(())
         }),
-        GET_LOST => Ok(channel.queue.lock().take_lost(channel)),
-        FIONREAD => Ok(channel.queue.lock().queued().into()),
+        GET_LOST => Ok(stream.take_lost()),
+        FIONREAD => Ok(stream.reader.lock().queued().into()),
         DEBUG_BUFFER => {
             log_ring(file);
             Ok(0)
@@ -60,19 +58,19 @@ fn refused(result: Result<Settings, Refusal>) -> Result<Settings> {
     result.map_err(|_| EINVAL)
 }
 
-fn when_idle(file: &File, work: impl FnOnce(&mut Session) -> Result) -> Result<u64> {
-    file.with_session(|session, _| {
-        session.check_idle()?;
-        work(session).map(|()| 0)
+fn when_disabled(file: &File, work: impl FnOnce(&mut OpenDevice) -> Result) -> Result<u64> {
+    file.with_device(|device, _| {
+        device.check_disabled()?;
+        work(device).map(|()| 0)
     })
 }
 
 fn set(file: &File, change: impl FnOnce(Settings) -> Result<Settings>) -> Result<u64> {
-    when_idle(file, |session| session.set(change(*session.settings())?))
+    when_disabled(file, |device| device.set(change(*device.settings())?))
 }
 
 fn get(file: &File, field: impl FnOnce(&Settings) -> Result<u32>) -> Result<u64> {
-    file.with_session(|session, _| field(session.settings()).map(u64::from))
+    file.with_device(|device, _| field(device.settings()).map(u64::from))
 }
 
 /// A setting of one kind of device that is 1 while a flag is clear.
@@ -106,42 +104,42 @@ impl Switch {
     }
 }
 
-fn count(session: &Session) -> Result<u64> {
-    let channel = &session.channel;
+fn count(device: &OpenDevice) -> Result<u64> {
+    let stream = &device.stream;
     // The live count is of all users' ops.
-    let is_live = session.speaks_fork() && !session.settings().is_confined();
-    let count = if is_live && channel.device == Device::OP {
-        channel.queue.lock().count(channel)?
+    let is_live = device.uses_fork_interface() && !device.settings().is_confined();
+    let count = if is_live && stream.sampler.device == Device::OP {
+        stream.sampler.count()?
     } else {
-        session.settings().start_count()
+        device.settings().start_count()
     };
     Ok((count / PERIOD_STEP).into())
 }
 
 fn resize(file: &File, size: usize) -> Result<u64> {
-    let channel = &file.channel;
-    when_idle(file, |_| Ok(()))?;
-    if size < channel.queue.lock().record_size() as usize {
+    let stream = &file.stream;
+    when_disabled(file, |_| Ok(()))?;
+    if size < stream.reader.lock().record_size() as usize {
         return Err(EINVAL);
     }
     let size = u32::try_from(size).ok().filter(|&n| n <= MAX_BUFFER_SIZE);
     let size = size.ok_or(ENOMEM)?;
-    // A large ring takes a while, so hold no lock, and look again afterwards.
-    let memory = queue::allocate(size, channel.device, channel.cpu)?;
-    when_idle(file, |_| channel.queue.lock().resize(channel, memory, size))
+    // A large ring takes a while, so hold no lock, and check again afterwards.
+    let buffer = output::allocate(size, stream.sampler.device, stream.sampler.cpu)?;
+    when_disabled(file, |_| stream.resize(buffer, size))
 }
 
 fn log_ring(file: &File) {
-    let (channel, queue) = (&file.channel, file.channel.queue.lock());
+    let (stream, reader) = (&file.stream, file.stream.reader.lock());
     if crate::os::log::may_log() {
         pr_info!(
             "CPU {} {:?}: {} records of {} bytes queued in a buffer of {}, {} lost since open\n",
-            channel.cpu.as_u32(),
-            channel.device,
-            queue.queued(),
-            queue.record_size(),
-            queue.buffer_size(),
-            channel.accounts.lost.get(),
+            stream.sampler.cpu.as_u32(),
+            stream.sampler.device,
+            reader.queued(),
+            reader.record_size(),
+            reader.buffer_size(),
+            stream.notifier.stats.lost.get(),
         );
     }
 }

@@ -2,9 +2,10 @@
 
 //! The file operations of a character device. `MiscDevice` has no `poll`, and only one minor.
 
+use super::global::{Global, GlobalGuard};
 use super::node::Class;
-use super::singleton::{Filled, Singleton};
 use super::wait::{Fasync, WaitQueue};
+use core::marker::PhantomData;
 use core::ptr::NonNull;
 use kernel::{
     bindings,
@@ -12,7 +13,7 @@ use kernel::{
     fs::file,
     mm::virt::VmaNew,
     prelude::*,
-    sync::Arc,
+    sync::{rcu, Arc},
     ModuleMetadata,
 };
 
@@ -20,8 +21,6 @@ use kernel::{
 pub(crate) trait Operations: Sized + Send + Sync + 'static {
     /// What `open` needs.
     type Driver: Send + Sync + 'static;
-    /// The module that an open file keeps loaded.
-    type Owner: ModuleMetadata;
 
     fn open(driver: Arc<Self::Driver>, minor: u32) -> Result<Self>;
     fn read(&self, buffer: UserPtr, length: usize, may_block: bool) -> Result<usize>;
@@ -35,24 +34,27 @@ pub(crate) trait Operations: Sized + Send + Sync + 'static {
     fn mmap(&self, area: &VmaNew) -> Result;
 }
 
-static DRIVER: Singleton = Singleton::new();
+static DRIVER: Global = Global::new();
 
+/// Lets devices be opened, as files of type `T` that keep the module `M` loaded.
+///
 /// # Invariants
 ///
 /// `cdev` has been added, with the operations of `T`.
-pub(crate) struct Registration<T: Operations> {
+pub(super) struct Registration<T: Operations, M> {
     cdev: NonNull<bindings::cdev>,
     _class: Arc<Class>,
-    _driver: Filled<T::Driver>,
+    _driver: GlobalGuard<T::Driver>,
+    _module: PhantomData<fn() -> M>,
 }
 
-// SAFETY: A `cdev` may be deleted from any thread, and `&Registration` offers nothing.
-unsafe impl<T: Operations> Send for Registration<T> {}
-// SAFETY: As for `Send`.
-unsafe impl<T: Operations> Sync for Registration<T> {}
+// SAFETY: A `cdev` may be deleted from any thread.
+unsafe impl<T: Operations, M> Send for Registration<T, M> {}
+// SAFETY: A shared reference offers nothing.
+unsafe impl<T: Operations, M> Sync for Registration<T, M> {}
 
-impl<T: Operations> Registration<T> {
-    const OWNER: *mut bindings::module = kernel::module::this_module::<T::Owner>().as_ptr();
+impl<T: Operations, M: ModuleMetadata> Registration<T, M> {
+    const OWNER: *mut bindings::module = kernel::module::this_module::<M>().as_ptr();
 
     const OPERATIONS: &'static bindings::file_operations = &bindings::file_operations {
         owner: Self::OWNER,
@@ -69,10 +71,13 @@ impl<T: Operations> Registration<T> {
 
     /// Lets the numbers of `class` be opened.
     ///
-    /// This must be the last step of loading the module, and be dropped only when that is
-    /// unloaded. A module whose loading fails is freed even if it has open files.
-    pub(crate) fn new(class: Arc<Class>, driver: Arc<T::Driver>) -> Result<Self> {
-        let driver = DRIVER.fill(driver)?;
+    /// # Safety
+    ///
+    /// If this succeeds, so must the loading of `M`. An open file prevents unloading, but the code
+    /// of a module that fails to load is freed whatever uses it. The module must make no
+    /// registration with another `T`.
+    pub(super) unsafe fn new(class: Arc<Class>, driver: Arc<T::Driver>) -> Result<Self> {
+        let driver = DRIVER.set(driver)?;
         // SAFETY: It has no requirements.
         let cdev = NonNull::new(unsafe { bindings::cdev_alloc() }).ok_or(ENOMEM)?;
         // SAFETY: The new `cdev` is valid, and not shared yet.
@@ -90,6 +95,7 @@ impl<T: Operations> Registration<T> {
             cdev,
             _class: class,
             _driver: driver,
+            _module: PhantomData,
         })
     }
 
@@ -106,14 +112,17 @@ impl<T: Operations> Registration<T> {
     /// Only the VFS may call this, or any of the functions below.
     unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         from_result(|| {
-            // SAFETY: The VFS holds the module, and so the registration with its `Filled`.
-            let driver = unsafe { DRIVER.get::<T::Driver>() };
+            // An inode remembers its `cdev`, so an open can come even after `cdev_del()`.
+            let guard = rcu::read_lock();
+            // SAFETY: By the requirement of `new`, no driver of another type is ever set.
+            let driver = unsafe { DRIVER.get::<T::Driver>(&guard) }.map(Arc::from);
+            drop(guard);
             // SAFETY: The inode is valid, and its number does not change.
             let minor = unsafe { (*inode).i_rdev } & bindings::MINORMASK;
-            let opened = KBox::new(T::open(driver.into(), minor)?, GFP_KERNEL_ACCOUNT)?;
+            let opened = KBox::new(T::open(driver.ok_or(ENXIO)?, minor)?, GFP_KERNEL_ACCOUNT)?;
             // SAFETY: The file is valid, and not shared yet.
             unsafe { (*file).private_data = KBox::into_raw(opened).cast() };
-            // SAFETY: As above. This cannot fail.
+            // SAFETY: The VFS passes a valid inode and file. This cannot fail.
             Ok(unsafe { bindings::stream_open(inode, file) })
         })
     }
@@ -138,7 +147,7 @@ impl<T: Operations> Registration<T> {
     ) -> isize {
         // SAFETY: The VFS holds the file during the call.
         let opened = unsafe { Self::opened(file) };
-        // SAFETY: As above.
+        // SAFETY: The VFS holds the file during the call, and only its flags are read.
         let flags = unsafe { file::LocalFile::from_raw_file(file) }.flags();
         let may_block = flags & file::flags::O_NONBLOCK == 0;
         let buffer = UserPtr::from_ptr(buffer.cast());
@@ -197,9 +206,9 @@ impl<T: Operations> Registration<T> {
     }
 }
 
-impl<T: Operations> Drop for Registration<T> {
+impl<T: Operations, M> Drop for Registration<T, M> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: `new` added it, and nothing else deletes it.
         unsafe { bindings::cdev_del(self.cdev.as_ptr()) };
     }
 }

@@ -2,7 +2,7 @@
 
 //! CPUs coming and going.
 
-use super::anchor::Anchor;
+use super::container::Container;
 use kernel::{bindings, cpu::CpuId, error::to_result, prelude::*, sync::Arc};
 
 /// The callbacks may sleep. They run one at a time, with the hotplug lock held.
@@ -28,7 +28,7 @@ impl Drop for State {
 /// `instance` is the one instance of `state`.
 pub(crate) struct Registration<T: Handler> {
     state: State,
-    instance: Anchor<bindings::hlist_node, Arc<T>>,
+    instance: Container<bindings::hlist_node, Arc<T>>,
 }
 
 type Multi = unsafe extern "C" fn(c_uint, *mut bindings::hlist_node) -> c_int;
@@ -36,7 +36,7 @@ type Single = unsafe extern "C" fn(c_uint) -> c_int;
 
 impl<T: Handler> Registration<T> {
     pub(crate) fn new(name: &'static CStr, handler: Arc<T>) -> Result<Self> {
-        let instance = Anchor::new(handler)?;
+        let instance = Container::new(handler)?;
         // SAFETY: A state with instances calls these as `Multi`. `cpuhp_setup_state_multi()`
         // makes the same cast.
         let erase = |callback| Some(unsafe { core::mem::transmute::<Multi, Single>(callback) });
@@ -63,8 +63,8 @@ impl<T: Handler> Registration<T> {
     ///
     /// `node` must be the instance of a live registration.
     unsafe extern "C" fn online(cpu: c_uint, node: *mut bindings::hlist_node) -> c_int {
-        // SAFETY: By the requirement.
-        let handler: &Arc<T> = unsafe { Anchor::value_of(node) };
+        // SAFETY: The only instance is that of a registration, whose `drop` waits for this call.
+        let handler: &Arc<T> = unsafe { Container::container_of(node) };
         let cpu = CpuId::from_u32(cpu).ok_or(EINVAL);
         let result = cpu.and_then(|cpu| handler.online(cpu));
         result.map_or_else(Error::to_errno, |()| 0)
@@ -74,8 +74,8 @@ impl<T: Handler> Registration<T> {
     ///
     /// `node` must be the instance of a live registration.
     unsafe extern "C" fn offline(cpu: c_uint, node: *mut bindings::hlist_node) -> c_int {
-        // SAFETY: By the requirement.
-        let handler: &Arc<T> = unsafe { Anchor::value_of(node) };
+        // SAFETY: The only instance is that of a registration, whose `drop` waits for this call.
+        let handler: &Arc<T> = unsafe { Container::container_of(node) };
         if let Some(cpu) = CpuId::from_u32(cpu) {
             handler.offline(cpu);
         }
@@ -85,7 +85,7 @@ impl<T: Handler> Registration<T> {
 
 impl<T: Handler> Drop for Registration<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. This takes the hotplug lock, so no callback outlasts it.
+        // SAFETY: `new` added the instance. This takes the hotplug lock, so no callback outlasts it.
         unsafe { bindings::__cpuhp_state_remove_instance(self.state.0, self.instance.raw(), true) };
     }
 }

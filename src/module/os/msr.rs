@@ -4,53 +4,55 @@
 //!
 //! Only registers that cannot affect memory safety can be named here.
 
-use super::{c, cpu::OnCpu};
+use super::{c, context::OnCpu};
 use core::arch::asm;
-use ibs_core::registers::Msr;
+use ibs_core::amd::{msrs::Msrs, registers::Msr};
 use kernel::{error::to_result, prelude::*};
 
-/// Reads an IBS register. If it is absent, the kernel warns once and the value is 0.
-#[inline(always)]
-pub(crate) fn read(_: OnCpu<'_>, msr: Msr) -> u64 {
-    let (low, high): (u64, u64);
-    // SAFETY: Reading has no effects, and the table entry catches a fault, as `rdmsrq()` does.
-    unsafe {
-        asm!(
-            "2: rdmsr",
-            "3:",
-            ".pushsection __ex_table, \"a\"",
-            ".balign 4",
-            ".long 2b - ., 3b - ., {fixup}",
-            ".popsection",
-            fixup = const c::IBS_EX_TYPE_RDMSR,
-            in("ecx") msr as u32,
-            out("rax") low,
-            out("rdx") high,
-            options(nomem, nostack, preserves_flags),
-        );
+impl Msrs for OnCpu<'_> {
+    /// Reads an IBS register. If it is absent, the kernel warns once and the value is 0.
+    #[inline]
+    fn read(self, msr: Msr) -> u64 {
+        let (low, high): (u64, u64);
+        // SAFETY: Reading has no effects, and the table entry catches a fault, as `rdmsrq()` does.
+        unsafe {
+            asm!(
+                "2: rdmsr",
+                "3:",
+                ".pushsection __ex_table, \"a\"",
+                ".balign 4",
+                ".long 2b - ., 3b - ., {fixup}",
+                ".popsection",
+                fixup = const c::IBS_EX_TYPE_RDMSR,
+                in("ecx") msr as u32,
+                out("rax") low,
+                out("rdx") high,
+                options(nomem, nostack, preserves_flags),
+            );
+        }
+        high << 32 | low
     }
-    high << 32 | low
-}
 
-/// Writes an IBS register. If that faults, the kernel warns once.
-#[inline(always)]
-pub(crate) fn write(_: OnCpu<'_>, msr: Msr, value: u64) {
-    // SAFETY: The most that an IBS register can do is raise an NMI, and the table entry catches a
-    // fault, as `wrmsrq()` does.
-    unsafe {
-        asm!(
-            "2: wrmsr",
-            "3:",
-            ".pushsection __ex_table, \"a\"",
-            ".balign 4",
-            ".long 2b - ., 3b - ., {fixup}",
-            ".popsection",
-            fixup = const c::IBS_EX_TYPE_WRMSR,
-            in("ecx") msr as u32,
-            in("rax") value,
-            in("rdx") value >> 32,
-            options(nostack, preserves_flags),
-        );
+    /// Writes an IBS register. If that faults, the kernel warns once.
+    #[inline]
+    fn write(self, msr: Msr, value: u64) {
+        // SAFETY: The most that an IBS register can do is raise an NMI, and the table entry catches a
+        // fault, as `wrmsrq()` does.
+        unsafe {
+            asm!(
+                "2: wrmsr",
+                "3:",
+                ".pushsection __ex_table, \"a\"",
+                ".balign 4",
+                ".long 2b - ., 3b - ., {fixup}",
+                ".popsection",
+                fixup = const c::IBS_EX_TYPE_WRMSR,
+                in("ecx") msr as u32,
+                in("rax") value,
+                in("rdx") value >> 32,
+                options(nostack, preserves_flags),
+            );
+        }
     }
 }
 

@@ -3,8 +3,9 @@
 //! A handler at the head of the chain for local NMIs.
 
 use super::c;
-use super::cpu::{self, OnCpu};
-use super::singleton::{Filled, Singleton};
+use super::context::InNmi;
+use super::cpu;
+use super::global::{Global, GlobalGuard};
 use kernel::{bindings, cpu::CpuId, error::to_result, prelude::*, sync::Arc, time::Delta};
 
 /// How long the handler stays for NMIs that are still on their way.
@@ -16,30 +17,30 @@ pub(crate) trait Handler: Send + Sync + 'static {
 
     fn state(&self, cpu: CpuId) -> &Self::State;
     /// Says whether it claims the NMI. It must not lock, allocate or panic.
-    fn nmi(state: &Self::State, on: OnCpu<'_>) -> bool;
+    fn nmi(state: &Self::State, nmi: InNmi<'_>) -> bool;
 }
 
-static HANDLER: Singleton = Singleton::new();
+static HANDLER: Global = Global::new();
 
 /// # Invariants
 ///
 /// Each CPU's `ibs_nmi_state` is its `T::State`, borrowed from `_handler`.
 pub(crate) struct Registration<T: Handler> {
-    _handler: Filled<T>,
+    _handler: GlobalGuard<T>,
 }
 
 impl<T: Handler> Registration<T> {
     pub(crate) fn new(handler: Arc<T>) -> Result<Self> {
-        let filled = HANDLER.fill(handler.clone())?;
+        let guard = HANDLER.set(handler.clone())?;
         for cpu in cpu::possible() {
             let state = core::ptr::from_ref(handler.state(cpu));
-            // SAFETY: Having filled `HANDLER`, this is the only registration, so no NMI reads it.
+            // SAFETY: Having set `HANDLER`, this is the only registration, so no NMI reads it.
             unsafe { c::ibs_set_nmi_state(cpu.into(), state.cast()) };
         }
-        // SAFETY: As above, and `drop` ends the registration before `filled` goes.
+        // SAFETY: This is the only registration, and `drop` ends the registration before `guard` goes.
         to_result(unsafe { c::ibs_register_nmi(Some(Self::nmi)) })?;
         // INVARIANT: The states were just set.
-        Ok(Self { _handler: filled })
+        Ok(Self { _handler: guard })
     }
 
     /// # Safety
@@ -63,11 +64,11 @@ impl<T: Handler> Registration<T> {
                 options(nostack, preserves_flags),
             );
         }
-        // SAFETY: By the invariant, which holds for as long as this can run.
+        // SAFETY: `new` made it this CPU's `T::State`, and `drop` unregisters before that is freed.
         let state = unsafe { &*state.cast::<T::State>() };
         // SAFETY: The chain passes valid registers, and runs with interrupts off.
-        let on = unsafe { OnCpu::new(Some(&*regs)) };
-        T::nmi(state, on).into()
+        let nmi = unsafe { InNmi::new(&*regs) };
+        T::nmi(state, nmi).into()
     }
 }
 

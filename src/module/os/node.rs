@@ -39,7 +39,7 @@ pub(crate) struct Class {
 
 // SAFETY: The driver core does its own locking, and a class belongs to no thread.
 unsafe impl Send for Class {}
-// SAFETY: As for `Send`.
+// SAFETY: A shared reference only adds and removes devices, under the driver core's locks.
 unsafe impl Sync for Class {}
 
 impl Class {
@@ -66,7 +66,7 @@ impl Class {
     ///
     /// `device` must be a live device of a [`Class`].
     unsafe extern "C" fn path(device: *const bindings::device, _: *mut u16) -> *mut c_char {
-        // SAFETY: By the requirement. Neither field changes after creation.
+        // SAFETY: The driver core holds the device, and neither field changes after creation.
         let (number, leaf) = unsafe { ((*device).devt, (*device).driver_data) };
         let cpu = (number & bindings::MINORMASK) / MINORS_PER_CPU;
         // Without this string the driver core would quietly make the node somewhere else.
@@ -78,7 +78,7 @@ impl Class {
 
 impl Drop for Class {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. Every node holds a reference, so none is left.
+        // SAFETY: `class_create` made it. Every node holds a reference, so no device is left.
         unsafe { bindings::class_destroy(self.class.as_ptr()) };
     }
 }

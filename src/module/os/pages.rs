@@ -26,7 +26,7 @@ impl Page {
 
 impl Drop for Page {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: This gives up the reference that `new` got with the page.
         unsafe { bindings::__free_pages(self.0.as_ptr(), 0) };
     }
 }

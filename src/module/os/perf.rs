@@ -2,13 +2,12 @@
 
 //! In-kernel perf events.
 
+use super::c;
+use super::context::{InNmi, KERNEL_REGS};
 use super::task::Pid;
-use super::{c, cpu::OnCpu};
 use core::ptr::{null_mut, NonNull};
-use core::sync::atomic::{AtomicI32, Ordering};
-use ibs_core::abi::{self, pebs_record};
 use ibs_core::events::Request;
-use ibs_core::{host::Claim, when};
+use ibs_core::sampler::EventState;
 use kernel::{
     bindings,
     cpu::CpuId,
@@ -16,6 +15,8 @@ use kernel::{
     prelude::*,
     sync::Arc,
 };
+
+pub(crate) use c::{ibs_perf_sample as SampleData, IBS_EFLAGS_EXACT as PERF_EFLAGS_EXACT};
 
 /// One of perf's sources of events.
 #[derive(Clone, Copy)]
@@ -73,7 +74,7 @@ pub(crate) struct Counter(NonNull<c::perf_event>);
 
 // SAFETY: perf does its own locking, and a kernel event belongs to no thread.
 unsafe impl Send for Counter {}
-// SAFETY: As for `Send`.
+// SAFETY: Every function that is called with the pointer takes perf's locks.
 unsafe impl Sync for Counter {}
 
 impl Counter {
@@ -88,14 +89,18 @@ impl Counter {
         Self::adopt(unsafe { c::ibs_create_event(&request, cpu.into(), task, None, null_mut()) })
     }
 
+    /// Makes `EINVAL` of perf's several ways to say that it does not know an event.
     fn adopt(created: *mut c::perf_event) -> Result<Self> {
+        let is_unknown = |error| [ENOENT, ENXIO, ENODEV, EOPNOTSUPP].contains(&error);
+        let event = from_err_ptr(created);
+        let event = event.map_err(|error| if is_unknown(error) { EINVAL } else { error })?;
         // INVARIANT: Both callers pass what `ibs_create_event` returned.
-        Ok(Self(NonNull::new(from_err_ptr(created)?).ok_or(EINVAL)?))
+        Ok(Self(NonNull::new(event).ok_or(EINVAL)?))
     }
 
     pub(crate) fn read(&self) -> Reading {
         let (mut enabled_ns, mut running_ns) = (0, 0);
-        // SAFETY: By the invariant, and the other pointers are valid for the writes.
+        // SAFETY: The event is not yet released, and the other pointers are valid for the writes.
         let value =
             unsafe { c::perf_event_read_value(self.0.as_ptr(), &mut enabled_ns, &mut running_ns) };
         Reading {
@@ -108,12 +113,12 @@ impl Counter {
 
 impl Drop for Counter {
     fn drop(&mut self) {
-        // SAFETY: By the invariant. This takes the event off its CPU, so no callback outlasts it.
+        // SAFETY: Only this releases the event. It takes the event off its CPU, so no callback outlasts it.
         unsafe { c::perf_event_release_kernel(self.0.as_ptr()) };
     }
 }
 
-/// One overflow of a [`Sampling`] event.
+/// One overflow of a [`SamplingEvent`].
 ///
 /// # Invariants
 ///
@@ -127,77 +132,47 @@ pub(crate) struct Overflow {
 impl Overflow {
     /// Whether perf has just stopped the event for interrupting too often.
     pub(crate) fn is_throttled(&self) -> bool {
-        // SAFETY: By the invariant.
+        // SAFETY: perf holds the event during its callback.
         unsafe { c::ibs_event_is_stopped(self.event) }
     }
 
-    /// Decides whether perf throttles the event, should it overflow again before the next tick.
-    pub(crate) fn throttle_next(&self, throttle: bool) {
-        // SAFETY: By the invariant, this is the event's own interrupt.
-        unsafe { c::ibs_event_throttle_next(self.event, throttle) };
-    }
-
-    /// Keeps the next overflow at least so many events away, if the event counts kernel mode.
-    pub(crate) fn delay_next(&self, events: u32) {
-        // SAFETY: By the invariant, this is the event's own interrupt. Reading an event that
-        // hardware does not reload takes no lock, and drains no records.
-        unsafe { c::ibs_event_delay_next(self.event, events) };
-    }
-
-    /// The PEBS record, up to its `tsc`.
-    pub(crate) fn pebs_record(&self) -> pebs_record {
-        let mut sample = c::ibs_perf_sample::default();
-        // SAFETY: By the invariant, and `sample` is valid for the write.
+    /// What perf has made of the sample.
+    pub(crate) fn data(&self) -> SampleData {
+        let mut sample = SampleData::default();
+        // SAFETY: The callback's arguments are valid while it runs, and `sample` is for the write.
         unsafe { c::ibs_read_sample(self.data, self.regs, &mut sample) };
-        // SAFETY: By the invariant.
-        let r = unsafe { &*self.regs };
-        // Hardware gives 0 for an event that has no address, or no latency.
-        let valid = abi::PEBS_VALID_IP
-            | abi::PEBS_VALID_REGISTERS
-            | when(sample.is_exact, abi::PEBS_VALID_EXACT_IP)
-            | when(sample.address != 0, abi::PEBS_VALID_DATA_ADDRESS)
-            | when(sample.has_data_source, abi::PEBS_VALID_DATA_SOURCE)
-            | when(sample.weight != 0, abi::PEBS_VALID_LATENCY)
-            | when(sample.has_transaction, abi::PEBS_VALID_TSX);
-        let registers = [
-            r.ax, r.bx, r.cx, r.dx, r.si, r.di, r.bp, r.sp, r.r8, r.r9, r.r10, r.r11, r.r12, r.r13,
-            r.r14, r.r15,
-        ];
-        pebs_record {
-            flags: r.flags as u64 & !u64::from(c::IBS_EFLAGS_EXACT),
-            ip: r.ip as u64,
-            registers: registers.map(|value| value as u64),
-            valid: valid.into(),
-            data_address: sample.address,
-            data_source: sample.data_source,
-            latency: sample.weight,
-            tsx: sample.transaction,
-            ..Default::default()
-        }
+        sample
+    }
+
+    /// The registers that belong to the sample. These are not those that the NMI interrupted.
+    pub(crate) fn regs(&self) -> &bindings::pt_regs {
+        // SAFETY: The callback's arguments are valid, and unchanged, while it runs.
+        unsafe { &*self.regs }
     }
 }
 
 pub(crate) trait Handler: Send + Sync + 'static {
     /// Runs in an NMI, so it must not lock, allocate or panic.
-    fn overflow(&self, on: OnCpu<'_>, overflow: &Overflow);
+    fn overflow(&self, nmi: InNmi<'_>, overflow: &Overflow);
 }
 
 /// A pinned event with a callback. It starts disabled.
-pub(crate) struct Sampling<T: Handler> {
-    // The event must go before its handler.
+pub(crate) struct SamplingEvent {
+    // The event must be dropped before its handler.
     event: Counter,
-    _handler: Arc<T>,
+    _handler: Arc<dyn Handler>,
 }
 
-impl<T: Handler> Sampling<T> {
-    pub(crate) fn new(
+impl SamplingEvent {
+    pub(crate) fn new<T: Handler>(
         (pmu, cpu): (Pmu, CpuId),
         request: &Request,
         precision: Precision,
         handler: Arc<T>,
     ) -> Result<Self> {
         let request = describe(pmu, request, precision);
-        let (callback, context) = (Self::overflow, Arc::as_ptr(&handler).cast_mut().cast());
+        let callback = Self::overflow::<T>;
+        let context = Arc::as_ptr(&handler).cast_mut().cast();
         // SAFETY: The request is valid, and the context is the `T` that the callback expects and
         // outlives the event.
         let event = Counter::adopt(unsafe {
@@ -211,30 +186,30 @@ impl<T: Handler> Sampling<T> {
 
     /// # Safety
     ///
-    /// Only perf may call this, for the event of a `Sampling<T>`.
-    unsafe extern "C" fn overflow(
+    /// Only perf may call this, for an event that [`Self::new`] made with a `T`.
+    unsafe extern "C" fn overflow<T: Handler>(
         event: *mut c::perf_event,
         data: *mut c::perf_sample_data,
         regs: *mut bindings::pt_regs,
     ) {
         // SAFETY: `new` made the context a `T` that outlives the event.
         let handler = unsafe { &*c::ibs_event_context(event).cast::<T>() };
-        // `regs` describe the sample. What the NMI interrupted was noted by our own handler.
-        // SAFETY: That handler comes first in the chain, so the note is null or from this NMI.
+        // `regs` describe the sample. Our own NMI handler has saved those that it interrupted.
+        // SAFETY: That handler comes first in the chain, so they are null or this NMI's.
         let interrupted = unsafe { c::ibs_interrupted_regs().as_ref() };
         // SAFETY: perf calls with interrupts off.
-        let on = unsafe { OnCpu::new(interrupted) };
+        let nmi = unsafe { InNmi::new(interrupted.unwrap_or(&KERNEL_REGS)) };
         // INVARIANT: These are this callback's arguments, and the value does not outlive it.
-        handler.overflow(on, &Overflow { event, data, regs });
+        handler.overflow(nmi, &Overflow { event, data, regs });
     }
 
     pub(crate) fn enable(&self) {
-        // SAFETY: By the invariant of `Counter`.
+        // SAFETY: The event is released only when its `Counter` is dropped.
         unsafe { c::perf_event_enable(self.event.0.as_ptr()) };
     }
 
     pub(crate) fn disable(&self) {
-        // SAFETY: By the invariant of `Counter`.
+        // SAFETY: The event is released only when its `Counter` is dropped.
         unsafe { c::perf_event_disable(self.event.0.as_ptr()) };
     }
 
@@ -249,52 +224,44 @@ impl<T: Handler> Sampling<T> {
 /// # Invariants
 ///
 /// `state` is the state of `event`, or [`ALWAYS_ACTIVE`] if there is none.
-pub(crate) struct Standing<T: Handler> {
-    state: NonNull<AtomicI32>,
-    event: Option<Arc<Sampling<T>>>,
+pub(crate) struct EventStateRef {
+    state: NonNull<c_int>,
+    event: Option<Arc<SamplingEvent>>,
 }
 
-static ALWAYS_ACTIVE: AtomicI32 = AtomicI32::new(c::IBS_EVENT_STATE_ACTIVE as i32);
+static ALWAYS_ACTIVE: c_int = c::IBS_EVENT_STATE_ACTIVE as c_int;
 
-// SAFETY: `state` is only read, as an atomic, and `event` is `Send` and `Sync`.
-unsafe impl<T: Handler> Send for Standing<T> {}
-// SAFETY: As for `Send`.
-unsafe impl<T: Handler> Sync for Standing<T> {}
+// SAFETY: `state` is only read, with `READ_ONCE()`, and `event` is `Send`.
+unsafe impl Send for EventStateRef {}
+// SAFETY: `state` is only read, with `READ_ONCE()`, and `event` is `Sync`.
+unsafe impl Sync for EventStateRef {}
 
-impl<T: Handler> Standing<T> {
+impl EventStateRef {
     /// Without an event, there is nobody to lose the hardware to.
-    pub(crate) fn new(event: Option<Arc<Sampling<T>>>) -> Self {
+    pub(crate) fn new(event: Option<Arc<SamplingEvent>>) -> Self {
         let state = event.as_ref().and_then(|sampling| {
-            // SAFETY: By the invariant of `Counter`.
+            // SAFETY: The event is released only when its `Counter` is dropped.
             NonNull::new(unsafe { c::ibs_event_state(sampling.event.0.as_ptr()) }.cast_mut())
         });
         // INVARIANT: As just chosen.
-        let state = state.map_or(NonNull::from(&ALWAYS_ACTIVE), NonNull::cast);
+        let state = state.unwrap_or(NonNull::from(&ALWAYS_ACTIVE));
         Self { state, event }
     }
 
-    #[inline(always)]
-    pub(crate) fn claim(&self) -> Claim {
-        // SAFETY: By the invariant, it is an aligned `int` that lives as long as `self`.
-        match unsafe { self.state.as_ref() }.load(Ordering::Relaxed) {
-            state if state == c::IBS_EVENT_STATE_ACTIVE as i32 => Claim::Held,
-            c::IBS_EVENT_STATE_ERROR => Claim::Lost,
-            _ => Claim::Moving,
-        }
-    }
-
-    /// Sets how much perf expects to be counted before the next overflow.
-    pub(crate) fn set_period_left(&self, _: OnCpu<'_>, period: u32) {
-        if let Some(sampling) = &self.event {
-            // SAFETY: By the invariant of `Counter`. The value only ever decides a period.
-            unsafe { c::ibs_event_set_period_left(sampling.event.0.as_ptr(), period) };
+    #[inline]
+    pub(crate) fn get(&self) -> EventState {
+        // SAFETY: It is an aligned `int`, in a static or in the event that `self` holds.
+        match unsafe { self.state.read_volatile() } {
+            state if state == c::IBS_EVENT_STATE_ACTIVE as c_int => EventState::Active,
+            c::IBS_EVENT_STATE_ERROR => EventState::Error,
+            _ => EventState::Inactive,
         }
     }
 
     /// Whether perf has stopped the event, though it keeps its place.
     pub(crate) fn is_stopped(&self) -> bool {
         self.event.as_ref().is_some_and(|sampling| {
-            // SAFETY: By the invariant of `Counter`.
+            // SAFETY: The event is released only when its `Counter` is dropped.
             unsafe { c::ibs_event_is_stopped(sampling.event.0.as_ptr()) }
         })
     }

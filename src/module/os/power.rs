@@ -2,20 +2,25 @@
 
 //! Suspend, hibernation, reboot and kexec.
 
-use super::singleton::{Filled, Singleton};
-use super::{anchor::Anchor, c, cpu::OnCpu};
-use kernel::{bindings, error::to_result, prelude::*, sync::Arc};
+use super::global::{Global, GlobalGuard};
+use super::{c, container::Container, context::InIrq};
+use kernel::{
+    bindings,
+    error::to_result,
+    prelude::*,
+    sync::{rcu, Arc},
+};
 
 pub(crate) trait Handler: Send + Sync + 'static {
     /// The machine is about to sleep or to stop. Tasks still run. May sleep.
     fn sleep(&self);
     /// The boot CPU is back, alone, and may have lost its registers.
-    fn resume_boot_cpu(&self, on: OnCpu<'_>);
+    fn resume_boot_cpu(&self, irq: InIrq<'_>);
     /// The machine is awake, or has given up going to sleep. May sleep.
     fn wake(&self);
 }
 
-type Notifier<T> = Anchor<bindings::notifier_block, Arc<T>>;
+type Notifier<T> = Container<bindings::notifier_block, Arc<T>>;
 type Callback = unsafe extern "C" fn(*mut bindings::notifier_block, c_ulong, *mut c_void) -> c_int;
 
 /// A place in a notifier chain.
@@ -54,17 +59,17 @@ impl<T> Link<T> {
 
 impl<T> Drop for Link<T> {
     fn drop(&mut self) {
-        // SAFETY: By the invariant.
+        // SAFETY: The block is in the chain that `unregister` takes it out of.
         unsafe { (self.unregister)(self.notifier.raw()) };
     }
 }
 
-static RESUMER: Singleton = Singleton::new();
+static RESUMER: Global = Global::new();
 
 pub(crate) struct Registration<T: Handler> {
     _sleep: Link<T>,
     _reboot: Link<T>,
-    _resumer: Filled<T>,
+    _resumer: GlobalGuard<T>,
 }
 
 impl<T: Handler> Registration<T> {
@@ -75,7 +80,7 @@ impl<T: Handler> Registration<T> {
                 c::ibs_unregister_pm_notifier(block)
             })
         }?;
-        // SAFETY: As above.
+        // SAFETY: This pair match too, and the reboot chain has the same kind of lock.
         let reboot = unsafe {
             Link::new(
                 &handler,
@@ -86,8 +91,8 @@ impl<T: Handler> Registration<T> {
                 },
             )
         }?;
-        let resumer = RESUMER.fill(handler)?;
-        // SAFETY: Having filled `RESUMER`, this is the only registration, and `drop` ends it.
+        let resumer = RESUMER.set(handler)?;
+        // SAFETY: Having set `RESUMER`, this is the only registration, and `drop` ends it.
         unsafe { c::ibs_register_resume(Some(Self::resume)) };
         Ok(Self {
             _sleep: sleep,
@@ -104,8 +109,8 @@ impl<T: Handler> Registration<T> {
         event: c_ulong,
         _: *mut c_void,
     ) -> c_int {
-        // SAFETY: By the requirement.
-        let handler = unsafe { Notifier::<T>::value_of(block) };
+        // SAFETY: The chain passes the block of a `Link<T>`, whose `drop` waits for this call.
+        let handler = unsafe { Notifier::<T>::container_of(block) };
         match event as u32 {
             bindings::PM_SUSPEND_PREPARE
             | bindings::PM_HIBERNATION_PREPARE
@@ -126,8 +131,8 @@ impl<T: Handler> Registration<T> {
         _: c_ulong,
         _: *mut c_void,
     ) -> c_int {
-        // SAFETY: By the requirement.
-        unsafe { Notifier::<T>::value_of(block) }.sleep();
+        // SAFETY: The chain passes the block of a `Link<T>`, whose `drop` waits for this call.
+        unsafe { Notifier::<T>::container_of(block) }.sleep();
         bindings::NOTIFY_DONE as c_int
     }
 
@@ -135,10 +140,12 @@ impl<T: Handler> Registration<T> {
     ///
     /// Only `syscore_resume()` may call this.
     unsafe extern "C" fn resume(_: *mut c_void) {
-        // SAFETY: The registration holds a `Filled<T>`, and nothing else runs that could drop it.
-        let handler = unsafe { RESUMER.get::<T>() };
-        // SAFETY: `syscore_resume()` runs with interrupts off.
-        handler.resume_boot_cpu(unsafe { OnCpu::new(None) });
+        let guard = rcu::read_lock();
+        // SAFETY: This callback is registered only while `RESUMER` holds a `T`.
+        if let Some(handler) = unsafe { RESUMER.get::<T>(&guard) } {
+            // SAFETY: `syscore_resume()` runs in a task, with interrupts off.
+            handler.resume_boot_cpu(unsafe { InIrq::new() });
+        }
     }
 }
 

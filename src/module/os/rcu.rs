@@ -8,7 +8,7 @@ use core::sync::atomic::{AtomicPtr, Ordering};
 use kernel::{
     bindings, new_mutex,
     prelude::*,
-    sync::{rcu, Mutex},
+    sync::{rcu, Mutex, MutexGuard},
     types::Opaque,
 };
 
@@ -22,13 +22,14 @@ struct Version<T> {
 ///
 /// # Invariants
 ///
-/// `current` is null or comes from `KBox::into_raw`. It changes only under `writer`, and an old
+/// `current` is null or comes from `KBox::into_raw`. It changes only under the lock, and an old
 /// version is freed only after a grace period.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Rcu<T: Send + Sync + 'static> {
     current: AtomicPtr<Version<T>>,
+    /// Whether an old version has gone to `call_rcu()`. This is also the writers' lock.
     #[pin]
-    writer: Mutex<()>,
+    has_retired: Mutex<bool>,
     owns: PhantomData<KBox<T>>,
 }
 
@@ -37,42 +38,59 @@ impl<T: Send + Sync + 'static> Rcu<T> {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             current: AtomicPtr::new(null_mut()),
-            writer <- new_mutex!(()),
+            has_retired <- new_mutex!(false),
             owns: PhantomData,
         })
     }
 
     pub(crate) fn get<'a>(&'a self, _: &'a rcu::Guard) -> Option<&'a T> {
-        // SAFETY: By the invariant the version outlives the guard. The load pairs with the swap
-        // in `update`.
+        // SAFETY: A version is freed only after a grace period, so it outlives the guard. The load
+        // pairs with the swap in `replace`.
         let version = unsafe { self.current.load(Ordering::Acquire).as_ref() };
         version.map(|version| &version.value)
     }
 
-    /// Replaces the value with what `change` makes of it. May sleep.
-    pub(crate) fn update(&self, change: impl FnOnce(Option<&T>) -> Result<T>) -> Result {
-        let _writer = self.writer.lock();
-        // SAFETY: By the invariant the version stays while the lock is held.
-        let old = unsafe { self.current.load(Ordering::Relaxed).as_ref() };
-        let new = Version {
-            value: change(old.map(|version| &version.value))?,
-            head: Opaque::zeroed(),
-        };
-        let new = KBox::into_raw(KBox::new(new, GFP_KERNEL_ACCOUNT)?);
-        let old = self.current.swap(new, Ordering::Release);
-        if !old.is_null() {
-            // SAFETY: A version starts with its head, and `drop` waits for the callback.
-            unsafe { bindings::call_rcu(old.cast(), Some(Self::free)) };
+    /// Keeps other writers out. May sleep.
+    pub(crate) fn lock(&self) -> RcuWriter<'_, T> {
+        let has_retired = self.has_retired.lock();
+        RcuWriter {
+            rcu: self,
+            has_retired,
         }
-        Ok(())
     }
 
     /// # Safety
     ///
     /// `head` must be that of a version which has been current, and which nothing uses any more.
     unsafe extern "C" fn free(head: *mut bindings::callback_head) {
-        // SAFETY: By the invariant and the requirement.
+        // SAFETY: A version starts with its head and comes from `KBox::into_raw`, and is unused.
         drop(unsafe { KBox::from_raw(head.cast::<Version<T>>()) });
+    }
+}
+
+/// The right to replace the value of an [`Rcu`].
+pub(crate) struct RcuWriter<'a, T: Send + Sync + 'static> {
+    rcu: &'a Rcu<T>,
+    has_retired: MutexGuard<'a, bool>,
+}
+
+impl<T: Send + Sync + 'static> RcuWriter<'_, T> {
+    pub(crate) fn get(&self) -> Option<&T> {
+        // SAFETY: Only `replace` retires a version, and that needs this writer mutably.
+        let version = unsafe { self.rcu.current.load(Ordering::Relaxed).as_ref() };
+        version.map(|version| &version.value)
+    }
+
+    pub(crate) fn replace(&mut self, value: T) -> Result {
+        let head = Opaque::zeroed();
+        let new = KBox::into_raw(KBox::new(Version { head, value }, GFP_KERNEL_ACCOUNT)?);
+        let old = self.rcu.current.swap(new, Ordering::Release);
+        if !old.is_null() {
+            *self.has_retired = true;
+            // SAFETY: A version starts with its head, and `Rcu::drop` waits for the callback.
+            unsafe { bindings::call_rcu(old.cast(), Some(Rcu::<T>::free)) };
+        }
+        Ok(())
     }
 }
 
@@ -83,6 +101,8 @@ impl<T: Send + Sync + 'static> PinnedDrop for Rcu<T> {
         if !current.is_null() {
             // SAFETY: Every reader borrows `self`, so none is left.
             unsafe { Self::free(current.cast()) };
+        }
+        if *self.has_retired.lock() {
             // The callbacks are this module's code.
             rcu::rcu_barrier();
         }

@@ -17,7 +17,7 @@ pub(crate) struct WaitQueue {
 
 // SAFETY: A wait queue has its own lock, and belongs to no thread.
 unsafe impl Send for WaitQueue {}
-// SAFETY: As for `Send`.
+// SAFETY: Every change takes the queue's lock.
 unsafe impl Sync for WaitQueue {}
 
 impl WaitQueue {
@@ -85,7 +85,7 @@ impl Fasync {
             true => bindings::POLL_PRI,
             false => bindings::POLL_IN,
         };
-        // SAFETY: By the invariant, this is a list of listeners.
+        // SAFETY: Only `fasync_helper()` has changed the pointer, so it is a list of listeners.
         unsafe { bindings::kill_fasync(self.0.as_ptr(), bindings::SIGIO as c_int, band as c_int) };
     }
 
@@ -98,7 +98,7 @@ impl Fasync {
         file: *mut bindings::file,
         on: c_int,
     ) -> Result {
-        // SAFETY: By the invariant and the requirement.
+        // SAFETY: The pointer is a list of listeners, from which the VFS removes `file` at release.
         to_result(unsafe { bindings::fasync_helper(descriptor, file, on, self.0.as_ptr()) })
     }
 }

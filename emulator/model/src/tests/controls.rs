@@ -6,12 +6,12 @@ use std::fs;
 
 use strum::IntoEnumIterator;
 
-use super::rig::*;
 use crate::counters::{Counter, Violation};
 use crate::cpu::{FIRST_COUNTER, FIRST_KNOB, FIRST_PEEK, INJECT_NMI, PEEK_LVT};
 use crate::host::Refusal;
 use crate::knobs::{Knob, Misbehaviour};
 use crate::machine::Machine;
+use crate::rig::*;
 
 fn neighbour(path: &str) -> String {
     fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()

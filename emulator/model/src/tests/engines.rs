@@ -2,10 +2,10 @@
 
 //! Counting, stopping, interrupts and strictness.
 
-use super::rig::*;
 use crate::counters::{Counter, Violation};
 use crate::cpu::INJECT_NMI;
 use crate::host::{Refusal, Tracing};
+use crate::rig::*;
 use crate::trace::{Block, Insn};
 
 const ZEN6: &str = "family=0x1a,model=0x50,caps=0x9fbff";

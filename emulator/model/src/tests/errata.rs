@@ -2,10 +2,10 @@
 
 //! Each fault shows on its own parts, and not on a Zen 4 or with the workaround.
 
-use super::rig::*;
 use crate::counters::{Counter, Violation};
 use crate::cpu::FIRST_KNOB;
 use crate::knobs::Knob;
+use crate::rig::*;
 use crate::trace::Address;
 
 const K10: &str = "family=0x10,model=4,caps=0x1f";

@@ -2,7 +2,7 @@
 
 //! Where accesses are served from.
 
-use super::rig::*;
+use crate::rig::*;
 use crate::trace::Access;
 
 /// The data source of a load, or `None` if it hit L1.

@@ -7,4 +7,3 @@ mod engines;
 mod errata;
 mod memory;
 mod pmu;
-mod rig;

@@ -2,8 +2,8 @@
 
 //! Core counters and PEBS.
 
-use super::rig::*;
 use crate::host::{Refusal, Tracing};
+use crate::rig::*;
 
 const USER: u64 = 1 << 16;
 const KERNEL: u64 = 1 << 17;

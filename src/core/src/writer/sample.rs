@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What filters ask of a sample, and how each kind of record answers.
+
+use crate::abi;
+use crate::amd::fetch::Fetch;
+use crate::amd::op::Op;
+use crate::intel::pebs::Pebs;
+use crate::memory::Source;
+use crate::when;
+
+/// A decoded record. `None` means that the hardware does not say.
+pub(super) trait Sample: Copy {
+    fn ip(self) -> Option<u64>;
+    /// Its `IBS_KIND_*`.
+    fn kinds(self) -> u32;
+    fn cache_miss(self) -> Option<bool>;
+    fn latency(self) -> Option<u64>;
+    // The others are known only in the second stage.
+    fn data_address(self) -> Option<u64>;
+    fn l3_miss(self) -> Option<bool>;
+    fn source(self) -> Option<Source>;
+}
+
+impl Sample for Op<'_> {
+    #[inline]
+    fn ip(self) -> Option<u64> {
+        self.ip()
+    }
+
+    #[inline(always)]
+    fn kinds(self) -> u32 {
+        let streaming = self.is_streaming_store() == Some(true);
+        when(self.is_load(), abi::IBS_KIND_LOAD)
+            | when(self.is_store(), abi::IBS_KIND_STORE)
+            | when(self.branch().is_some(), abi::IBS_KIND_BRANCH)
+            | when(self.is_locked(), abi::IBS_KIND_LOCKED)
+            | when(streaming, abi::IBS_KIND_STREAMING_STORE)
+    }
+
+    #[inline]
+    fn cache_miss(self) -> Option<bool> {
+        self.cache_miss()
+    }
+
+    #[inline]
+    fn latency(self) -> Option<u64> {
+        self.miss_latency().map(u64::from)
+    }
+
+    #[inline]
+    fn data_address(self) -> Option<u64> {
+        self.data_address()
+    }
+
+    #[inline(always)]
+    fn l3_miss(self) -> Option<bool> {
+        if self.is_load() {
+            self.source().map(Source::is_beyond_l3)
+        } else {
+            self.l2_miss()
+        }
+    }
+
+    #[inline(always)]
+    fn source(self) -> Option<Source> {
+        self.source()
+    }
+}
+
+impl Sample for Fetch<'_> {
+    #[inline]
+    fn ip(self) -> Option<u64> {
+        self.ip()
+    }
+
+    #[inline(always)]
+    fn kinds(self) -> u32 {
+        0
+    }
+
+    #[inline]
+    fn cache_miss(self) -> Option<bool> {
+        self.cache_miss()
+    }
+
+    #[inline]
+    fn latency(self) -> Option<u64> {
+        self.latency().map(u64::from)
+    }
+
+    #[inline]
+    fn data_address(self) -> Option<u64> {
+        None
+    }
+
+    #[inline(always)]
+    fn l3_miss(self) -> Option<bool> {
+        self.l3_miss()
+    }
+
+    #[inline(always)]
+    fn source(self) -> Option<Source> {
+        None
+    }
+}
+
+impl Sample for Pebs<'_> {
+    #[inline]
+    fn ip(self) -> Option<u64> {
+        self.ip()
+    }
+
+    #[inline(always)]
+    fn kinds(self) -> u32 {
+        when(self.is_load(), abi::IBS_KIND_LOAD)
+            | when(self.is_store(), abi::IBS_KIND_STORE)
+            | when(self.is_locked(), abi::IBS_KIND_LOCKED)
+    }
+
+    #[inline]
+    fn cache_miss(self) -> Option<bool> {
+        self.cache_miss()
+    }
+
+    #[inline]
+    fn latency(self) -> Option<u64> {
+        self.latency()
+    }
+
+    #[inline]
+    fn data_address(self) -> Option<u64> {
+        self.data_address()
+    }
+
+    #[inline(always)]
+    fn l3_miss(self) -> Option<bool> {
+        self.source().map(Source::is_beyond_l3)
+    }
+
+    #[inline(always)]
+    fn source(self) -> Option<Source> {
+        self.source()
+    }
+}

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The claim: the perf event that reserves an IBS engine.
+//!
+//! Linux has no call to reserve IBS, but allows one event on an engine. Holding that keeps perf's
+//! users out, and keeps perf's handler from warning about an engine that runs without an event.
+
+use super::handle::SamplerHandle;
+use super::host::Subscriber;
+use crate::os::perf::{self, Overflow, Pmu, Precision, SamplingEvent};
+use crate::os::{context::InNmi, cpu};
+use ibs_core::device::Unit;
+use ibs_core::sampler::amd::{claim, control};
+use ibs_core::settings::Settings;
+use kernel::{prelude::*, sync::Arc};
+
+/// Creates the event, disabled.
+pub(super) fn create<S: Subscriber>(
+    sampler: &Arc<SamplerHandle<S>>,
+    (pmu, unit): (Pmu, Unit),
+    settings: &Settings,
+) -> Result<Arc<SamplingEvent>> {
+    let handler = Arc::new(Handler(sampler.clone()), GFP_KERNEL_ACCOUNT)?;
+    let request = claim::request(unit, settings);
+    let event = SamplingEvent::new((pmu, sampler.cpu), &request, Precision::default(), handler)?;
+    Ok(Arc::new(event, GFP_KERNEL_ACCOUNT)?)
+}
+
+/// Gives `EBUSY` if some driver is running `unit`. The pinned claim would push its event out.
+pub(super) fn check_free<S: Subscriber>(sampler: &SamplerHandle<S>, unit: Unit) -> Result {
+    let kind = &sampler.platform().cpu;
+    match cpu::run_on(sampler.cpu, |irq| {
+        control::is_busy(unit, kind, irq.on_cpu())
+    })? {
+        true => Err(EBUSY),
+        false => Ok(()),
+    }
+}
+
+/// Takes the samples that complete between our NMI handler and perf's.
+///
+/// While a cross-CPU call has the sampler, perf re-arms the engine after each of them. With a
+/// period shorter than an NMI, that call goes on only when perf throttles the event.
+struct Handler<S>(Arc<SamplerHandle<S>>);
+
+impl<S: Subscriber> perf::Handler for Handler<S> {
+    fn overflow(&self, nmi: InNmi<'_>, overflow: &Overflow) {
+        self.0.overflow(nmi, overflow, |sampler, host, subscriber| {
+            sampler.overflow(host, subscriber);
+        });
+    }
+}

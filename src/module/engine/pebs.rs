@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Intel PEBS. perf programs the hardware, and every sample comes through its callback.
+
+mod event;
+mod record;
+mod stall;
+
+pub(super) use event::PebsEvent;

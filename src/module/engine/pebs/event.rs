@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The perf event that samples with PEBS.
+
+use super::record::record;
+use super::stall::StallDetector;
+use crate::engine::handle::SamplerHandle;
+use crate::engine::host::Subscriber;
+use crate::os::context::InNmi;
+use crate::os::perf::{self, Overflow, Pmu, Precision, SamplingEvent};
+use ibs_core::intel::event;
+use ibs_core::settings::Settings;
+use ibs_core::stats::EngineStats;
+use kernel::{prelude::*, sync::Arc};
+
+pub(crate) struct PebsEvent {
+    pub(crate) event: Arc<SamplingEvent>,
+    period: u64,
+    confined: bool,
+    stall: StallDetector,
+}
+
+impl PebsEvent {
+    /// Creates the event, disabled. Gives `EINVAL` for one that this CPU cannot sample.
+    pub(crate) fn new<S: Subscriber>(
+        sampler: &Arc<SamplerHandle<S>>,
+        settings: &Settings,
+    ) -> Result<Self> {
+        let request = event::request(settings).map_err(|_| EINVAL)?;
+        let handler = Arc::new(Handler(sampler.clone()), GFP_KERNEL_ACCOUNT)?;
+        // For older formats perf would get the exact address from branch records, and take the
+        // hotplug lock under ours to set those up.
+        let level = 1 + u32::from(sampler.platform().has_exact_pebs);
+        let create = |data_source| {
+            let precision = Precision { level, data_source };
+            SamplingEvent::new(
+                (Pmu::CORE, sampler.cpu),
+                &request,
+                precision,
+                handler.clone(),
+            )
+        };
+        let event = match create(true) {
+            // Some models give the source only in a group, which a kernel event cannot be in.
+            Err(error) if error == ENODATA => create(false),
+            result => result,
+        };
+        Ok(Self {
+            event: Arc::new(event?, GFP_KERNEL_ACCOUNT)?,
+            period: request.period,
+            confined: settings.is_confined(),
+            stall: StallDetector::default(),
+        })
+    }
+
+    /// How often the event has occurred.
+    pub(crate) fn count(&self) -> u64 {
+        let count = self.event.count();
+        // The count is of all users' work. A confined opener learns no more than its samples tell.
+        let part = count.checked_rem(self.period).filter(|_| self.confined);
+        count - part.unwrap_or(0)
+    }
+
+    /// Restarts a running event whose total of `samples` has stalled. That counts as a throttle.
+    pub(crate) fn restart_if_stalled(&mut self, samples: impl Fn() -> u64, stats: &EngineStats) {
+        if (self.stall).check(self.period, samples, || self.event.count()) {
+            self.event.disable();
+            stats.throttles.add(1);
+            self.event.enable();
+        }
+    }
+}
+
+struct Handler<S>(Arc<SamplerHandle<S>>);
+
+impl<S: Subscriber> perf::Handler for Handler<S> {
+    fn overflow(&self, nmi: InNmi<'_>, overflow: &Overflow) {
+        let tsc = nmi.context().on_cpu().tsc();
+        self.0.overflow(nmi, overflow, |sampler, host, subscriber| {
+            sampler.pebs(&record(overflow, tsc), host, subscriber);
+        });
+    }
+}

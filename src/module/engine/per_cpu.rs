@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Each CPU's engines as its interrupts see them, and the NMI handler.
+
+use super::host::{Installed, Subscriber};
+use crate::os::context::{InIrq, InNmi, IrqContext, OnCpu};
+use crate::os::{cpu, cpu_cell::CpuCell, nmi};
+use crate::platform::{Platform, SLOTS};
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use ibs_core::amd::msrs::Msrs;
+use ibs_core::device::{Device, Unit};
+use ibs_core::late::LateNmis;
+use kernel::{alloc::allocator::KVmalloc, cpu::CpuId, prelude::*, sync::Arc};
+
+/// The engines of every possible CPU, whose samples go to subscribers of type `S`.
+pub(crate) struct Engines<S> {
+    pub(crate) platform: Platform,
+    cpus: Pin<Box<[CpuEngines<S>], KVmalloc>>,
+}
+
+impl<S: Subscriber> Engines<S> {
+    pub(crate) fn new(platform: Platform) -> Result<Arc<Self>> {
+        let on_cpu = |index: usize| {
+            let cpu = CpuId::from_u32(index.try_into()?).ok_or(EINVAL)?;
+            CpuEngines::new(cpu, &platform)
+        };
+        let cpus = Box::pin_slice(on_cpu, cpu::possible().count(), GFP_KERNEL)?;
+        Ok(Arc::new(Self { platform, cpus }, GFP_KERNEL)?)
+    }
+
+    pub(super) fn of(&self, cpu: CpuId) -> &CpuEngines<S> {
+        &self.cpus[cpu.as_u32() as usize]
+    }
+
+    /// This CPU's. Unlike [`Self::of`], this has no bounds check that could panic.
+    pub(super) fn local(&self, on: OnCpu<'_>) -> Option<&CpuEngines<S>> {
+        self.cpus.get(on.id() as usize)
+    }
+}
+
+impl<S: Subscriber> nmi::Handler for Engines<S> {
+    type State = CpuEngines<S>;
+
+    fn state(&self, cpu: CpuId) -> &CpuEngines<S> {
+        self.of(cpu)
+    }
+
+    #[inline]
+    fn nmi(engines: &CpuEngines<S>, nmi: InNmi<'_>) -> bool {
+        let context = nmi.context();
+        let handled = match engines.installed.load(Relaxed) {
+            only if only == bit(Device::OP) => engines.handle(Unit::Op, context),
+            installed => engines.handle_each(installed, context),
+        };
+        handled || engines.claim_late_nmi(context.on_cpu())
+    }
+}
+
+/// One CPU's engines.
+// The alignment keeps two CPUs' handlers out of one cache line, and out of its prefetched twin.
+#[repr(align(128))]
+pub(crate) struct CpuEngines<S> {
+    samplers: [CpuCell<Option<Installed<S>>>; SLOTS],
+    /// The [`bit`] of each engine that has a sampler, so that an NMI opens no empty cell.
+    installed: AtomicU8,
+    pub(super) late: Arc<LateNmis>,
+    /// One second, in cycles.
+    late_window: u64,
+    /// The engines that no other driver can be using, even while this one is not.
+    unshared: [Option<Device>; SLOTS],
+}
+
+/// PEBS has none, because perf's handler takes its interrupts.
+const fn bit(device: Device) -> u8 {
+    match device {
+        Device::OP => 1,
+        Device::FETCH => 2,
+        Device::Pebs => 0,
+    }
+}
+
+impl<S: Subscriber> CpuEngines<S> {
+    fn new(cpu: CpuId, platform: &Platform) -> Result<Self> {
+        Ok(Self {
+            samplers: core::array::from_fn(|_| CpuCell::new(cpu, None)),
+            installed: AtomicU8::new(0),
+            late: Arc::new(LateNmis::default(), GFP_KERNEL)?,
+            late_window: u64::from(platform.rate_limit.tsc_khz.get()) * 1000,
+            unshared: (platform.devices).map(|device| device.filter(|_| platform.is_alone())),
+        })
+    }
+
+    #[inline]
+    pub(super) fn cell(&self, device: Device) -> &CpuCell<Option<Installed<S>>> {
+        let [first, second] = &self.samplers;
+        match device {
+            Device::OP | Device::Pebs => first,
+            Device::FETCH => second,
+        }
+    }
+
+    /// Takes the sample of one engine, if it has one, and says whether the NMI may be its.
+    #[inline(always)]
+    fn handle(&self, unit: Unit, context: IrqContext<'_>) -> bool {
+        let cell = self.cell(Device::Ibs(unit));
+        let handled = cell.try_with(
+            context.on_cpu(),
+            #[inline(always)]
+            |installed| {
+                let Some(installed) = installed else {
+                    return false;
+                };
+                let (sampler, host, subscriber) = installed.parts(context);
+                sampler.interrupt(unit, host, subscriber)
+            },
+        );
+        // Otherwise this NMI has interrupted `change`, which will take the sample.
+        handled.unwrap_or(true)
+    }
+
+    /// [`Self::handle`] for the engines in a set of [`bit`]s. The CPU merges NMIs, so one may stand
+    /// for both.
+    #[inline(never)]
+    fn handle_each(&self, engines: u8, context: IrqContext<'_>) -> bool {
+        let op = engines & bit(Device::OP) != 0 && self.handle_op(context);
+        let fetch = engines & bit(Device::FETCH) != 0 && self.handle_fetch(context);
+        op || fetch
+    }
+
+    // In one function, the two engines' code would compete for registers.
+    #[inline(never)]
+    fn handle_op(&self, context: IrqContext<'_>) -> bool {
+        self.handle(Unit::Op, context)
+    }
+
+    #[inline(never)]
+    fn handle_fetch(&self, context: IrqContext<'_>) -> bool {
+        self.handle(Unit::Fetch, context)
+    }
+
+    /// Runs `work` on the cell of `device`. Gives `None` on another CPU.
+    pub(super) fn change<R>(
+        &self,
+        device: Device,
+        irq: InIrq<'_>,
+        work: impl FnOnce(&mut Option<Installed<S>>) -> R,
+    ) -> Option<R> {
+        let cell = self.cell(device);
+        let (result, start) = cell.try_with(irq.on_cpu(), |installed| {
+            let result = work(installed);
+            match installed {
+                Some(_) => self.installed.fetch_or(bit(device), Relaxed),
+                None => self.installed.fetch_and(!bit(device), Relaxed),
+            };
+            let start = (installed.as_mut()).and_then(|installed| installed.sampler.take_start());
+            (result, start)
+        })?;
+        while cell.take_pending(irq) {
+            self.handle_each(bit(device), irq.context());
+        }
+        if let Some(start) = start {
+            start.run(irq.on_cpu());
+        }
+        Some(result)
+    }
+
+    /// Says whether to claim an NMI that found no sample.
+    #[cold]
+    #[inline(never)]
+    fn claim_late_nmi(&self, on: OnCpu<'_>) -> bool {
+        let is_ours = self.late.claim(on.tsc(), self.late_window);
+        for &device in self.unshared.iter().flatten().filter(|_| is_ours) {
+            self.wipe_late_sample(device, on);
+        }
+        is_ours
+    }
+
+    /// An item that was tagged before a stop can set Val after it.
+    fn wipe_late_sample(&self, device: Device, on: OnCpu<'_>) {
+        let Device::Ibs(unit) = device else { return };
+        self.cell(device).try_with(on, |installed| {
+            if installed.is_none() && on.read(unit.ctl()) & unit.valid_bit() != 0 {
+                on.write(unit.ctl(), 0);
+            }
+        });
+    }
+}

@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kernel's atomics, for memory that user space shares.
+//!
+//! Only the kernel's memory model says what happens when another program writes such memory, at
+//! any time and in any size. Rust's own atomics do not.
+//!
+//! Each method of [`Atomic`] is a call to a C helper, unless the kernel is built with the
+//! experimental `CONFIG_RUST_INLINE_HELPERS`, and an op record would take 21 of them. The functions
+//! here are therefore what `<asm/barrier.h>` and `<asm-generic/rwonce.h>` expand to on x86-64.
+
+use core::arch::asm;
+use ibs_core::ring::Atomics;
+use kernel::sync::atomic::Atomic;
+
+/// The Linux kernel memory model.
+pub(crate) enum Lkmm {}
+
+/// `barrier()`. x86 itself keeps every order that acquire and release promise.
+#[inline]
+fn barrier() {
+    // SAFETY: It is empty. Without `nomem`, the compiler moves no access across it.
+    unsafe { asm!("", options(nostack, preserves_flags)) };
+}
+
+impl Atomics for Lkmm {
+    type Index = Atomic<u32>;
+    type Word = Atomic<u64>;
+
+    #[inline]
+    fn read_once(index: &Atomic<u32>) -> u32 {
+        // SAFETY: The pointer is valid and aligned, and `as_ptr` allows `READ_ONCE()` of it.
+        unsafe { index.as_ptr().read_volatile() }
+    }
+
+    #[inline]
+    fn load_acquire(index: &Atomic<u32>) -> u32 {
+        let value = Self::read_once(index);
+        barrier();
+        value
+    }
+
+    #[inline]
+    fn store_release(index: &Atomic<u32>, value: u32) {
+        barrier();
+        // SAFETY: The pointer is valid and aligned, and `as_ptr` allows `WRITE_ONCE()` of it.
+        unsafe { index.as_ptr().write_volatile(value) };
+    }
+
+    #[inline]
+    fn write_once(word: &Atomic<u64>, value: u64) {
+        // SAFETY: The pointer is valid and aligned, and `as_ptr` allows `WRITE_ONCE()` of it.
+        unsafe { word.as_ptr().write_volatile(value) };
+    }
+
+    #[inline]
+    fn smp_mb() {
+        // SAFETY: It adds zero to a word below the stack pointer, which changes nothing.
+        unsafe { asm!("lock add dword ptr [rsp - 4], 0") };
+    }
+}
