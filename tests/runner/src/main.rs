@@ -78,7 +78,10 @@ fn run() -> Result<ExitCode> {
         print_list(&jobs, settings.verbose)?;
         return Ok(ExitCode::SUCCESS);
     }
-    run_rounds(&jobs, rounds, &settings)
+    let start = Instant::now();
+    let totals = run_rounds(&jobs, rounds, &settings)?;
+    let is_filtered = !given.free.is_empty() || !cases.is_empty();
+    Ok(conclude(&totals, is_filtered, start))
 }
 
 fn count(given: &Matches, option: &str, default: usize) -> Result<usize> {
@@ -101,8 +104,7 @@ fn print_list(jobs: &[Job], with_cases: bool) -> Result<()> {
     Ok(())
 }
 
-fn run_rounds(jobs: &[Job], rounds: usize, settings: &Settings) -> Result<ExitCode> {
-    let start = Instant::now();
+fn run_rounds(jobs: &[Job], rounds: usize, settings: &Settings) -> Result<Totals> {
     let mut totals = Totals::default();
     for round in 1..=rounds {
         let (round_start, passed, failed) = (Instant::now(), totals.passed, totals.failed);
@@ -119,7 +121,11 @@ fn run_rounds(jobs: &[Job], rounds: usize, settings: &Settings) -> Result<ExitCo
             break;
         }
     }
+    Ok(totals)
+}
 
+/// Lists the failures, and ends with a line in the form of `cargo test`'s.
+fn conclude(totals: &Totals, is_filtered: bool, start: Instant) -> ExitCode {
     for (folder, failures) in &totals.failures {
         println!("\nfailures, with logs in {}:", folder.display());
         for failure in failures {
@@ -130,12 +136,14 @@ fn run_rounds(jobs: &[Job], rounds: usize, settings: &Settings) -> Result<ExitCo
         0 => ("ok", ExitCode::SUCCESS),
         _ => ("FAILED", ExitCode::FAILURE),
     };
+    // Only running a job shows how many cases it has, so those left out cannot be counted.
+    let left_out = if is_filtered { "" } else { "0 filtered out; " };
     println!(
-        "\ntest result: {verdict}. {} passed; {} failed; 0 ignored; 0 measured; 0 filtered out; \
+        "\ntest result: {verdict}. {} passed; {} failed; 0 ignored; 0 measured; {left_out}\
          finished in {:.2}s",
         totals.passed,
         totals.failed,
         start.elapsed().as_secs_f64()
     );
-    Ok(status)
+    status
 }
