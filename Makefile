@@ -12,7 +12,7 @@ help:
 	@echo 'make test-lockdep      run the safety tests on a kernel with KASAN and lockdep'
 	@echo 'make bench             measure what a sample costs, beside perf'
 	@echo 'make stress            run the long random tests on that kernel'
-	@echo 'make lint              run rustfmt, clippy and shellcheck'
+	@echo 'make lint              run rustfmt, clippy, shellcheck and the check for import cycles'
 	@echo 'make kernel module     build build/bzImage and build/ibs.ko'
 	@echo 'make module KDIR=DIR   build build/ibs.ko for your own kernel'
 	@echo 'make tools             build target/release/ibs'
