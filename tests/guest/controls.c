@@ -48,6 +48,7 @@ TEST(a_paused_device_is_enabled_but_takes_no_samples)
 		context("%s, disabled while paused", engine_name(engine));
 		control_session(&session, IBS_PAUSE);
 		control_session(&session, IBS_DISABLE);
+		CHECK_EQ(get_info(session.fd).state & (IBS_STATE_ENABLED | IBS_STATE_PAUSED), 0);
 		control_session(&session, IBS_ENABLE);
 		spin_for_samples(session.fd, 5);
 		end_session(&session);

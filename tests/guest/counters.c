@@ -77,6 +77,29 @@ TEST(a_counted_loop)
 	}
 }
 
+/* The model retires one instruction in each cycle, so no cycle reaches a counter mask of 2. */
+TEST(modifier_bits_reach_the_hardware)
+{
+	const uint64_t at_least_two = INSTRUCTIONS | IN_USER | 2 << 24, invert = BIT(23);
+	const struct { uint64_t event, count; } rows[] = {
+		{ at_least_two, 0 },
+		{ at_least_two | invert, LOOP_OPS },
+		/* Intel's unit mask for stores, and AMD's bit for guest only. */
+		{ IN_USER | (is_intel() ? 0x82d0 : INSTRUCTIONS | BIT(40)), is_intel() ? LOOP_OPS / MIX_OPS : 0 },
+	};
+
+	pin(0);
+	FOR_EACH(row, rows) {
+		int fd = open_counting(0, (struct ibs_counters){ .count = 1, .counters = { { .event = row->event } } });
+
+		context("event %#lx", row->event);
+		OK(ioctl(fd, IBS_ENABLE));
+		mix(LOOP_OPS / MIX_OPS, (uint64_t[4]){});
+		CHECK_NEAR(first_value(fd), row->count, 1);
+		OK(close(fd));
+	}
+}
+
 TEST(only_while_enabled)
 {
 	struct ibs_counters counters = { .size = sizeof(counters) };

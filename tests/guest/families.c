@@ -153,33 +153,57 @@ static void check_op(const struct ibs_op *op, const uint64_t *words)
 	CHECK_EQ(op->op_data.reg.ibs_op_brn_ret, branch);
 	CHECK_EQ(IN_RANGE(op->dc_lin_ad, words, words + 4), load || store);
 	CHECK_EQ(op->op_data4.val, 0);
+	CHECK(op->cpu == 1 && op->cr3 && op->tsc);
 	/* What is not valid holds poison in the hardware. */
 	if (!load && !store) {
 		CHECK_EQ(op->dc_lin_ad, 0);
 		CHECK_EQ(op->op_data2.val, 0);
 	}
 	CHECK_EQ(op->dc_phys_ad.val != 0, op->op_data3.reg.ibs_phy_addr_valid);
+	if (op->op_data3.reg.ibs_phy_addr_valid)
+		CHECK_EQ(op->dc_phys_ad.val % 4096, op->dc_lin_ad % 4096);
 	CHECK_EQ(op->br_target != 0, branch && capabilities() & CAP_BRANCH_TARGET);
+	if (op->br_target && !(expected_errata() & IBS_ERRATUM_717))
+		CHECK_EQ(op->br_target, mix_loop);
 }
 
 static void check_fetch(const struct ibs_fetch *fetch)
 {
 	CHECK(fetch->fetch_ctl.reg.ibs_fetch_en && fetch->fetch_ctl.reg.ibs_fetch_val);
+	CHECK(fetch->cpu == 1 && fetch->cr3 && fetch->tsc);
+	CHECK_EQ(fetch->fetch_phys_ad.val != 0, fetch->fetch_ctl.reg.ibs_phy_addr_valid);
 	CHECK_EQ(fetch->fetch_phys_ad.val % 4096,
 		 fetch->fetch_ctl.reg.ibs_phy_addr_valid ? fetch->fetch_lin_ad % 4096 : 0);
 	if (!(capabilities() & CAP_FETCH_EXTENDED))
 		CHECK_EQ(fetch->fetch_ctl_extd.val, 0);
 }
 
+static int start_with_filter(enum engine engine, uint32_t require)
+{
+	struct ibs_config config = { .size = sizeof(config) };
+	int fd = open_device(1, engine);
+
+	OK(ioctl(fd, IBS_GET_CONFIG, &config));
+	config.period = engine == OP ? 8192 : 4096;
+	config.require = require;
+	OK(ioctl(fd, IBS_SET_CONFIG, &config));
+	OK(ioctl(fd, IBS_ENABLE));
+	return fd;
+}
+
+/* The driver has a quicker path for a device with no filter, and both paths must agree. */
 TEST(samples_are_true_and_all_counted)
 {
+	static const uint32_t filters[] = { 0, IBS_REQUIRE_NOT_IDLE };
+
 	pin(1);
-	FOR_EACH_PRESENT_ENGINE(engine) {
+	FOR_EACH_PRESENT_ENGINE(engine) FOR_EACH(filter, filters) {
 		uint64_t before = hardware_samples(1, engine), words[4];
-		int fd = start_sampling(1, engine, engine == OP ? 8192 : 4096), in_loop = 0;
+		int fd = start_with_filter(engine, *filter), in_loop = 0;
 		struct ibs_fetch fetch;
 		struct ibs_op op;
 
+		context("%s, filter %#x", engine_name(engine), *filter);
 		mix(engine == OP ? 200 * 8192 / MIX_OPS : 200 * 4096, words);
 		OK(ioctl(fd, IBS_DISABLE));
 		while (engine == OP && read_records(fd, &op, sizeof(op), 1)) {
@@ -194,7 +218,7 @@ TEST(samples_are_true_and_all_counted)
 		}
 		/* The handler's own instructions count towards each period, and so add samples. */
 		CHECK_GE(in_loop, 195);
-		CHECK_LE(in_loop, 240);
+		CHECK_LE(in_loop, 250);
 		CHECK_LE(hardware_samples(1, engine) - before - balanced_stats(fd).taken, 1);
 		CHECK_GE(hardware_samples(1, engine) - before, get_stats(fd).taken);
 		if (capabilities() & CAP_CTL2)

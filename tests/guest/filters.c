@@ -356,6 +356,23 @@ TEST(fetch_misses_and_latency)
 	}
 }
 
+TEST(a_fetch_that_misses_the_tlb_has_a_refill_latency)
+{
+	struct session session = start_session(0, FETCH, (struct ibs_config){
+		CODE_OF(far_code), .period = 256, .random_mask = 0xf0, .random_seed = 1 });
+
+	pin(0);
+	for (int misses = 0; misses < 3;) {
+		far_code();
+		FOR_EACH_FETCH(fetch, session.fd) {
+			bool missed = fetch.fetch_ctl.reg.ibs_l1_tlb_miss;
+
+			CHECK_EQ(fetch.fetch_ctl_extd.reg.ibs_itlb_refill_lat != 0, missed);
+			misses += missed;
+		}
+	}
+}
+
 /* A client of ibs.h gets the fork's running counts too. */
 TEST(running_counts_without_a_filter)
 {

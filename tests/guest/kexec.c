@@ -22,8 +22,11 @@ static void sample_and_jump(char *command_line)
 	FAIL("still in the first kernel");
 }
 
-/* An engine left on would also give the next kernel an unknown NMI, or the model a violation. */
-TEST(next_kernel_inherits_no_running_engine)
+/*
+ * An engine left on would also give the next kernel an unknown NMI, or the model a violation.
+ * This reads host files, so under --icount it can have no limit in guest time.
+ */
+TEST_WITH_LIMIT(next_kernel_inherits_no_running_engine, 0)
 {
 	char command_line[2048];
 

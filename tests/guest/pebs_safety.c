@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* PEBS for a confined user, and through hotplug and unloading. */
+/* PEBS for a confined user, and through hotplug, suspend and unloading. */
 #include <sys/stat.h>
 
 #include "pebs.h"
@@ -177,6 +177,22 @@ TEST_WITH_LIMIT(hotplug_under_load, 600)
 	}
 	await_samples_on(0, steady);
 	stop_pebs(steady);
+}
+
+TEST(suspend_leaves_devices_running_or_paused)
+{
+	int running = start_pebs(1, (struct ibs_config){}), paused = start_pebs(0, (struct ibs_config){});
+	uint64_t records;
+
+	pin(0);
+	OK(ioctl(paused, IBS_PAUSE));
+	records = model_read(0, MODEL_PEBS_RECORDS);
+	run_pm_test("core");
+	await_samples_on(1, running);
+	mix(20 * PEBS_PERIOD, words);
+	CHECK_EQ(model_read(0, MODEL_PEBS_RECORDS), records);
+	OK(ioctl(paused, IBS_RESUME));
+	await_samples_on(0, paused);
 }
 
 TEST(unload_under_load)

@@ -1,48 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sampling goes on after each kind of sleep, on every CPU, and a blocked reader sees no end. */
 #include <sys/stat.h>
-#include <sys/timerfd.h>
 
 #include "guest.h"
 
 #define MAX_DEVICES 8
 
-/* A busy host can be late for any one alarm, so there are several. */
-static void set_alarms(int timers[4], int seconds)
+/* scripts/vm wakes the machine within a second. */
+static void suspend(const char *state)
 {
-	for (int i = 0; i < 4; i++) {
-		struct itimerspec when = { .it_value = { seconds << 2 * i, 500000000 } };
-
-		timers[i] = OK(timerfd_create(CLOCK_BOOTTIME_ALARM, 0));
-		OK(timerfd_settime(timers[i], 0, &when, NULL));
-	}
-}
-
-static void sleep_until_alarm(const char *state)
-{
-	int result, timers[4], seconds = 2;
-
 	write_file("/sys/power/pm_test", "none");
 	write_file("/sys/power/mem_sleep", state);
-	/* Linux refuses to sleep within 2 s of an alarm, so a slow host needs a later one. */
-	do {
-		set_alarms(timers, seconds);
-		seconds *= 2;
-		result = try_write_file("/sys/power/state", "mem");
-		CHECK(!result || errno == EBUSY);
-		FOR_EACH(timer, timers)
-			OK(close(*timer));
-	} while (result && !sleep(2));
-}
-
-/* Suspend to idle has only the levels down to "platform". */
-static void run_pm_test(const char *level)
-{
-	bool is_deep = !strcmp(level, "processors") || !strcmp(level, "core");
-
-	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");
-	write_file("/sys/power/mem_sleep", is_deep ? "deep" : "s2idle");
-	write_file("/sys/power/pm_test", level);
 	write_file("/sys/power/state", "mem");
 }
 
@@ -63,7 +31,7 @@ static void read_without_end(int fd)
 		CHECK_GT(read(fd, records, sizeof(records)), 0);
 }
 
-static void sample_through(void (*suspend)(const char *), const char *kind)
+static void sample_through(void (*enter)(const char *), const char *kind)
 {
 	int fds[MAX_DEVICES], count = 2 * cpu_count();
 	pid_t reader, poller;
@@ -77,7 +45,7 @@ static void sample_through(void (*suspend)(const char *), const char *kind)
 	wait_until_asleep(reader);
 	wait_until_asleep(poller);
 
-	suspend(kind);
+	enter(kind);
 
 	wait_until_asleep(poller);
 	kill_child(reader);
@@ -95,10 +63,10 @@ static void sample_through(void (*suspend)(const char *), const char *kind)
 
 TEST(to_ram)
 {
-	sample_through(sleep_until_alarm, "deep");
+	sample_through(suspend, "deep");
 }
 
-/* QEMU's alarm cannot end a suspend to idle, so this turns back just before the idle loop. */
+/* The emulator cannot end a suspend to idle, so this turns back just before the idle loop. */
 TEST(to_idle)
 {
 	sample_through(run_pm_test, "platform");

@@ -76,6 +76,7 @@ TEST(disable_wakes_every_kind_of_waiter)
 TEST(disable_shows_the_tail_below_the_threshold)
 {
 	int fd = open_device(0, OP);
+	struct pollfd request = { .fd = fd, .events = POLLRDNORM };
 
 	pin(0);
 	OK(ioctl(fd, SET_POLL_SIZE, 1000));
@@ -84,6 +85,8 @@ TEST(disable_shows_the_tail_below_the_threshold)
 	CHECK_EQ(poll_now(fd), 0);
 	OK(ioctl(fd, IBS_DISABLE));
 	CHECK_EQ(poll_now(fd), POLLIN | POLLHUP);
+	CHECK_EQ(poll(&request, 1, 0), 1);
+	CHECK_EQ(request.revents, POLLRDNORM | POLLHUP);
 	CHECK_GE(read_records(fd, records, sizeof(*records), ARRAY_SIZE(records)), 3);
 	CHECK_EQ(poll_now(fd), POLLHUP);
 }

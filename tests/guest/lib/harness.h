@@ -23,7 +23,7 @@ struct test_case {
 
 void register_case(struct test_case *test);
 
-/* The limit is in seconds of guest time. It only catches hangs, so leave room for a busy host. */
+/* The limit is in seconds of guest time, or 0 for none. It is only there to catch hangs. */
 #define TEST_WITH_LIMIT(name, limit)						\
 	static void case_##name(void);						\
 	__attribute__((constructor)) static void register_case_##name(void)	\

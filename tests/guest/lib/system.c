@@ -161,6 +161,17 @@ void pin(int cpu)
 	OK(sched_setaffinity(0, sizeof(set), &set));
 }
 
+/* Suspend to idle has only the levels down to "platform". */
+void run_pm_test(const char *level)
+{
+	bool is_deep = !strcmp(level, "processors") || !strcmp(level, "core");
+
+	write_file("/sys/module/suspend/parameters/pm_test_delay", "0");
+	write_file("/sys/power/mem_sleep", is_deep ? "deep" : "s2idle");
+	write_file("/sys/power/pm_test", level);
+	write_file("/sys/power/state", "mem");
+}
+
 pthread_t start_thread(void *(*run)(void *), void *argument)
 {
 	pthread_t thread;

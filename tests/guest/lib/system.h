@@ -39,6 +39,8 @@ int try_set_cpu_online(int cpu, bool online);
 void set_cpu_online(int cpu, bool online);
 /* Moves the calling thread to a CPU, and keeps it there. */
 void pin(int cpu);
+/* Starts to suspend, and resumes at this level of /sys/power/pm_test. */
+void run_pm_test(const char *level);
 
 pthread_t start_thread(void *(*run)(void *), void *argument);
 void *join_thread(pthread_t thread);
