@@ -156,10 +156,11 @@ TEST(totals_last_through_hotplug)
 }
 
 static struct {
-	volatile pid_t counted, asker;
+	volatile pid_t counted, caller;
 	volatile bool go;
 	void *missing_page;
-	int fd;
+	int fd, faults;
+	pthread_t thread;
 } stall;
 
 /* perf holds the lock of the thread's events while it copies a count out. */
@@ -174,41 +175,83 @@ static void *read_own_event_into_missing_page(void *unused)
 	return unused;
 }
 
-static void *ask_for_totals(void *unused)
+/* Enables CPU 1's device to count a thread, and then stalls that thread in perf. */
+static void start_stall(void)
 {
-	stall.asker = gettid();
-	get_counters(stall.fd);
-	return unused;
-}
-
-TEST(a_stalled_thread_does_not_hold_up_hotplug)
-{
-	int faults = OK(syscall(SYS_userfaultfd, 0));
 	struct uffdio_register missing = { .range.len = 4096, .mode = UFFDIO_REGISTER_MODE_MISSING };
-	pthread_t counted, asker;
 	struct uffd_msg fault;
 
 	pin(0);
+	stall.faults = OK(syscall(SYS_userfaultfd, 0));
 	stall.missing_page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	missing.range.start = (uintptr_t)stall.missing_page;
-	OK(ioctl(faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
-	OK(ioctl(faults, UFFDIO_REGISTER, &missing));
-	counted = start_thread(read_own_event_into_missing_page, NULL);
+	OK(ioctl(stall.faults, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	OK(ioctl(stall.faults, UFFDIO_REGISTER, &missing));
+	stall.thread = start_thread(read_own_event_into_missing_page, NULL);
 	WAIT_UNTIL(stall.counted);
 	stall.fd = open_counting(1, user_instructions(stall.counted));
 	OK(ioctl(stall.fd, IBS_ENABLE));
 	stall.go = true;
-	OK(read(faults, &fault, sizeof(fault)));
-	asker = start_thread(ask_for_totals, NULL);
-	WAIT_UNTIL(stall.asker);
-	wait_until_asleep(stall.asker);
+	OK(read(stall.faults, &fault, sizeof(fault)));
+}
 
+static void hotplug_and_end_stall(void)
+{
 	set_cpu_online(1, false);
 	set_cpu_online(1, true);
-	OK(close(faults));
-	join_thread(counted);
-	join_thread(asker);
+	OK(close(stall.faults));
+	join_thread(stall.thread);
+}
+
+/* An IBS_SET_COUNTERS from here is for the whole CPU. */
+static void *send_request(void *request)
+{
+	struct ibs_counters counters = user_instructions(0);
+
+	counters.size = sizeof(counters);
+	stall.caller = gettid();
+	OK(ioctl(stall.fd, (uintptr_t)request, &counters));
+	return NULL;
+}
+
+/* Starts a thread that sends the ioctl, and waits until the stall holds it up. */
+static pthread_t block_in_ioctl(uintptr_t request)
+{
+	pthread_t thread;
+
+	stall.caller = 0;
+	thread = start_thread(send_request, (void *)request);
+	WAIT_UNTIL(stall.caller);
+	wait_until_asleep(stall.caller);
+	return thread;
+}
+
+TEST(a_stalled_thread_does_not_hold_up_hotplug)
+{
+	pthread_t getter;
+
+	start_stall();
+	getter = block_in_ioctl(IBS_GET_COUNTERS);
+	hotplug_and_end_stall();
+	join_thread(getter);
 	CHECK(poll_now(stall.fd) & POLLHUP);
+}
+
+/* Going offline ends a CPU's perf events, so one made before the wait would never count. */
+TEST(counters_that_are_set_during_hotplug_count)
+{
+	pthread_t disabler, setter;
+
+	start_stall();
+	disabler = block_in_ioctl(IBS_DISABLE);
+	setter = block_in_ioctl(IBS_SET_COUNTERS);
+	hotplug_and_end_stall();
+	join_thread(disabler);
+	join_thread(setter);
+	pin(1);
+	OK(ioctl(stall.fd, IBS_ENABLE));
+	spin(ROUNDS);
+	CHECK_NEAR(first_value(stall.fd), LOOP_OPS, 1);
 }
 
 static void check_counters_refused(int fd, struct ibs_counters counters, int error, const char *field)

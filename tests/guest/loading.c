@@ -34,13 +34,16 @@ TEST(unload_leaves_the_machine_as_it_was)
 	reload_module("");
 }
 
-/* Samples as soon as a node appears, with a poller to wake, and closes at once. */
+/*
+ * Samples as soon as a node appears, with a poller to wake, and closes at once. Nothing unloads the
+ * module or takes the CPU offline meanwhile, so a node that exists must open.
+ */
 static bool try_to_sample(int cpu)
 {
 	struct pollfd request = { .fd = open(device_path(cpu, OP), O_RDONLY), .events = POLLIN };
 
 	if (request.fd < 0) {
-		CHECK(errno == ENOENT || errno == ENXIO || errno == ENODEV);
+		CHECK_EQ(errno, ENOENT);
 		return false;
 	}
 	OK(ioctl(request.fd, SET_MAX_CNT, 0x100));

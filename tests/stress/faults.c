@@ -49,7 +49,18 @@ static void fail_each(pid_t task, int (*attempt)(void), void (*check)(bool succe
 	CHECK_GT(refusals, 0);
 }
 
-static int device;
+static int device, log_reader;
+
+/* The driver does without a node that it cannot allocate, and says so. */
+static void check_missing_nodes_are_logged(void)
+{
+	int missing = 0;
+
+	for (int cpu = 0; cpu < cpu_count(); cpu++)
+		FOR_EACH_ENGINE(engine)
+			missing += !!access(device_path(cpu, engine), F_OK);
+	CHECK_EQ(count_log_lines(log_reader, "^ibs: cannot create /dev/cpu/"), missing);
+}
 
 static int load(void)
 {
@@ -61,9 +72,7 @@ static void check_load(bool succeeded)
 	char devices[2048];
 
 	if (succeeded) {
-		for (int cpu = 0; cpu < cpu_count(); cpu++)
-			FOR_EACH_ENGINE(engine)
-				OK(access(device_path(cpu, engine), F_OK));
+		check_missing_nodes_are_logged();
 		OK(try_unload_module());
 	}
 	CHECK_ERRNO(access("/sys/class/ibs", F_OK), ENOENT);
@@ -73,17 +82,13 @@ static void check_load(bool succeeded)
 	CHECK(!strstr(devices, "cpu/ibs"));
 }
 
-static void fail_each_in_load(pid_t task)
-{
-	unload_module();
-	fail_each(task, load, check_load);
-	reload_module("");
-	expect_spin_samples(start_sampling(1, OP, 16384));
-}
-
 TEST_WITH_LIMIT(fail_in_load, 3600)
 {
-	fail_each_in_load(getpid());
+	unload_module();
+	log_reader = open_log();
+	fail_each(getpid(), load, check_load);
+	reload_module("");
+	expect_spin_samples(start_sampling(1, OP, 16384));
 }
 
 static pid_t find_task(const char *name)
@@ -98,10 +103,46 @@ static pid_t find_task(const char *name)
 	FAIL("no task is called %s", name);
 }
 
-/* A CPU's own thread does its part of the load, after CPU 0 has succeeded. */
-TEST_WITH_LIMIT(fail_in_load_on_a_later_cpu, 3600)
+/* Gives the number of allocations that the CPU's hotplug thread made, if none failed. */
+static int bring_online_failing(int injector, int nth)
 {
-	fail_each_in_load(find_task("cpuhp/1\n"));
+	char text[16] = "";
+
+	set_cpu_online(1, false);
+	OK(dprintf(injector, "%d", nth));
+	set_cpu_online(1, true);
+	OK(pread(injector, text, sizeof(text) - 1, 0));
+	OK(write(injector, "0", 1));
+	return nth - atoi(text);
+}
+
+/*
+ * Other subsystems do keep a CPU offline for want of memory. The driver's callback runs after
+ * theirs, so this works back from the last allocation, through the fetch node's, to the op node's.
+ */
+TEST_WITH_LIMIT(fail_in_hotplug, 3600)
+{
+	int injector = open_injector(find_task("cpuhp/1\n")), step = setting("FAULT_STEP", 1), nth;
+	int without_fetch = 0;
+
+	/* The number of pages that the allocator takes is not the same each time. */
+	write_file(DEBUGFS "/fail_page_alloc/min-order", "99");
+	log_reader = open_log();
+	pin(0);
+	bring_online_failing(injector, 1000000);
+	nth = bring_online_failing(injector, 1000000);
+	for (; !access(device_path(1, OP), F_OK); nth -= step) {
+		context("allocation %d", nth);
+		CHECK_GT(nth, 0);
+		bring_online_failing(injector, nth);
+		check_missing_nodes_are_logged();
+		without_fetch += !!access(device_path(1, FETCH), F_OK);
+	}
+	CHECK_GT(without_fetch, 0);
+	expect_spin_samples(start_sampling(1, FETCH, 16384));
+	pin(0);
+	bring_online_failing(injector, 0);
+	expect_spin_samples(start_sampling(1, OP, 16384));
 }
 
 static int open_it(void)
