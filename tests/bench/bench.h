@@ -53,7 +53,8 @@ struct recorder {
 	const char *count;	/* prints how many samples it has stored */
 };
 
-extern const struct recorder ibs_recorder, perf_recorder;
+/* The last one has no name. */
+extern const struct recorder recorders[];
 
 /* The workload has one fetch in ten ops, so both engines sample about as often. */
 static inline unsigned int period_of(const struct row *row)

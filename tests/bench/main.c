@@ -36,10 +36,9 @@ static void measure(const char *name)
 		return measure_memory();
 	if (!strcmp(name, "sharing"))
 		return measure_sharing();
-	if (!strcmp(name, ibs_recorder.name))
-		return measure_recorder(&ibs_recorder);
-	if (!strcmp(name, perf_recorder.name))
-		return measure_recorder(&perf_recorder);
+	for (const struct recorder *recorder = recorders; recorder->name; recorder++)
+		if (!strcmp(name, recorder->name))
+			return measure_recorder(recorder);
 	for (size_t i = 0; i < sizeof(rows) / sizeof(*rows); i++)
 		if (!strcmp(name, rows[i].name))
 			return measure_cost(&rows[i]);

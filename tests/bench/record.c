@@ -26,16 +26,16 @@
 #define TEXT(number) #number
 #define WITH_PERIOD(command, period) command " -c " TEXT(period) " -o /run/trace --"
 
-const struct recorder ibs_recorder = {
-	.name = "record-ibs", .module = "ibs",
-	.record = WITH_PERIOD("./ibs record", PERIOD),
-	.count = "./ibs export --format csv /run/trace | tail -n +2 | wc -l",
-};
+#define PERF_RECORD "perf record -e ibs_op/cnt_ctl=1/ -R"
+#define PERF_COUNT "perf report --stats -i /run/trace | awk '/SAMPLE events/ { print $3; exit }'"
 
-const struct recorder perf_recorder = {
-	.name = "record-perf",
-	.record = WITH_PERIOD("perf record -e ibs_op/cnt_ctl=1/ -R", PERIOD),
-	.count = "perf report --stats -i /run/trace | awk '/SAMPLE events/ { print $3; exit }'",
+/* Without -B, perf ends by reading its whole file again, to find the programs that have samples. */
+const struct recorder recorders[] = {
+	{ "record-perf", NULL, WITH_PERIOD(PERF_RECORD " -B", PERIOD), PERF_COUNT },
+	{ "record-perf-buildid", NULL, WITH_PERIOD(PERF_RECORD, PERIOD), PERF_COUNT },
+	{ "record-ibs", "ibs", WITH_PERIOD("./ibs record", PERIOD),
+	  "./ibs export --format csv /run/trace | tail -n +2 | wc -l" },
+	{},
 };
 
 static int64_t instructions_of(const char *prefix, uint64_t samples)

@@ -65,19 +65,20 @@ function print_costs(    i, row, format) {
     print ""
 }
 
-function print_recorder(row, command) {
+function print_recorder(row) {
     if (row in ran)
-        printf "%-24s %8d %13.0f %8s\n", command, value[row, "recorded"], cost(row),
+        printf "%-24s %8d %13.0f %8s\n", row, value[row, "recorded"], cost(row),
             ("record-perf" in ran) ? sprintf("%.2f", of_perf(row)) : "-"
 }
 
 END {
     if (rows)
         print_costs()
-    if ("record-perf" in ran || "record-ibs" in ran) {
+    if ("record-perf" in ran || "record-perf-buildid" in ran || "record-ibs" in ran) {
         printf "%-24s %8s %13s %8s\n", "Per sample, end to end", "samples", "instructions", "of perf"
-        print_recorder("record-perf", "perf record -- COMMAND")
-        print_recorder("record-ibs", "ibs record -- COMMAND")
+        print_recorder("record-perf")
+        print_recorder("record-perf-buildid")
+        print_recorder("record-ibs")
         print ""
     }
     is_goal = 1
