@@ -13,10 +13,11 @@
 //! 3. the Zen 1 cores, or perf's lock for a CPU;
 //! 4. `mmap_lock`, which perf takes under its own and `mmap` is called with;
 //! 5. a device's [`output::RingReader`];
-//! 6. its [`engine::SamplerHandle`].
+//! 6. that device's [`engine::SamplerHandle`].
 //!
-//! The locks of the signal [`task::Registry`] have none of these under them. None of ours is held
-//! across a copy to or from user space, and the NMI takes none.
+//! The signal [`task::Registry`] has a lock, and so has each process's table of threads. Neither is
+//! held together with any of these. None of ours is held across a copy to or from user space, and
+//! the NMI takes none.
 
 #![deny(unsafe_code)]
 

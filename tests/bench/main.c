@@ -22,6 +22,7 @@ static const struct row rows[] = {
 	{ .name = "op-4-cpus", .sampler = &read_sampler, .cpus = 4 },
 	{ .name = "op-target", .sampler = &read_sampler, .has_target = true },
 	{ .name = "op-pass-mode", .sampler = &read_sampler, .require = IBS_REQUIRE_USER },
+	{ .name = "op-all-steps", .sampler = &read_sampler, .require = IBS_REQUIRE_NOT_IDLE },
 	{ .name = "op-drop-mode", .sampler = &read_sampler, .require = IBS_REQUIRE_KERNEL, .drops = true },
 	{ .name = "op-drop-kind", .sampler = &read_sampler, .kinds = IBS_KIND_LOCKED, .drops = true },
 	{ .name = "fetch-floor", .sampler = &floor_sampler, .fetch = true },

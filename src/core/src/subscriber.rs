@@ -3,7 +3,7 @@
 //! The boundary between an engine and whoever wants its samples.
 //!
 //! An engine knows the hardware and nothing of files. A subscriber has filters, rights and a ring,
-//! and knows no MSR.
+//! and names no MSR: it asks a sample for its parts.
 
 use crate::abi::pebs_record;
 use crate::amd::msrs::Msrs;

@@ -39,8 +39,8 @@ pub(super) fn check_free<S: Subscriber>(sampler: &SamplerHandle<S>, unit: Unit) 
 
 /// Takes the samples that complete between our NMI handler and perf's.
 ///
-/// While a cross-CPU call has the sampler, perf re-arms the engine after each of them. With a
-/// period shorter than an NMI, that call goes on only when perf throttles the event.
+/// perf re-arms the engine after each, even while a cross-CPU call is changing the sampler. With a
+/// period shorter than an NMI, that call makes no progress until perf throttles the event.
 struct Handler<S>(Arc<SamplerHandle<S>>);
 
 impl<S: Subscriber> perf::Handler for Handler<S> {

@@ -29,8 +29,8 @@ impl PerfEvent {
     }
 }
 
-/// Settings that perf has accepted.
-pub(crate) struct Checked(Option<PerfEvent>);
+/// The event, if any, that was made to check some settings, and can now be used with them.
+pub(crate) struct CheckedEvent(Option<PerfEvent>);
 
 /// One subscriber's use of one engine. The caller keeps hotplug and sleep out during each call.
 pub(crate) struct Engine<S> {
@@ -57,8 +57,12 @@ impl<S: Subscriber> Engine<S> {
     }
 
     /// Asks perf about a PEBS event, since only perf knows which ones this CPU can sample.
-    pub(crate) fn check(&self, settings: &Settings, is_online: bool) -> Result<Checked, Failure> {
-        Ok(Checked(match self.sampler.device {
+    pub(crate) fn check(
+        &self,
+        settings: &Settings,
+        is_online: bool,
+    ) -> Result<CheckedEvent, Failure> {
+        Ok(CheckedEvent(match self.sampler.device {
             Device::Ibs(_) => None,
             Device::Pebs if !is_online => return Err(ENXIO.into()),
             Device::Pebs => (self.create_event(settings))
@@ -67,10 +71,14 @@ impl<S: Subscriber> Engine<S> {
     }
 
     /// Adopts `settings`. The engine must be stopped.
-    pub(crate) fn configure(&mut self, settings: &Settings, checked: Option<Checked>) -> Result {
+    pub(crate) fn configure(
+        &mut self,
+        settings: &Settings,
+        checked: Option<CheckedEvent>,
+    ) -> Result {
         (self.sampler).while_stopped(|sampler, _| sampler.configure(settings))?;
         self.release_event();
-        self.event = checked.and_then(|Checked(event)| event);
+        self.event = checked.and_then(|CheckedEvent(event)| event);
         Ok(())
     }
 

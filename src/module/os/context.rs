@@ -22,7 +22,7 @@ pub(crate) struct OnCpu<'a>(PhantomData<(&'a (), *const ())>);
 #[derive(Clone, Copy)]
 pub(crate) struct InNmi<'a>(IrqContext<'a>);
 
-/// Proof that this code runs with interrupts off for `'a`, and has interrupted no such code.
+/// Proof that this code runs with interrupts off for `'a`, and is not in an NMI.
 #[derive(Clone, Copy)]
 pub(crate) struct InIrq<'a>(OnCpu<'a>);
 
@@ -44,7 +44,8 @@ pub(super) static KERNEL_REGS: bindings::pt_regs = bindings::pt_regs {
 impl<'a> InNmi<'a> {
     /// # Safety
     ///
-    /// Interrupts must stay off for `'a`.
+    /// This must be an NMI handler, or a callback that perf makes from one. Safety rests only on
+    /// interrupts staying off for `'a`.
     #[inline]
     pub(super) unsafe fn new(regs: &'a bindings::pt_regs) -> Self {
         let on = OnCpu(PhantomData);

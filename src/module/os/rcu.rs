@@ -18,7 +18,8 @@ struct Version<T> {
     value: T,
 }
 
-/// An old value is dropped in a softirq, so dropping a `T` must not sleep.
+/// An old value is dropped in a softirq, so dropping a `T` must not sleep. Dropping the `Rcu`
+/// itself may.
 ///
 /// # Invariants
 ///

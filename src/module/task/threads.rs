@@ -105,7 +105,8 @@ impl Table {
     }
 
     fn find(&self, key: PidKey) -> Option<&Arc<Thread>> {
-        self.slot(key)?.as_ref()
+        // Another thread may have taken a slot that was empty a moment ago.
+        (self.slot(key)?.as_ref()).filter(|thread| thread.pid.key() == key)
     }
 
     /// Adds a thread that it lacks. It must have room.
@@ -219,7 +220,6 @@ fn live_threads(old: Option<&Table>) -> Result<Table> {
         let threads = old.into_iter().flat_map(Table::threads);
         threads.filter(|thread| thread.is_live())
     };
-    // No thread comes back to life while the lock is held, so the count can only be too high.
     let table = Table::new(live().count() + 1)?;
     live().for_each(|thread| table.insert(thread.clone()));
     Ok(table)

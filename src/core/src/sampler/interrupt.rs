@@ -105,7 +105,8 @@ impl Sampler {
 
     /// Passes on the IBS sample whose control word is `ctl`. That may end `running`.
     ///
-    /// Every IBS sample comes this way. `SIMPLE` says that `simple` is set.
+    /// Every IBS sample comes this way. `SIMPLE` says that `simple` is set, and so that the CPU is
+    /// like a Zen and has no workaround.
     #[inline(always)]
     fn deliver<H: Host, const SIMPLE: bool>(
         &mut self,

@@ -83,7 +83,7 @@ impl Filter {
         }
     }
 
-    /// Whether it has a test that [`Self::first_stage`] makes only if `FULL`, or a second stage.
+    /// Whether it has a test that [`Self::first_stage`] makes only if `ALL_STEPS`, or a second stage.
     pub(super) fn needs_all_steps(&self) -> bool {
         self.tests_task || self.tests_data
     }
@@ -101,7 +101,7 @@ impl Filter {
     }
 
     #[inline(always)]
-    pub(super) fn first_stage<C: Interrupted, const FULL: bool>(
+    pub(super) fn first_stage<C: Interrupted, const ALL_STEPS: bool>(
         &self,
         sample: impl Sample,
         client: &impl Client<C>,
@@ -122,7 +122,7 @@ impl Filter {
         if self.has_target {
             test(client.is_target(context), Filtered::Task)?;
         }
-        if FULL && self.tests_task {
+        if ALL_STEPS && self.tests_task {
             let is_wanted = self.allows(abi::IBS_REQUIRE_NOT_IDLE, || !context.is_idle())
                 && self.allows(abi::IBS_REQUIRE_REGISTERED, || {
                     client.registered(context) != Registered::Others

@@ -23,7 +23,7 @@ impl Counts {
         self.all = self.all.wrapping_add(1);
     }
 
-    /// Counts a load or store, if it is a user's.
+    /// Counts a load or store, if it was in user mode.
     ///
     /// `in_kernel` stands in for an instruction address that is not valid.
     #[inline(always)]
@@ -33,7 +33,7 @@ impl Counts {
         }
     }
 
-    /// Counts a load or store that is being stored, if it is a user's and has both addresses.
+    /// Counts a load or store that is being stored, if it was in user mode and has both addresses.
     #[inline(always)]
     pub(super) fn add_stored(&mut self, op: Op<'_>) {
         if op.data_address().is_some() && is_user_address(op.ip()) {

@@ -74,12 +74,12 @@ impl<T: Client<C>, C: Interrupted> Subscriber<C> for RecordWriter<T> {
 ///
 /// Nothing reaches the ring before it has passed every filter, because
 /// user space can see even the free slots.
-impl<T: Client<C>, C: Interrupted, const FULL: bool> Steps<'_, T, C, FULL> {
+impl<T: Client<C>, C: Interrupted, const ALL_STEPS: bool> Steps<'_, T, C, ALL_STEPS> {
     #[inline(always)]
     fn op<const ZEN: bool>(&mut self, sample: OpSample<'_, impl Msrs, ZEN>) -> Option<Flow> {
         let (cpu, first) = (&sample.cpu(), sample.begin_record());
         let (op, mut record) = (Op::new(cpu, &first), first);
-        let (confined, context) = (FULL && self.writer.confined, self.context);
+        let (confined, context) = (ALL_STEPS && self.writer.confined, self.context);
         self.writer.counts.add_sample();
         if confined {
             // The flags of a user's prefetch of a kernel address would say whether that is mapped.
@@ -91,12 +91,12 @@ impl<T: Client<C>, C: Interrupted, const FULL: bool> Steps<'_, T, C, FULL> {
             self.writer.counts.add_access(op, || context.in_kernel());
         }
         let kind_needs_data2 =
-            FULL && self.writer.filter.needs_streaming_flag(cpu) && op.is_store();
+            ALL_STEPS && self.writer.filter.needs_streaming_flag(cpu) && op.is_store();
         if kind_needs_data2 {
             record.op_data2 = sample.op_data2(op);
         }
         self.first_stage(Op::new(cpu, &record))?;
-        if FULL {
+        if ALL_STEPS {
             if !kind_needs_data2 {
                 record.op_data2 = sample.op_data2(op);
             }
@@ -129,7 +129,7 @@ impl<T: Client<C>, C: Interrupted, const FULL: bool> Steps<'_, T, C, FULL> {
         slot.write(word!(ibs_op, br_target), [record.br_target]);
         if op.accesses_memory() {
             self.writer.counts.add_stored(op);
-            let virtual_address = if FULL {
+            let virtual_address = if ALL_STEPS {
                 record.dc_lin_ad
             } else {
                 sample.dc_lin_ad(op)
@@ -137,7 +137,7 @@ impl<T: Client<C>, C: Interrupted, const FULL: bool> Steps<'_, T, C, FULL> {
             slot.write(word!(ibs_op, dc_lin_ad), [virtual_address]);
             let physical_address = if confined { 0 } else { sample.dc_phys_ad(op) };
             slot.write(word!(ibs_op, dc_phys_ad), [physical_address]);
-            let source = if FULL {
+            let source = if ALL_STEPS {
                 record.op_data2
             } else {
                 sample.op_data2(op)
@@ -157,7 +157,7 @@ impl<T: Client<C>, C: Interrupted, const FULL: bool> Steps<'_, T, C, FULL> {
     fn fetch(&mut self, sample: FetchSample<'_, impl Msrs>) -> Option<Flow> {
         let record = sample.begin_record();
         let fetch = Fetch::new(sample.cpu, &record);
-        let (confined, context) = (FULL && self.writer.confined, self.context);
+        let (confined, context) = (ALL_STEPS && self.writer.confined, self.context);
         if confined {
             self.confine(is_user_address(fetch.ip()))?;
         }

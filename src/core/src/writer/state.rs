@@ -13,7 +13,7 @@ use crate::settings::Settings;
 pub struct RecordWriter<T> {
     /// Whose ring it writes.
     pub client: T,
-    /// Whether its samples need `Steps` with `FULL` set.
+    /// Whether its samples need `Steps` with `ALL_STEPS` set.
     pub(super) needs_all_steps: bool,
     pub(super) has_global_ids: bool,
     pub(super) confined: bool,

@@ -11,16 +11,16 @@ use crate::subscriber::Flow;
 
 /// A writer during one interrupt.
 ///
-/// `FULL` is clear for the usual device, whose filters are a few instructions each: mode, code,
+/// `ALL_STEPS` is clear for the usual device, whose filters are a few instructions each: mode, code,
 /// kind, target, miss and latency. The compiler then drops the other steps, whose calls would make
 /// it keep a sample on the stack. Those are confinement, pid namespaces, signals, stopping at a
 /// full ring, and the filters on threads and on data.
-pub(super) struct Steps<'a, T, C, const FULL: bool> {
+pub(super) struct Steps<'a, T, C, const ALL_STEPS: bool> {
     pub(super) writer: &'a mut RecordWriter<T>,
     pub(super) context: C,
 }
 
-impl<'a, T: Client<C>, C: Interrupted, const FULL: bool> Steps<'a, T, C, FULL> {
+impl<'a, T: Client<C>, C: Interrupted, const ALL_STEPS: bool> Steps<'a, T, C, ALL_STEPS> {
     #[inline]
     pub(super) fn new(writer: &'a mut RecordWriter<T>, context: C) -> Self {
         Self { writer, context }
@@ -47,13 +47,13 @@ impl<'a, T: Client<C>, C: Interrupted, const FULL: bool> Steps<'a, T, C, FULL> {
     #[inline(always)]
     pub(super) fn first_stage(&self, sample: impl Sample) -> Option<()> {
         let RecordWriter { filter, client, .. } = &*self.writer;
-        self.count_failure(filter.first_stage::<C, FULL>(sample, client, self.context))
+        self.count_failure(filter.first_stage::<C, ALL_STEPS>(sample, client, self.context))
     }
 
     /// Applies the filters on data addresses and sources.
     #[inline(always)]
     pub(super) fn second_stage(&self, sample: impl Sample) -> Option<()> {
-        self.count_failure(match FULL {
+        self.count_failure(match ALL_STEPS {
             true => self.writer.filter.second_stage(sample),
             false => Ok(()),
         })
@@ -63,7 +63,7 @@ impl<'a, T: Client<C>, C: Interrupted, const FULL: bool> Steps<'a, T, C, FULL> {
     #[inline(always)]
     pub(super) fn task_words(&self) -> [u64; 2] {
         let context = self.context;
-        let ids = match !FULL || self.writer.has_global_ids {
+        let ids = match !ALL_STEPS || self.writer.has_global_ids {
             true => context.global_ids(),
             false => self.writer.client.ids(context),
         };
@@ -75,7 +75,7 @@ impl<'a, T: Client<C>, C: Interrupted, const FULL: bool> Steps<'a, T, C, FULL> {
     pub(super) fn stored(&self, pushed: Pushed) -> Flow {
         let (writer, context) = (&*self.writer, self.context);
         writer.client.stats().stored.add(1);
-        if FULL && writer.signals {
+        if ALL_STEPS && writer.signals {
             signal(&writer.client, pushed.tail, context);
         }
         if pushed.queued == 1 || pushed.queued == writer.poll_size {
@@ -93,7 +93,7 @@ impl<'a, T: Client<C>, C: Interrupted, const FULL: bool> Steps<'a, T, C, FULL> {
 
     #[inline]
     fn stop_if(&self, is_full: bool) -> Flow {
-        if FULL && self.writer.stops_when_full && is_full {
+        if ALL_STEPS && self.writer.stops_when_full && is_full {
             self.writer.client.notify(Event::Overflow, self.context);
             return Flow::Stop;
         }

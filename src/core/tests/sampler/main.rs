@@ -25,11 +25,16 @@ use proptest::test_runner::RngSeed;
 use std::collections::HashMap;
 use std::sync::{LazyLock, Mutex};
 
-/// The family, model and capabilities of a part for each way of programming an engine.
-const PARTS: [(u32, u32, u32); 7] = [
-    (0x10, 0x02, 0x7),
+/// A family, a model and its capabilities.
+type Part = (u32, u32, u32);
+
+const WITHOUT_OP_COUNTER: Part = (0x10, 0x02, 0x7);
+const WITH_ERRATUM_719: Part = (0x15, 0x10, 0xff);
+/// One for each way of programming an engine.
+const PARTS: [Part; 7] = [
+    WITHOUT_OP_COUNTER,
     (0x10, 0x04, 0x1f),
-    (0x15, 0x10, 0xff),
+    WITH_ERRATUM_719,
     (0x17, 0x31, 0x3ff),
     (0x19, 0x01, 0x3ff),
     (0x19, 0x11, 0xbff),
@@ -38,7 +43,7 @@ const PARTS: [(u32, u32, u32); 7] = [
 
 #[derive(Clone, Debug)]
 struct Setup {
-    part: (u32, u32, u32),
+    part: Part,
     unit: Unit,
     config: ibs_config,
     confined: bool,
@@ -190,7 +195,10 @@ proptest! {
     fn the_engine_is_never_programmed_wrongly(setup in setups(), steps in steps()) {
         let device = run(&setup, &steps);
         // Without a counter that can be set, nothing keeps perf in step with a varying period.
-        let can_agree_with_perf = setup.part.2 != 0x7 || setup.unit == Unit::Fetch;
+        let can_agree_with_perf = match setup.unit {
+            Unit::Op => setup.part != WITHOUT_OP_COUNTER,
+            Unit::Fetch => setup.part != WITH_ERRATUM_719,
+        };
         let varies = setup.config.random_mask != 0 || setup.config.restart_period != 0;
         if can_agree_with_perf || !varies || !setup.has_perf {
             prop_assert_eq!(device.hardware.count(Counter::Violations), 0);
@@ -250,7 +258,7 @@ proptest! {
                 device.take(Step::Restart);
             }
             // A pause keeps the count, where the CPU lets it be read.
-            if setup.part.2 != 0x7 {
+            if setup.part != WITHOUT_OP_COUNTER {
                 for step in [Step::Run(pause_at), Step::Pause(true), Step::Run(50), Step::Pause(false)] {
                     device.take(step);
                 }

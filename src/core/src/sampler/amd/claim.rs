@@ -3,21 +3,26 @@
 //! The claim: a perf event that reserves an engine which this driver then programs itself.
 //!
 //! perf still acts on its event. It restarts the engine when it reschedules, and its NMI handler
-//! takes any sample that completes after ours has looked. Each time it subtracts the engine's count
-//! from the period that it expects. If the register holds another period than the event, the result
-//! is wrong in one of two ways:
+//! takes any sample that completes after ours has run. Each time it subtracts the engine's count
+//! from its `period_left`. If the register holds another period than the event, as it would with
+//! random periods and restart periods, `perf_event_set_period()` goes wrong in one of two ways:
 //!
-//! - Something is left over. perf then takes the sample for a part of a longer period, and drops it.
-//! - The remainder is below the op engine's shortest period, and perf programs it all the same.
+//! - Something is left over, so it takes the sample for a part of a longer period, and drops it.
+//! - It finds the next period shorter than the op engine allows, and programs that all the same.
 //!
-//! The functions here choose the event's period and the register's contents so that random periods
-//! and restart periods cause neither.
+//! The driver therefore adds one offset to both the register's period and its counter. The engine
+//! counts as much as it should, and perf sees a period that it can deal with.
+//!
+//! Both can still happen, in the rare event that perf acts, where no offset is possible: on a CPU
+//! that ignores the counter's start, with a hardware filter, which restarts the counter from zero,
+//! and when the sum does not fit the register.
 
-use super::words::counting_mode;
+use super::words::{counting_mode, uses_hardware_filters};
 use crate::amd::unit::Unit;
-use crate::device::Device;
+use crate::device::{Device, Periods};
 use crate::events::Request;
 use crate::settings::Settings;
+use crate::when;
 
 /// The perf event that claims `unit`.
 pub fn request(unit: Unit, settings: &Settings) -> Request {
@@ -28,45 +33,41 @@ pub fn request(unit: Unit, settings: &Settings) -> Request {
     }
 }
 
-/// The period of the claim, and what the engine can do to agree with it.
+/// The period of the claim, and how the engine's other periods are made to agree with it.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ClaimPeriod {
     pub(super) period: u32,
-    /// The engine's shortest and longest periods, if its counter is to start ahead.
-    limits: Option<(u32, u32)>,
+    unit: Unit,
+    periods: Periods,
+    can_offset: bool,
 }
 
 impl ClaimPeriod {
     pub(super) fn new(unit: Unit, settings: &Settings) -> Self {
         let (device, cpu) = (Device::Ibs(unit), settings.cpu());
-        let periods = device.periods(cpu);
-        match unit {
-            // Any remainder is a valid fetch period. With the shortest of ours, none is left over.
-            Unit::Fetch => Self {
-                period: settings.period().min(settings.restart_period()),
-                limits: None,
-            },
-            // With the longest random period, no remainder is too short.
-            Unit::Op => Self {
-                period: settings.period() + settings.config().random_mask,
-                limits: (device.has_counter(cpu)).then_some((periods.min, periods.max)),
-            },
+        let ignores_start = unit == Unit::Fetch && cpu.quirks.erratum_719();
+        Self {
+            // Any remainder is a valid fetch period, so only random op periods need an offset.
+            period: settings.period() + when(unit == Unit::Op, settings.config().random_mask),
+            unit,
+            periods: device.periods(cpu),
+            can_offset: device.has_counter(cpu)
+                && !ignores_start
+                && !uses_hardware_filters(unit, settings),
         }
     }
 
-    /// How much to add to both the period and the counter, for a sample after `period`.
+    /// The offset for a sample after `period`.
     ///
-    /// A shorter period becomes the claim's. A longer one starts at more than twice the claim's:
-    /// perf then finds itself too far behind to catch up, and begins a whole period.
+    /// A shorter period than the claim's is filled up to that. A longer op period gets more than
+    /// twice the claim's: `period_left` then falls so far below zero that perf resets it.
     pub(super) fn offset(self, period: u32) -> u32 {
-        let Some((min, max)) = self.limits else {
-            return 0;
-        };
-        let far_ahead = self.period.saturating_mul(2).saturating_add(min);
-        match self.period.checked_sub(period) {
+        let overshoot = (self.period.saturating_mul(2)).saturating_add(self.periods.min);
+        let fits = overshoot.saturating_add(period) <= self.periods.max;
+        let offset = match self.period.checked_sub(period) {
             Some(shortfall) => shortfall,
-            None if far_ahead.saturating_add(period) <= max => far_ahead,
-            None => 0,
-        }
+            None => when(self.unit == Unit::Op && fits, overshoot),
+        };
+        when(self.can_offset, offset)
     }
 }

@@ -103,7 +103,7 @@ impl Control {
         let ctl2 = (has_dis || ctl2 != 0).then_some(ctl2);
         let jitters = unit == Unit::Op && has_counter && !settings.has_flag(abi::IBS_NO_JITTER);
         // Hardware offers 7 random bits. They all help, where they shorten the period by under 1%.
-        let jitter = if start_count == 0 && period.min(settings.restart_period()) >= 8192 {
+        let jitter = if start_count == 0 && period >= 8192 {
             0x7f
         } else {
             0xf
