@@ -100,7 +100,7 @@ impl<S: Subscriber> CpuEngines<S> {
     }
 
     /// Takes the sample of one engine, if it has one, and says whether the NMI may be its.
-    #[inline(always)]
+    #[inline]
     fn handle(&self, unit: Unit, context: IrqContext<'_>) -> bool {
         let cell = self.cell(Device::Ibs(unit));
         let handled = cell.try_with(

@@ -52,7 +52,7 @@ impl<M: Msrs, const ZEN: bool> OpSample<'_, M, ZEN> {
     }
 
     /// A record with the time, and the registers that say which op it is and of what kind.
-    #[inline(always)]
+    #[inline]
     pub fn begin_record(self) -> ibs_op {
         let mut record = ibs_op {
             op_ctl: self.ctl,
@@ -112,7 +112,7 @@ pub struct FetchSample<'a, M> {
 
 impl<M: Msrs> FetchSample<'_, M> {
     /// A record with the time, the control word and the virtual address.
-    #[inline(always)]
+    #[inline]
     pub fn begin_record(self) -> ibs_fetch {
         ibs_fetch {
             fetch_ctl: self.ctl,

@@ -26,7 +26,7 @@ impl Counts {
     /// Counts a load or store, if it was in user mode.
     ///
     /// `in_kernel` stands in for an instruction address that is not valid.
-    #[inline(always)]
+    #[inline]
     pub(super) fn add_access(&mut self, op: Op<'_>, in_kernel: impl FnOnce() -> bool) {
         if !op.ip().map_or_else(in_kernel, is_kernel_address) {
             self.memory = self.memory.wrapping_add(1);
@@ -50,7 +50,7 @@ impl Counts {
 
 /// Removes a kernel branch target, and fields that are not valid: those may be left from a sample
 /// of someone else's.
-#[inline(always)]
+#[inline]
 pub(super) fn withhold(cpu: &Cpu, record: &mut ibs_op) {
     let op = Op::new(cpu, record);
     let (mut data, mut data3) = (OpData::from(record.op_data), OpData3::from(record.op_data3));

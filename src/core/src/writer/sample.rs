@@ -74,7 +74,7 @@ impl Sample for Fetch<'_> {
         self.ip()
     }
 
-    #[inline(always)]
+    #[inline]
     fn kinds(self) -> u32 {
         0
     }
@@ -94,12 +94,12 @@ impl Sample for Fetch<'_> {
         None
     }
 
-    #[inline(always)]
+    #[inline]
     fn l3_miss(self) -> Option<bool> {
         self.l3_miss()
     }
 
-    #[inline(always)]
+    #[inline]
     fn source(self) -> Option<Source> {
         None
     }
@@ -111,7 +111,7 @@ impl Sample for Pebs<'_> {
         self.ip()
     }
 
-    #[inline(always)]
+    #[inline]
     fn kinds(self) -> u32 {
         when(self.is_load(), abi::IBS_KIND_LOAD)
             | when(self.is_store(), abi::IBS_KIND_STORE)
@@ -133,12 +133,12 @@ impl Sample for Pebs<'_> {
         self.data_address()
     }
 
-    #[inline(always)]
+    #[inline]
     fn l3_miss(self) -> Option<bool> {
         self.source().map(Source::is_beyond_l3)
     }
 
-    #[inline(always)]
+    #[inline]
     fn source(self) -> Option<Source> {
         self.source()
     }

@@ -35,7 +35,7 @@ impl<'a, T: Client<C>, C: Interrupted, const ALL_STEPS: bool> Steps<'a, T, C, AL
 
     /// Drops what a confined opener may not see. This comes before the client's own filters,
     /// whose counts would otherwise reveal where the kernel or another user is.
-    #[inline(always)]
+    #[inline]
     pub(super) fn confine(&mut self, in_user_space: bool) -> Option<()> {
         let may_see = is_same_task(self.writer, self.context)
             && in_user_space
@@ -60,7 +60,7 @@ impl<'a, T: Client<C>, C: Interrupted, const ALL_STEPS: bool> Steps<'a, T, C, AL
     }
 
     /// The words of a record that hold `tid`, `pid`, `cpu` and `kern_mode`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn task_words(&self) -> [u64; 2] {
         let context = self.context;
         let ids = match !ALL_STEPS || self.writer.has_global_ids {
@@ -85,7 +85,7 @@ impl<'a, T: Client<C>, C: Interrupted, const ALL_STEPS: bool> Steps<'a, T, C, AL
     }
 
     /// Counts a sample that has found the ring full.
-    #[inline(always)]
+    #[inline]
     pub(super) fn lose(&self) -> Flow {
         self.writer.client.stats().lost.add(1);
         self.stop_if(true)
