@@ -75,6 +75,12 @@ TEST(both_engines_at_their_shortest_leave_half_of_the_time_to_the_program)
 	spin(rounds);
 	took = now_ns() - took;
 	note("the program had %.0f%% of the time", 100.0 * alone / took);
+	/*
+	 * When perf's handler takes the last sample of a burst, it re-arms the engine. The driver must
+	 * then stop an engine that is counting, which can leave a sample in flight as any stop can.
+	 */
+	op.starts_and_stops += get_stats(op.fd).throttles;
+	fetch.starts_and_stops += get_stats(fetch.fd).throttles;
 	CHECK_GE(stop_session(&op).throttles, 5);
 	CHECK_GE(stop_session(&fetch).throttles, 5);
 	/* The timers that end the throttles, and the tick, run in the program's half. */
