@@ -7,16 +7,16 @@ OUT := $(ROOT)/build/tools
 STAGE := $(OUT)/run/stage
 
 CFLAGS := -O1 -g -Wall -Wextra -Werror -D_GNU_SOURCE -Wl,--build-id -I$(ROOT)/emulator
-PROGRAMS := subject planted dynamic static first.so second.so child impostor early.so late.so
+PROGRAMS := subject planted dynamic static twin first.so second.so child impostor early.so late.so
 
 all: $(addprefix $(STAGE)/,$(PROGRAMS)) client-test
 
 $(STAGE)/subject: record/subject.c
 $(STAGE)/planted: report/planted.c
-$(addprefix $(STAGE)/,dynamic static first.so second.so): record/work.c
+$(addprefix $(STAGE)/,dynamic static twin first.so second.so): record/work.c
 $(addprefix $(STAGE)/,child impostor early.so late.so): report/brief.c
 $(STAGE)/subject $(STAGE)/planted: CFLAGS += -pthread
-$(STAGE)/static: CFLAGS += -static
+$(STAGE)/static $(STAGE)/twin: CFLAGS += -static
 $(STAGE)/%.so: CFLAGS += -shared -fPIC
 
 # work.c and brief.c name their function after the file: in_static, in_first and so on.

@@ -114,7 +114,7 @@ impl<T: Operations, M: ModuleMetadata> Registration<T, M> {
         from_result(|| {
             // An inode remembers its `cdev`, so an open can come even after `cdev_del()`.
             let guard = rcu::read_lock();
-            // SAFETY: By the requirement of `new`, no driver of another type is ever set.
+            // SAFETY: Only `new` sets it, and its caller makes no registration of another type.
             let driver = unsafe { DRIVER.get::<T::Driver>(&guard) }.map(Arc::from);
             drop(guard);
             // SAFETY: The inode is valid, and its number does not change.

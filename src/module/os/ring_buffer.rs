@@ -152,7 +152,7 @@ impl Mapping<'_> {
         let (area, reference) = (self.area.as_ptr(), self.buffer.into_raw());
         // SAFETY: Only this thread uses a `VmaNew`. `close` drops the reference.
         unsafe { (*area).vm_private_data = reference.cast_mut().cast() };
-        // SAFETY: As above. The area holds the file, and the file holds this module.
+        // SAFETY: Only this thread uses a `VmaNew`. The area holds the file, and so this module.
         unsafe { (*area).vm_ops = OPERATIONS };
     }
 }

@@ -14,8 +14,10 @@ mod perf;
 
 use device::{OpenDevice, Step};
 use ibs_core::abi::*;
+use ibs_core::amd::msrs::Msrs;
 use ibs_core::cpu::Cpu;
 use ibs_core::device::{Device, Unit};
+use ibs_core::registers::{Msr, OpData, OpData3};
 use ibs_core::settings::Settings;
 use ibs_core::writer::Event;
 use ibs_model::rig::{machine, Counter, Machine};
@@ -29,6 +31,7 @@ use std::sync::{LazyLock, Mutex};
 type Part = (u32, u32, u32);
 
 const WITHOUT_OP_COUNTER: Part = (0x10, 0x02, 0x7);
+const ZEN4: Part = (0x19, 0x11, 0xbff);
 const WITH_ERRATUM_719: Part = (0x15, 0x10, 0xff);
 /// One for each way of programming an engine.
 const PARTS: [Part; 7] = [
@@ -37,7 +40,7 @@ const PARTS: [Part; 7] = [
     WITH_ERRATUM_719,
     (0x17, 0x31, 0x3ff),
     (0x19, 0x01, 0x3ff),
-    (0x19, 0x11, 0xbff),
+    ZEN4,
     (0x1a, 0x50, 0x9_fbff),
 ];
 
@@ -241,6 +244,41 @@ proptest! {
         let after = device.stats();
         prop_assert_eq!(after.taken, before.taken + 1);
         prop_assert_eq!((after.discarded, after.lost), (before.discarded, before.lost));
+    }
+
+    /// Hardware leaves the fields that are not valid as they were, perhaps in another user's sample.
+    #[test]
+    fn a_confined_reader_gets_no_field_that_is_not_valid(data: u64, data3: u64) {
+        let setup = Setup {
+            part: ZEN4,
+            unit: Unit::Op,
+            config: ibs_config { period: 144, ..Default::default() },
+            confined: true,
+            capacity: 1,
+            has_perf: false,
+            late_val_percent: 0,
+        };
+        let mut device = setup.open();
+        device.take(Step::Enable(0));
+        prop_assert!(device.run_until_sample());
+        let (data, data3) = (OpData::from(data).with_rip_invalid(false), OpData3::from(data3));
+        for (msr, value) in [(Msr::OpData, data.into()), (Msr::OpData3, data3.into()), (Msr::DcLinAd, 64)] {
+            device.hardware.write(msr, value);
+        }
+        device.take(Step::Nmi(0));
+        device.take(Step::Read(1));
+
+        let seen = (OpData::from(device.records[0][2]), OpData3::from(device.records[0][4]));
+        let is_memory = data3.accesses_memory();
+        let missed = is_memory && data3.dc_miss() && !data3.uncacheable();
+        let kept = |is_valid: bool, value: u16| if is_valid { value } else { 0 };
+        prop_assert!(is_memory || seen.1.into_bits() == 0);
+        prop_assert_eq!(seen.1.dc_miss_lat(), kept(missed && data3.ld_op(), data3.dc_miss_lat()));
+        prop_assert_eq!(u16::from(seen.1.open_mem_reqs()), kept(missed, data3.open_mem_reqs().into()));
+        let is_translated = is_memory && data3.phy_addr_valid();
+        prop_assert_eq!(seen.1.tlb_refill_lat(), kept(is_translated, data3.tlb_refill_lat()));
+        let outcome = |data: OpData| [data.brn_taken(), data.brn_misp(), data.is_return()];
+        prop_assert_eq!(outcome(seen.0), outcome(data).map(|bit| bit && data.brn_ret()));
     }
 
     #[test]
