@@ -16,7 +16,8 @@ static struct member {
 static sem_t done;
 static int device;
 static uint64_t registering;
-static bool spins;
+/* The ops that each thread runs before it ends. */
+static unsigned long final_ops;
 
 static void *register_and_wait(void *argument)
 {
@@ -30,8 +31,8 @@ static void *register_and_wait(void *argument)
 		OK(ioctl(device, IBS_UNREGISTER_THREAD));
 	sem_post(&done);
 	sem_wait(&member->go);
-	if (spins)
-		spin(2 * QUICK_PERIOD / SPIN_OPS);
+	if (final_ops)
+		spin(final_ops / SPIN_OPS);
 	return NULL;
 }
 
@@ -81,18 +82,20 @@ TEST(ten_times_the_threads_cost_no_more_each)
 
 TEST(a_growing_table_keeps_exactly_the_registered_threads)
 {
+	/* The debug kernel needs a period that is longer than its NMI. */
+	const unsigned long period = setting("PERIOD", QUICK_PERIOD);
 	const int count = 300;
 	struct session session;
 	int samples[MAX_THREADS] = {};
 
 	pin(0);
 	session = open_session(0, OP, (struct ibs_config){
-		CODE_OF(spin), .require = IBS_REQUIRE_REGISTERED });
+		CODE_OF(spin), .period = period, .require = IBS_REQUIRE_REGISTERED });
 	device = session.fd;
 	for (int i = 0; i < count; i++)
 		members[i].unregisters = i % 3 == 0;
 	start_members(count);
-	spins = true;
+	final_ops = 2 * period;
 	control_session(&session, IBS_ENABLE);
 	end_members(count);
 	stop_session(&session);
