@@ -332,6 +332,27 @@ bool ibs_event_is_stopped(struct perf_event *event)
 	return READ_ONCE(event->hw.state) & PERF_HES_STOPPED;
 }
 
+/*
+ * After the callback, perf sets the counter from `period_left`, and leaves a positive one alone.
+ * This is the module's only write to perf's private state: perf has no call that an NMI could use.
+ */
+void ibs_event_delay_next(struct perf_event *event, unsigned int least)
+{
+	struct hw_perf_event *hw = &event->hw;
+	s64 left;
+
+	if (event->attr.exclude_kernel)
+		return;
+	event->pmu->read(event);
+	left = local64_read(&hw->period_left);
+	if (left <= -(s64)hw->sample_period)
+		left = hw->sample_period;
+	else if (left <= 0)
+		left += hw->sample_period;
+	if (left < least)
+		local64_set(&hw->period_left, least);
+}
+
 /* perf does not zero `data`: a member without its flag is left from the stack. */
 void ibs_read_sample(struct perf_sample_data *data, struct pt_regs *regs,
 		     struct ibs_perf_sample *sample)
