@@ -69,11 +69,17 @@ impl Refusal {
     pub(crate) fn from_abi(raw: &abi::ibs_refusal) -> Option<Self> {
         let name = raw.field.iter().take_while(|&&c| c != 0);
         let field: String = name.map(|&c| char::from(c as u8)).collect();
-        let allowed = match *raw {
-            abi::ibs_refusal { step: 0, max, .. } => Allowed::Bits(max),
-            abi::ibs_refusal { min, max, step, .. } => Allowed::Range { min, max, step },
-        };
+        let allowed = Allowed::new(raw.min, raw.max, raw.step);
         (!field.is_empty()).then_some(Self { field, allowed })
+    }
+}
+
+impl From<ibs_core::refusal::Refusal> for Refusal {
+    fn from(refusal: ibs_core::refusal::Refusal) -> Self {
+        Self {
+            field: refusal.field.into(),
+            allowed: Allowed::new(refusal.min, refusal.max, refusal.step),
+        }
     }
 }
 
@@ -92,6 +98,15 @@ pub enum Allowed {
     },
     /// Any of these bits.
     Bits(u64),
+}
+
+impl Allowed {
+    fn new(min: u64, max: u64, step: u64) -> Self {
+        match step {
+            0 => Self::Bits(max),
+            _ => Self::Range { min, max, step },
+        }
+    }
 }
 
 impl fmt::Display for Allowed {

@@ -61,6 +61,12 @@ impl Info {
     }
 }
 
+impl From<abi::ibs_info> for Info {
+    fn from(raw: abi::ibs_info) -> Self {
+        Self(raw)
+    }
+}
+
 impl Deref for Info {
     type Target = abi::ibs_info;
 
@@ -83,6 +89,12 @@ impl Stats {
     /// set up, or an erratum spoiled them.
     pub fn all_discarded(&self) -> u64 {
         self.discarded.iter().sum()
+    }
+}
+
+impl From<abi::ibs_stats> for Stats {
+    fn from(raw: abi::ibs_stats) -> Self {
+        Self(raw)
     }
 }
 
