@@ -2,7 +2,6 @@
 
 //! The samples' clock, and its relation to the system's clocks.
 
-use ibs_client::Recording;
 use rustix::time::{clock_gettime, ClockId};
 
 /// The time-stamp counter. It is the samples' clock, unless Linux has found it unstable.
@@ -11,21 +10,16 @@ pub fn tsc() -> u64 {
     unsafe { std::arch::x86_64::_rdtsc() }
 }
 
-/// The time on the samples' clock. A driver that cannot be asked uses the time-stamp counter.
-pub fn now(recording: &Recording) -> u64 {
-    recording.time().unwrap_or_else(|_| tsc())
-}
-
 /// A clock, in nanoseconds.
-fn nanoseconds(clock: ClockId) -> i64 {
+pub fn nanoseconds(clock: ClockId) -> i64 {
     let time = clock_gettime(clock);
     time.tv_sec * 1_000_000_000 + time.tv_nsec
 }
 
-/// One moment, on the samples' clock and in nanoseconds of `clock`.
-pub fn now_and(recording: &Recording, clock: ClockId) -> (u64, i64) {
+/// One moment, on the samples' clock, which `now` reads, and in nanoseconds of `clock`.
+pub fn now_and(now: impl Fn() -> u64, clock: ClockId) -> (u64, i64) {
     // An interrupt can come between two readings, so keep the closest of a few.
-    let bracket = || (now(recording), nanoseconds(clock), now(recording));
+    let bracket = || (now(), nanoseconds(clock), now());
     let width = |(before, _, after): (u64, i64, u64)| after.wrapping_sub(before);
     let mut best = bracket();
     for other in [bracket(), bracket()] {

@@ -1,33 +1,33 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Sets up the driver's recording: its engines, its counters and what it follows.
+//! The back end that samples with the ibs module, through a recording on `/dev/ibs`.
 
-use std::os::fd::AsFd;
+mod rings;
 
-use ibs_client::{Config, Engine, Follow, Info, Recording, StartOptions, State};
-use ibs_trace::Stream;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use ibs_client::{abi, Count, Engine, Follow, Recording, StartOptions, State};
+use ibs_trace::Counter;
 use rustix::io::Errno;
 
+use self::rings::Rings;
+use crate::backend::{Backend, Drained};
 use crate::cpus::Cpus;
 use crate::error::{Conflict, CounterError, Error};
 use crate::options::{Delay, Options, Scope};
-use crate::{defaults, plan, targets};
-
-/// One engine of a recording.
-pub struct Setup {
-    pub engine: Engine,
-    pub config: Config,
-    pub info: Info,
-}
+use crate::output::Output;
+use crate::setup::Setup;
+use crate::{clock, defaults, plan, targets};
 
 /// A recording, with the settings of its engines.
-pub struct Engines {
-    pub recording: Recording,
+pub struct Driver {
+    recording: Recording,
     /// There is at least one.
-    pub setups: Vec<Setup>,
+    setups: Vec<Setup>,
+    rings: Rings,
 }
 
-impl Engines {
+impl Driver {
     /// Opens a recording, and gives it `engines` and the counters.
     pub fn open(options: &Options, engines: &[Engine], cpus: &Cpus) -> Result<Self, Error> {
         let recording = Recording::open()?;
@@ -36,42 +36,45 @@ impl Engines {
             if options.frequency > Some(info.max_sample_rate) {
                 return Err(Error::FrequencyTooHigh(info.max_sample_rate));
             }
-            let mut config = info.default_config();
-            let mut period = defaults::period(engine, cpus.usable, config.period);
-            if engine == Engine::Pebs {
-                config.event = options.pebs_event(defaults::pebs_event(&info));
-                period = period.max(defaults::unthrottled_pebs_period(config.event, &info));
-            } else {
-                period = period.max(defaults::unthrottled_ibs_period(engine, &info));
-            }
-            if let Some(hertz) = options.frequency {
-                period = defaults::period_for_frequency(engine, hertz, &info);
-            }
-            let limits = defaults::period_limits(engine, &info, options.random_mask.unwrap_or(0));
-            config.period = defaults::valid_period(engine, period, &limits);
-            let config = options.config(engine, config);
-            let setup = Setup {
-                engine,
-                config,
-                info,
-            };
+            let setup = Setup::new(options, engine, info, cpus);
             match recording.sample(engine, &setup.config) {
                 Ok(()) => Ok(setup),
                 Err(error) => Err(setup.error(error)),
             }
         };
-        let setups = engines.iter().map(set_up).collect::<Result<_, Error>>()?;
-        let engines = Self { recording, setups };
+        let setups: Vec<_> = engines.iter().map(set_up).collect::<Result<_, Error>>()?;
         if !options.counters.is_empty() {
-            let words = plan::counter_words(&options.counters, engines.info())?;
-            let set = engines.recording.set_counters(&words);
+            let words = plan::counter_words(&options.counters, &setups[0].info)?;
+            let set = recording.set_counters(&words);
             set.map_err(|error| counter_error(error, &options.counters))?;
         }
-        Ok(engines)
+        Ok(Self {
+            recording,
+            setups,
+            rings: Rings::default(),
+        })
+    }
+}
+
+impl Backend for Driver {
+    fn setups(&self) -> &[Setup] {
+        &self.setups
     }
 
-    /// Starts sampling. With [`Scope::Command`], the calling thread must fork the command next.
-    pub fn start(&mut self, options: &Options, cpus: &Cpus) -> Result<(), Error> {
+    fn is_confined(&self) -> bool {
+        self.setups[0].info.is(State::CONFINED)
+    }
+
+    /// A driver that cannot be asked uses the time-stamp counter.
+    fn now(&self) -> u64 {
+        self.recording.time().unwrap_or_else(|_| clock::tsc())
+    }
+
+    fn clock_khz(&self) -> u32 {
+        self.setups[0].info.tsc_khz
+    }
+
+    fn start(&mut self, options: &Options, cpus: &Cpus) -> Result<(), Error> {
         if options.filters.kernel && self.is_confined() {
             return Err(Error::KernelNotPermitted);
         }
@@ -109,28 +112,68 @@ impl Engines {
         })
     }
 
-    /// What the driver says of the machine and the opener.
-    pub fn info(&self) -> &Info {
-        &self.setups[0].info
+    fn attach(&mut self, options: &Options, cpus: &Cpus, _: Option<i32>) -> Result<(), Error> {
+        self.rings = Rings::map(&mut self.recording, &cpus.with_ring, options.lossless)?;
+        Ok(())
     }
 
-    pub fn is_confined(&self) -> bool {
-        self.info().is(State::CONFINED)
+    fn cpus(&self) -> &[u32] {
+        &self.rings.cpus
+    }
+
+    fn pause(&mut self) -> Result<(), Error> {
+        Ok(self.recording.pause()?)
+    }
+
+    fn resume(&mut self) -> Result<(), Error> {
+        Ok(self.recording.resume()?)
+    }
+
+    fn stop(&mut self) -> Result<(), Error> {
+        Ok(self.recording.disable()?)
+    }
+
+    fn has_ended(&mut self, hung_up: bool) -> bool {
+        hung_up
+    }
+
+    fn drain(&mut self, output: &Output) {
+        self.rings.drain(output);
+    }
+
+    fn keeps_frequency(&self) -> bool {
+        false
+    }
+
+    fn set_period(&mut self, engine: Engine, period: u64) -> Result<(), Error> {
+        Ok(self.recording.set_period(engine, period)?)
+    }
+
+    fn stats(&self, engine: Engine, cpu: Option<u32>) -> Result<abi::ibs_recording_stats, Error> {
+        Ok(*self.recording.stats(engine, cpu)?)
+    }
+
+    fn counters(&self) -> Result<Vec<Counter>, Error> {
+        let total = |count: &Count| {
+            let mut counter = Counter::default();
+            (counter.event, counter.value) = (count.event, count.value);
+            (counter.enabled_ns, counter.running_ns) = (count.enabled_ns, count.running_ns);
+            counter
+        };
+        Ok(self.recording.counters()?.iter().map(total).collect())
+    }
+
+    fn close(self: Box<Self>) -> Drained {
+        Drained {
+            used_threads: self.rings.uses_threads,
+            kernel_addresses: self.rings.into_kernel_addresses(),
+        }
     }
 }
 
-impl Setup {
-    pub fn stream(&self) -> Stream {
-        let in_hardware = plan::uses_hardware_filters(self.engine, &self.config, &self.info);
-        Stream::new(self.engine, &self.config.to_abi(), in_hardware)
-    }
-
-    fn error(&self, source: ibs_client::Error) -> Error {
-        Error::Setup {
-            engine: self.engine,
-            config: Box::new(self.config.clone()),
-            source,
-        }
+impl AsFd for Driver {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.recording.as_fd()
     }
 }
 

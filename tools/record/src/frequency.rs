@@ -5,15 +5,16 @@
 use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use ibs_client::{Engine, Recording};
+use ibs_client::Engine;
 use ibs_trace::Period;
 
-use crate::engines::{Engines, Setup};
+use crate::backend::Backend;
+use crate::defaults;
 use crate::error::Error;
 use crate::options::Scope;
 use crate::output::Output;
+use crate::setup::Setup;
 use crate::warning::{Warn, Warning};
-use crate::{clock, defaults};
 
 /// The first period is a guess, so the time between corrections starts short, and doubles.
 const FIRST_INTERVAL: Duration = Duration::from_millis(4);
@@ -51,7 +52,7 @@ struct Reading {
 }
 
 impl Governor {
-    pub fn new(hertz: u32, engines: &Engines, scope: &Scope, cpus: Vec<u32>) -> Self {
+    pub fn new(hertz: u32, backend: &dyn Backend, scope: &Scope, cpus: Vec<u32>) -> Self {
         let steer = |setup: &Setup| Steered {
             engine: setup.engine,
             period: setup.config.period,
@@ -61,8 +62,8 @@ impl Governor {
         };
         Self {
             hertz,
-            whole_cpus: (*scope == Scope::System && !engines.is_confined()).then_some(cpus),
-            engines: engines.setups.iter().map(steer).collect(),
+            whole_cpus: (*scope == Scope::System && !backend.is_confined()).then_some(cpus),
+            engines: backend.setups().iter().map(steer).collect(),
             interval: FIRST_INTERVAL,
             due: Instant::now() + FIRST_INTERVAL,
         }
@@ -71,7 +72,7 @@ impl Governor {
     /// Corrects each period whose rate has been off since the last correction.
     pub fn steer(
         &mut self,
-        recording: &Recording,
+        backend: &mut dyn Backend,
         output: &Output,
         warn: Warn,
     ) -> Result<(), Error> {
@@ -79,7 +80,7 @@ impl Governor {
         self.due = Instant::now() + self.interval;
         for steered in &mut self.engines {
             let engine = steered.engine;
-            let reading = Reading::take(recording, engine, self.whole_cpus.as_deref())?;
+            let reading = Reading::take(backend, engine, self.whole_cpus.as_deref())?;
             let Some(excess) = reading.excess_since(&steered.reading, self.hertz) else {
                 continue;
             };
@@ -87,9 +88,8 @@ impl Governor {
             let period = corrected(engine, steered.period, excess, &steered.limits);
             if period != steered.period {
                 let mut change = Period::default();
-                (change.tsc, change.engine, change.period) =
-                    (clock::now(recording), engine, period);
-                recording.set_period(engine, period)?;
+                (change.tsc, change.engine, change.period) = (backend.now(), engine, period);
+                backend.set_period(engine, period)?;
                 output.event(change);
                 steered.period = period;
             } else if !(0.5..2.0).contains(&excess) && !steered.has_warned {
@@ -105,9 +105,9 @@ impl Governor {
 }
 
 impl Reading {
-    fn take(recording: &Recording, engine: Engine, cpus: Option<&[u32]>) -> Result<Self, Error> {
-        let total = recording.stats(engine, None)?;
-        let taken_on = |&cpu: &u32| Ok(recording.stats(engine, Some(cpu))?.samples.taken);
+    fn take(backend: &dyn Backend, engine: Engine, cpus: Option<&[u32]>) -> Result<Self, Error> {
+        let total = backend.stats(engine, None)?;
+        let taken_on = |&cpu: &u32| Ok(backend.stats(engine, Some(cpu))?.samples.taken);
         let taken = match cpus {
             Some(cpus) => cpus.iter().map(taken_on).collect::<Result<_, Error>>()?,
             None => vec![total.samples.taken],

@@ -21,13 +21,14 @@
 
 #![warn(missing_docs)]
 
+mod backend;
 mod clock;
 mod command;
 mod control;
 mod cpus;
 mod defaults;
 mod destination;
-mod engines;
+mod driver;
 mod error;
 mod frequency;
 mod job;
@@ -39,8 +40,8 @@ mod output;
 mod plan;
 pub mod procfs;
 mod recorder;
-mod rings;
 mod session;
+mod setup;
 mod stats;
 mod targets;
 mod warning;

@@ -8,19 +8,20 @@ use std::path::PathBuf;
 use ibs_trace::{End, Header};
 use rustix::time::ClockId;
 
+use crate::backend::Backend;
 use crate::command::{self, Command};
 use crate::control::Channel;
 use crate::cpus::{CpuList, Cpus};
 use crate::destination::Destination;
-use crate::engines::{Engines, Setup};
+use crate::driver::Driver;
 use crate::error::{Conflict, Error};
 use crate::frequency::Governor;
 use crate::job::Job;
 use crate::machine::Machine;
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
-use crate::rings::Rings;
 use crate::session::{Progress, Session};
+use crate::setup::Setup;
 use crate::stats::{Stats, StatsWriter};
 use crate::targets::ExitWatch;
 use crate::warning::{Warn, Warning};
@@ -75,16 +76,15 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
         Scope::Processes(pids) => ExitWatch::new(pids)?,
         _ => ExitWatch::default(),
     };
-    let mut engines = Engines::open(options, &wanted_engines, &cpus)?;
+    let mut backend: Box<dyn Backend> = Box::new(Driver::open(options, &wanted_engines, &cpus)?);
     let destination = Destination::new(&options.output)?;
 
-    let mut header = header(options, &machine, &engines, &cpus.sampled);
+    let mut header = header(options, &machine, &*backend, &cpus.sampled);
     // Reading this takes long enough to show in a recording of whole CPUs.
-    let kernel = (!engines.is_confined()).then(kernel::identity);
-    (header.clock.tsc, header.clock.unix_ns) =
-        clock::now_and(&engines.recording, ClockId::Realtime);
-    engines.start(options, &cpus)?;
-    if engines.is_confined() && matches!(options.scope, Scope::System | Scope::Cgroup(_)) {
+    let kernel = (!backend.is_confined()).then(kernel::identity);
+    (header.clock.tsc, header.clock.unix_ns) = clock::now_and(|| backend.now(), ClockId::Realtime);
+    backend.start(options, &cpus)?;
+    if backend.is_confined() && matches!(options.scope, Scope::System | Scope::Cgroup(_)) {
         warn(Warning::Confined);
     }
 
@@ -100,7 +100,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     if options.scope == Scope::Command {
         header.target = command_pid;
     }
-    let rings = Rings::map(&mut engines.recording, &cpus.with_ring, options.lossless)?;
+    backend.attach(options, &cpus, command_pid)?;
     let job = Job::new(command_pid).map_err(Error::system("receive signals"))?;
     let (output, backup) = Output::create(destination, &header)?;
     kernel.into_iter().for_each(|kernel| output.event(kernel));
@@ -108,17 +108,16 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     let steer = |hertz| {
         Governor::new(
             hertz,
-            &engines,
+            &*backend,
             &options.scope,
             cpus.sampled.iter().collect(),
         )
     };
     let mut session = Session {
         options,
-        governor: options.frequency.map(steer),
-        stats: StatsWriter::new(rings.cpus.clone(), &options.counters),
-        engines,
-        rings,
+        governor: (options.frequency.filter(|_| !backend.keeps_frequency())).map(steer),
+        stats: StatsWriter::new(backend.cpus().into(), &options.counters),
+        backend,
         output,
         job,
         exits,
@@ -162,8 +161,8 @@ fn choose_cpus(options: &Options) -> Result<Cpus, Error> {
     })
 }
 
-fn header(options: &Options, machine: &Machine, engines: &Engines, cpus: &CpuList) -> Header {
-    let info = engines.info();
+fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &CpuList) -> Header {
+    let info = &backend.setups()[0].info;
     let mut header = Header::default();
     header.writer = concat!("ibs ", env!("CARGO_PKG_VERSION")).into();
     header.processor.vendor = machine.vendor.clone();
@@ -185,22 +184,20 @@ fn header(options: &Options, machine: &Machine, engines: &Engines, cpus: &CpuLis
     }
     header.target = tasks.processes.first().or(tasks.threads.first()).copied();
     header.cpus = cpus.iter().collect();
-    header.clock.tsc_khz = info.tsc_khz;
-    header.confined = engines.is_confined();
-    header.streams = engines.setups.iter().map(Setup::stream).collect();
+    header.clock.tsc_khz = backend.clock_khz();
+    header.confined = backend.is_confined();
+    header.streams = backend.setups().iter().map(Setup::stream).collect();
     header
 }
 
 /// Writes the last statistics, the kernel's symbols and the end mark, and waits for the command.
 fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
     let (output, mut job) = (session.output, session.job);
-    let stats = session.stats.write(&session.engines, &output)?;
+    let stats = session.stats.write(&*session.backend, &output)?;
     let mut end = End::default();
-    (end.tsc, end.exit_status) = (clock::now(&session.engines.recording), job.status);
-    let used_threads = session.rings.uses_threads;
-    let kernel_addresses = session.rings.into_kernel_addresses();
-    drop(session.engines);
-    kernel_addresses.write_symbols(&output);
+    (end.tsc, end.exit_status) = (session.backend.now(), job.status);
+    let drained = session.backend.close();
+    drained.kernel_addresses.write_symbols(&output);
     output.event(end);
     let (samples, write_error) = output.close();
 
@@ -215,7 +212,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
         samples,
         stats,
         was_never_enabled: !progress.has_sampled,
-        used_threads,
+        used_threads: drained.used_threads,
         exit_status: job.status,
         exec_error: None,
         write_error,

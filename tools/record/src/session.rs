@@ -8,21 +8,20 @@ use std::time::{Duration, Instant};
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::{retry_on_intr, Errno};
 
+use crate::backend::Backend;
 use crate::control::{Channel, Request};
-use crate::engines::Engines;
 use crate::error::Error;
 use crate::frequency::Governor;
 use crate::job::Job;
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
-use crate::rings::Rings;
 use crate::stats::StatsWriter;
 use crate::targets::ExitWatch;
 use crate::warning::{Warn, Warning};
 
 /// How often the rings are drained at least. SIGKILL loses at most this much of a recording.
 const TICK: Duration = Duration::from_millis(100);
-/// How often the driver's statistics are written.
+/// How often the statistics are written.
 const STATS_TICK: Duration = Duration::from_secs(1);
 /// How long after the command's end the user is told that orphans keep the recording going.
 const ORPHAN_NOTICE: Duration = Duration::from_secs(1);
@@ -31,8 +30,7 @@ const WAIT: &str = "wait for samples";
 
 pub struct Session<'a> {
     pub options: &'a Options,
-    pub engines: Engines,
-    pub rings: Rings,
+    pub backend: Box<dyn Backend>,
     pub output: Output,
     pub stats: StatsWriter<'a>,
     pub job: Job,
@@ -49,7 +47,7 @@ pub struct Progress {
     pub has_sampled: bool,
     /// The duration is up, or `stop` has arrived.
     is_stopped: bool,
-    /// The driver follows no task any more.
+    /// The back end follows no task any more.
     stream_has_ended: bool,
     /// The processes that were named have ended, though perhaps not their descendants.
     targets_have_ended: bool,
@@ -109,17 +107,17 @@ impl Session<'_> {
             }
             let is_due = |governor: &&mut Governor| governor.due <= now && !progress.is_stopped;
             if let Some(governor) = self.governor.as_mut().filter(is_due) {
-                governor.steer(&self.engines.recording, &self.output, self.warn)?;
+                governor.steer(&mut *self.backend, &self.output, self.warn)?;
             }
-            self.rings.drain(&self.output);
+            self.backend.drain(&self.output);
             if stats.fires(now) {
-                self.stats.write(&self.engines, &self.output)?;
+                self.stats.write(&*self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));
             }
         }
         // This tells a program that waits for an answer that none will come.
         self.control = None;
-        self.engines.recording.disable()?;
+        self.backend.stop()?;
         self.drain_all().map_err(Error::system(WAIT))?;
         Ok(progress)
     }
@@ -127,8 +125,8 @@ impl Session<'_> {
     /// After the end, a lossless recording may hold back task records until there is room for them.
     fn drain_all(&mut self) -> Result<(), Errno> {
         loop {
-            self.rings.drain(&self.output);
-            let mut polled = [PollFd::new(&self.engines.recording, PollFlags::IN)];
+            self.backend.drain(&self.output);
+            let mut polled = [PollFd::new(&self.backend, PollFlags::IN)];
             retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))?;
             if !polled[0].revents().contains(PollFlags::IN) {
                 return Ok(());
@@ -155,7 +153,7 @@ impl Session<'_> {
     fn serve(&mut self, timeout: Duration, progress: &mut Progress) -> Result<(), Error> {
         let sources = [
             // Once the stream has ended, it would be ready for ever.
-            (!progress.stream_has_ended).then(|| self.engines.recording.as_fd()),
+            (!progress.stream_has_ended).then(|| self.backend.as_fd()),
             Some(self.job.as_fd()),
             self.exits.fd(),
             self.control.as_ref().map(AsFd::as_fd),
@@ -172,7 +170,7 @@ impl Session<'_> {
                 .unwrap_or(PollFlags::empty())
         });
 
-        progress.stream_has_ended |= stream.contains(PollFlags::HUP);
+        progress.stream_has_ended |= self.backend.has_ended(stream.contains(PollFlags::HUP));
         if !signals.is_empty() {
             self.job.take_signals();
         }
@@ -200,18 +198,17 @@ impl Session<'_> {
     }
 
     fn obey(&mut self, request: Request, progress: &mut Progress) -> Result<(), Error> {
-        let recording = &self.engines.recording;
         match request {
             Request::Unknown(text) => (self.warn)(Warning::UnknownControl(text)),
             Request::Ping => {}
             _ if progress.is_stopped => {}
             Request::Enable => {
-                recording.resume()?;
+                self.backend.resume()?;
                 progress.has_sampled = true;
             }
-            Request::Disable => recording.pause()?,
+            Request::Disable => self.backend.pause()?,
             Request::Stop => {
-                recording.disable()?;
+                self.backend.stop()?;
                 progress.is_stopped = true;
             }
         }

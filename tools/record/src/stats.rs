@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The driver's statistics and counters, for the trace and for the caller.
+//! A back end's statistics and counters, for the trace and for the caller.
 
 use std::collections::BTreeMap;
 
 use ibs_client::Engine;
-use ibs_trace::{Account, Counter, RecordingStats};
+use ibs_trace::{Account, RecordingStats};
 
-use crate::engines::Engines;
+use crate::backend::Backend;
 use crate::error::Error;
 use crate::output::Output;
 
@@ -44,12 +44,12 @@ impl<'a> StatsWriter<'a> {
         }
     }
 
-    pub fn write(&mut self, engines: &Engines, output: &Output) -> Result<Stats, Error> {
-        let (recording, mut stats) = (&engines.recording, Stats::default());
-        for engine in engines.setups.iter().map(|setup| setup.engine) {
-            let total = recording.stats(engine, None)?;
+    pub fn write(&mut self, backend: &dyn Backend, output: &Output) -> Result<Stats, Error> {
+        let mut stats = Stats::default();
+        for engine in backend.setups().iter().map(|setup| setup.engine) {
+            let total = backend.stats(engine, None)?;
             for &cpu in &self.cpus {
-                let own = recording.stats(engine, Some(cpu))?.samples();
+                let own = backend.stats(engine, Some(cpu))?.samples;
                 let mut account = Account::new(engine, cpu, &own);
                 // Where threads are followed, the driver knows only the total of events.
                 let is_first = cpu == self.cpus[0];
@@ -63,20 +63,15 @@ impl<'a> StatsWriter<'a> {
             }
             stats.taken += total.samples.taken;
             stats.lost += total.samples.lost;
-            stats.filtered += total.samples().all_filtered();
+            stats.filtered += total.samples.filtered.iter().sum::<u64>();
             stats.throttles += total.samples.throttles;
             stats.engines.push(RecordingStats::new(engine, &total));
             output.event(RecordingStats::new(engine, &total));
         }
         if !self.counters.is_empty() {
-            for (name, count) in self.counters.iter().zip(recording.counters()?) {
-                let mut counter = Counter::default();
+            for (name, mut counter) in self.counters.iter().zip(backend.counters()?) {
                 counter.name = name.trim().into();
-                counter.event = count.event;
                 counter.cpu = self.cpus[0];
-                counter.value = count.value;
-                counter.enabled_ns = count.enabled_ns;
-                counter.running_ns = count.running_ns;
                 output.event(counter);
             }
         }

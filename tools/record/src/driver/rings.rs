@@ -25,6 +25,7 @@ const FETCH: usize = Engine::Fetch.record_size();
 const PEBS: usize = Engine::Pebs.record_size();
 
 /// The rings of a recording.
+#[derive(Default)]
 pub struct Rings {
     nodes: Vec<Node>,
     tasks: Node,
@@ -110,6 +111,12 @@ impl Rings {
     pub fn into_kernel_addresses(self) -> KernelAddresses {
         let nodes = self.nodes.into_iter().chain([self.tasks]);
         nodes.map(|node| node.batches.kernel).collect()
+    }
+}
+
+impl Default for Node {
+    fn default() -> Self {
+        Self::new(CpuList::default(), Vec::new())
     }
 }
 
