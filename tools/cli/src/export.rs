@@ -30,7 +30,7 @@ pub struct Args {
     output: Option<PathBuf>,
 
     /// Write only this engine's samples
-    #[arg(long, value_parser = one_of([Engine::Op, Engine::Fetch, Engine::Pebs].map(|e| (e.name(), e))))]
+    #[arg(long, value_parser = one_of([Engine::Op, Engine::Fetch, Engine::Pebs, Engine::Perf].map(|e| (e.name(), e))))]
     engine: Option<Engine>,
 }
 

@@ -82,7 +82,12 @@ impl Table {
     }
 }
 
-const ENGINES: Kind = Kind::Label(&[Engine::Op.name(), Engine::Fetch.name(), Engine::Pebs.name()]);
+const ENGINES: Kind = Kind::Label(&[
+    Engine::Op.name(),
+    Engine::Fetch.name(),
+    Engine::Pebs.name(),
+    Engine::Perf.name(),
+]);
 const TLBS: Kind = Kind::Label(&["l1_hit", "l2_hit", "miss"]);
 /// In the order of the `IBS_SOURCE_*` bits.
 const SOURCES: Kind = Kind::Label(&[
@@ -153,7 +158,7 @@ static COMMON: &[Column] = columns! { |row|
     tlb: TLBS => tlb_index(row.sample.tlb?);
     tlb_refill_latency: Kind::Small => row.sample.tlb_refill_latency?;
     page_size: Kind::Small => row.sample.page_size?;
-    branch: Kind::Flag => (row.sample.engine == Engine::Op).then_some(row.sample.branch.is_some())?;
+    branch: Kind::Flag => matches!(row.record, Record::Op(_)).then_some(row.sample.branch.is_some())?;
     branch_taken: Kind::Flag => row.sample.branch?.taken;
     branch_mispredicted: Kind::Flag => row.sample.branch?.mispredicted;
     branch_return: Kind::Flag => row.sample.branch?.is_return;

@@ -14,7 +14,12 @@ pub(crate) const BATCH_RECORDS: usize = 4096;
 
 /// Chunk types. Those of events are beside [`crate::Event`].
 pub(crate) const HEADER: u16 = 1;
-const BATCHES: [(u16, Engine); 3] = [(2, Engine::Op), (3, Engine::Fetch), (4, Engine::Pebs)];
+const BATCHES: [(u16, Engine); 4] = [
+    (2, Engine::Op),
+    (3, Engine::Fetch),
+    (4, Engine::Pebs),
+    (5, Engine::Perf),
+];
 
 /// What precedes each payload.
 #[derive(Clone, Copy)]

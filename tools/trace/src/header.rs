@@ -126,6 +126,9 @@ impl Clock {
 pub struct Stream {
     /// The engine.
     pub engine: Engine,
+    /// perf's name of the event, such as `cpu-clock`, or of several with commas between them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
     /// Ops, cycles, fetches or events between samples, until a [`crate::Period`] says otherwise.
     pub period: u64,
     /// What may be added to each period.
@@ -164,6 +167,7 @@ impl Stream {
         let with_stores = config.event_type == abi::PEBS_EVENT_LOADS_AND_STORES;
         Self {
             engine,
+            name: String::new(),
             period: config.period,
             random_mask: config.random_mask,
             flags: config.flags,

@@ -29,12 +29,15 @@
 
 mod batch_buffer;
 mod chunk;
+mod data_src;
 mod error;
 mod event;
 mod header;
 mod kallsyms;
 mod pebs;
 mod pebs_cpu;
+pub mod perf;
+mod perf_record;
 mod printable;
 mod reader;
 mod record;
@@ -53,6 +56,7 @@ pub use ibs_core::decode::{Branch, Source, Tlb};
 pub use kallsyms::parse_kallsyms;
 pub use pebs::{PebsDump, PebsEvent};
 pub use pebs_cpu::PebsCpu;
+pub use perf_record::PerfRecord;
 pub use printable::printable;
 pub use reader::{Batch, Format, Item, Options, Reader};
 pub use record::{Engine, RawRecord, Record};

@@ -2,6 +2,7 @@
 
 //! The driver's records, to and from their little-endian bytes.
 
+use crate::PerfRecord;
 use ibs_core::abi::{ibs_fetch, ibs_op, pebs_record};
 use serde::{Deserialize, Serialize};
 
@@ -19,24 +20,29 @@ pub enum Engine {
     Fetch,
     /// Intel's PEBS.
     Pebs,
+    /// Any other event that perf samples, such as `cpu-clock`.
+    Perf,
 }
 
 impl Engine {
-    /// `op`, `fetch` or `pebs`.
+    /// `op`, `fetch`, `pebs` or `perf`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Op => "op",
             Self::Fetch => "fetch",
             Self::Pebs => "pebs",
+            Self::Perf => "perf",
         }
     }
 
-    /// The size of the record that the driver delivers to a program built with `ibs.h`.
+    /// The size of the record that the driver delivers to a program built with `ibs.h`, or of a
+    /// [`PerfRecord`].
     pub const fn record_size(self) -> usize {
         match self {
             Self::Op => size_of::<ibs_op>(),
             Self::Fetch => size_of::<ibs_fetch>(),
             Self::Pebs => size_of::<pebs_record>(),
+            Self::Perf => size_of::<PerfRecord>(),
         }
     }
 }
@@ -51,6 +57,8 @@ pub enum Record {
     Fetch(ibs_fetch),
     /// A PEBS record.
     Pebs(pebs_record),
+    /// A sample that has only perf's fields, whatever took it.
+    Perf(PerfRecord),
 }
 
 impl Record {
@@ -66,11 +74,34 @@ impl Record {
             Engine::Op => Self::Op(Bytes::take(&mut bytes)),
             Engine::Fetch => Self::Fetch(Bytes::take(&mut bytes)),
             Engine::Pebs => Self::Pebs(Bytes::take(&mut bytes)),
+            Engine::Perf => Self::Perf(Bytes::take(&mut bytes)),
+        }
+    }
+
+    /// The engine in whose batches a trace stores it.
+    #[inline]
+    pub fn engine(&self) -> Engine {
+        match self {
+            Self::Op(_) => Engine::Op,
+            Self::Fetch(_) => Engine::Fetch,
+            Self::Pebs(_) => Engine::Pebs,
+            Self::Perf(_) => Engine::Perf,
+        }
+    }
+
+    /// Appends its [`Engine::record_size`] bytes to `out`.
+    #[inline]
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        match self {
+            Self::Op(record) => record.put(out),
+            Self::Fetch(record) => record.put(out),
+            Self::Pebs(record) => record.put(out),
+            Self::Perf(record) => record.put(out),
         }
     }
 }
 
-/// One of the three record structs of [`ibs_core::abi`].
+/// One of the three record structs of [`ibs_core::abi`], or a [`PerfRecord`].
 pub trait RawRecord: Bytes {
     /// The engine that makes it.
     const ENGINE: Engine;
@@ -144,5 +175,9 @@ records! {
     }
     Pebs: pebs_record {
         flags ip registers valid data_address data_source latency tsx tsc tid pid cpu kern_mode
+    }
+    Perf: PerfRecord {
+        ip addr phys_addr weight data_src transaction period data_page_size tsc
+        tid pid cpu kern_mode flags code_page_size
     }
 }

@@ -2,7 +2,7 @@
 
 //! One decoded form for the records of every engine.
 
-use crate::{Engine, Record};
+use crate::{data_src, Engine, PerfRecord, Record};
 use ibs_core::abi;
 use ibs_core::cpu::Cpu;
 use ibs_core::decode::{is_kernel_address, Branch, Fetch, Op, Pebs, Source, Tlb};
@@ -14,7 +14,7 @@ use ibs_core::decode::{is_kernel_address, Branch, Fetch, Op, Pebs, Source, Tlb};
 pub struct Sample {
     /// What took the sample.
     pub engine: Engine,
-    /// The time-stamp counter.
+    /// The time-stamp counter, or for a sample that perf took, its time. See [`crate::Clock`].
     pub tsc: Option<u64>,
     /// The CPU.
     pub cpu: Option<u32>,
@@ -110,6 +110,11 @@ impl Sample {
             ),
             Record::Pebs(raw) => (
                 Self::pebs(raw),
+                raw.tsc,
+                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
+            ),
+            Record::Perf(raw) => (
+                Self::perf(cpu, raw),
                 raw.tsc,
                 [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
             ),
@@ -210,5 +215,72 @@ impl Sample {
             tsx: (raw.valid & u64::from(abi::PEBS_VALID_TSX) != 0).then_some(raw.tsx),
             ..Self::default()
         }
+    }
+
+    /// A PEBS record has perf's data source too, so its decoder does most of the work.
+    fn perf(cpu: &Cpu, raw: &PerfRecord) -> Self {
+        let is_ibs = raw.is(PerfRecord::IBS_OP);
+        let mut pebs = raw.to_pebs();
+        pebs.data_source = data_src::normalise(raw.data_src, is_ibs);
+        let known = |value: u64| (value != 0).then_some(value);
+        let mut sample = Self::pebs(&pebs);
+        sample.period = known(raw.period).and_then(|period| period.try_into().ok());
+        sample.physical_address = known(raw.phys_addr);
+        sample.page_size = known(raw.data_page_size);
+        let tlb = data_src::TLB_HIT | data_src::TLB_L1 | data_src::TLB_L2;
+        if raw.data_src & tlb == data_src::TLB_HIT | data_src::TLB_L2 {
+            sample.tlb = Some(Tlb::L2Hit);
+        }
+        if is_ibs {
+            sample.correct_for_ibs(cpu, raw, pebs.data_source);
+        } else if !raw.is(PerfRecord::PEBS) {
+            sample.engine = Engine::Perf;
+            // After an ordinary interrupt, nobody knows how far the event lies back.
+            sample.exact_ip = sample.exact_ip.filter(|&is_exact| is_exact);
+        }
+        sample
+    }
+
+    /// Undoes Linux's `perf_ibs_parse_ld_st_data()` as far as `word` allows, so that the sample
+    /// says what its registers would.
+    fn correct_for_ibs(&mut self, cpu: &Cpu, raw: &PerfRecord, word: u64) {
+        use data_src::*;
+        self.engine = Engine::Op;
+        // Without a valid address of the op, Linux gives that of the interrupt.
+        self.ip = self.ip.filter(|_| raw.is(PerfRecord::EXACT_IP));
+        self.exact_ip = self.ip.map(|_| true);
+        self.load = Some(word & OP_LOAD != 0);
+        self.store = Some(word & OP_STORE != 0);
+        self.l3_miss = None;
+        if word & (OP_LOAD | OP_STORE) == 0 {
+            return;
+        }
+        match word & LVLNUM {
+            LVLNUM_UNC | LVLNUM_IO => {
+                self.source = self.source.filter(|_| word & LVLNUM == LVLNUM_IO);
+                (self.cache_miss, self.l2_miss) = (None, None);
+            }
+            // Both left the core, and the hardware did not say where they went.
+            LVLNUM_LFB | LVLNUM_NA => {
+                self.source = None;
+                self.cache_miss = Some(true);
+                self.l2_miss = (!cpu.quirks.erratum_1293()).then_some(true);
+            }
+            _ => {}
+        }
+        // Linux reports that a miss joined another only if it has nothing else to say.
+        self.joined_miss = match word & LVLNUM {
+            LVLNUM_LFB => Some(true),
+            LVLNUM_NA => Some(false),
+            _ => None,
+        };
+        self.may_be_l3 = (self.source == Some(Source::PeerCache)).then_some(word & LVL_L3 != 0);
+        let has_state = self.source != Some(Source::RemoteCache) || cpu.capabilities.zen4();
+        self.hit_modified = self
+            .hit_modified
+            .filter(|&modified| modified || has_state && !cpu.quirks.no_cache_state());
+        let second_weight = (raw.weight >> 32) as u16;
+        self.tag_to_retire =
+            (raw.is(PerfRecord::WEIGHT_STRUCT) && second_weight != 0).then_some(second_weight);
     }
 }

@@ -13,6 +13,7 @@ const fn least_record_size(engine: Engine) -> usize {
         Engine::Op => 120,
         Engine::Fetch => 64,
         Engine::Pebs => 208,
+        Engine::Perf => 96,
     }
 }
 

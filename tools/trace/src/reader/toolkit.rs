@@ -248,7 +248,7 @@ fn is_plausible(engine: Engine, record: &[u8]) -> bool {
             FetchCtl::from(fetch.fetch_ctl).val(),
             [fetch.tid, fetch.pid, fetch.cpu, fetch.kern_mode],
         ),
-        Record::Pebs(_) => return false,
+        Record::Pebs(_) | Record::Perf(_) => return false,
     };
     is_sample
         && PIDS.contains(&tid)

@@ -6,6 +6,7 @@ mod adaptive;
 mod fuzz;
 mod native;
 mod pebs;
+mod perf_records;
 mod recordings;
 mod toolkit;
 
