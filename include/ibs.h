@@ -655,6 +655,44 @@ struct ibs_header {
 #define IBS_RECORD_MAPPING	20	/* these two are a struct ibs_mapping_record */
 #define IBS_RECORD_UNMAP	21
 
+#define IBS_MAX_FRAMES		1024
+#define IBS_MAX_STACK_COPY	65528
+
+/* ibs_stack.kernel_end and user_end: why there are no more frames of that kind. */
+#define IBS_STACK_COMPLETE	0	/* the outermost was reached, or there are none to give */
+#define IBS_STACK_TOO_DEEP	1	/* there were more than `max_frames` */
+#define IBS_STACK_UNREADABLE	2	/* the next is not in ordinary memory that is present */
+#define IBS_STACK_BROKEN	3	/* the next makes no sense, as without frame pointers */
+#define IBS_STACK_NOT_WALKED	4	/* only the first is given: unwind the copy */
+#define IBS_STACK_NO_REGISTERS	5	/* the thread was entering or leaving the kernel */
+#define IBS_STACK_GUEST		6	/* the sample is a KVM guest's */
+
+/* ibs_stack.flags */
+#define IBS_STACK_32_BIT	(1U << 0)	/* the user code is 32-bit */
+
+/* Bits of ibs_stack.register_mask are x86-64's DWARF numbers: AX DX CX BX SI DI BP SP R8 to R15. */
+#define IBS_REGISTER_BP		6
+#define IBS_REGISTER_SP		7
+
+/*
+ * The call stack that a sample's interrupt found. After this struct come the
+ * kernel frames, the user frames and the user registers, each a __u64, and then
+ * the copy of the user stack from SP upwards.
+ *
+ * Frames come innermost first. The first of each kind is the address of the
+ * instruction that was about to run, and the others are return addresses.
+ */
+struct ibs_stack {
+	__u32 size;		/* with all that follows; a multiple of 8 */
+	__u16 kernel_frames;
+	__u16 user_frames;
+	__u16 register_mask;	/* the registers that follow, lowest bit first */
+	__u16 copy_size;	/* in bytes */
+	__u16 flags;
+	__u8 kernel_end;
+	__u8 user_end;
+};
+
 /* ibs_header.misc of IBS_RECORD_EXIT: the thread lives on, but is no longer followed. */
 #define IBS_MISC_DETACHED	(1U << 0)
 

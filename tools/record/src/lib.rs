@@ -49,6 +49,7 @@ mod warning;
 pub use clock::tsc;
 pub use cpus::{CpuList, ParseCpuListError};
 pub use error::{Conflict, CounterError, Error};
+pub use ibs_trace::CallGraph;
 pub use machine::Machine;
 pub use options::{Control, Delay, Filters, Options, SampleEvent, Scope, Task};
 pub use plan::uses_hardware_filters;

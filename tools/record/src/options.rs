@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ibs_client::{Kinds, Sources};
+use ibs_trace::CallGraph;
 
 use crate::cpus::CpuList;
 
@@ -38,6 +39,8 @@ pub struct Options {
     pub cycles: bool,
     /// A random number, ANDed with this, is added to each IBS period.
     pub random_mask: Option<u32>,
+    /// How to take each sample's call stack; `None` for no stacks.
+    pub call_graph: Option<CallGraph>,
     /// Core events to count as well, as [`ibs_client::counters::Event::parse`] reads them.
     pub counters: Vec<String>,
     /// The size of each CPU's ring, in bytes; `None` to suit the number of CPUs.
@@ -69,6 +72,7 @@ impl Default for Options {
             fetch_period: None,
             cycles: false,
             random_mask: None,
+            call_graph: None,
             counters: Vec::new(),
             buffer_size: None,
             lossless: false,

@@ -164,6 +164,7 @@ fn choose_cpus(options: &Options) -> Result<Cpus, Error> {
 fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &CpuList) -> Header {
     let info = &backend.setups()[0].info;
     let mut header = Header::default();
+    header.call_graph = options.call_graph;
     header.writer = concat!("ibs ", env!("CARGO_PKG_VERSION")).into();
     header.processor.vendor = machine.vendor.clone();
     header.processor.name = machine.name.clone();

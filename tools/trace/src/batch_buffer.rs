@@ -3,7 +3,12 @@
 //! Gathers records into a chunk, so that each is copied only once on its way to the file.
 
 use crate::chunk::{self, Frame};
-use crate::Engine;
+use crate::{stack, Engine, Stack};
+
+/// The frame of a chunk of stacks, and its batch's checksum.
+const STACKS_START: usize = Frame::SIZE + size_of::<u32>();
+/// The bytes of stacks that make a batch full.
+const FULL_STACKS: usize = 1 << 20;
 
 /// Records of one engine that are yet to be written.
 ///
@@ -14,11 +19,17 @@ pub struct BatchBuffer {
     /// Room for the frame, and then the records. It never shrinks, so it is zeroed only once.
     chunk: Vec<u8>,
     records: usize,
+    /// Likewise for the chunk of stacks, which has those of the first `stacked` records.
+    stacks: Vec<u8>,
+    stacked: usize,
 }
 
 /// A batch with its checksum, for [`crate::Writer::write_sealed`].
 #[derive(Clone, Copy, Debug)]
-pub struct SealedBatch<'a>(pub(crate) &'a [u8]);
+pub struct SealedBatch<'a> {
+    pub(crate) stacks: Option<&'a [u8]>,
+    pub(crate) records: &'a [u8],
+}
 
 impl BatchBuffer {
     /// No records yet.
@@ -27,6 +38,8 @@ impl BatchBuffer {
             engine,
             chunk: vec![0; Frame::SIZE],
             records: 0,
+            stacks: vec![0; STACKS_START],
+            stacked: 0,
         }
     }
 
@@ -40,9 +53,16 @@ impl BatchBuffer {
         self.records == 0
     }
 
+    /// Whether it must be written before it gets more: it has 4,096 records, or 1 MiB of stacks.
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.records >= chunk::BATCH_RECORDS || self.stacks.len() >= FULL_STACKS
+    }
+
     /// Forgets them, and keeps the memory.
     pub fn clear(&mut self) {
-        self.records = 0;
+        (self.records, self.stacked) = (0, 0);
+        self.stacks.truncate(STACKS_START);
     }
 
     /// Appends records, as the driver wrote them.
@@ -68,12 +88,37 @@ impl BatchBuffer {
         }
     }
 
+    /// Appends a record and its stack.
+    ///
+    /// # Panics
+    ///
+    /// If `record` is not of [`Engine::record_size`], or the batch [is full](Self::is_full).
+    #[inline]
+    pub fn push_with_stack(&mut self, record: &[u8], stack: Stack<'_>) {
+        assert!(record.len() == self.engine.record_size() && !self.is_full());
+        (self.stacked..self.records).for_each(|_| stack::push_none(&mut self.stacks));
+        self.stacks.extend_from_slice(stack.as_bytes());
+        self.chunk.truncate(self.end());
+        self.chunk.extend_from_slice(record);
+        self.records += 1;
+        self.stacked = self.records;
+    }
+
     /// Computes the checksum.
     pub fn seal(&mut self) -> SealedBatch<'_> {
         let end = self.end();
         let (frame, payload) = self.chunk[..end].split_at_mut(Frame::SIZE);
-        frame.copy_from_slice(&Frame::batch(self.engine, payload).to_bytes());
-        SealedBatch(&self.chunk[..end])
+        let batch = Frame::batch(self.engine, payload);
+        frame.copy_from_slice(&batch.to_bytes());
+        if self.stacked != 0 {
+            self.stacks[Frame::SIZE..STACKS_START].copy_from_slice(&batch.checksum.to_le_bytes());
+            let (frame, payload) = self.stacks.split_at_mut(Frame::SIZE);
+            frame.copy_from_slice(&Frame::new(chunk::STACKS, 0, payload).to_bytes());
+        }
+        SealedBatch {
+            stacks: (self.stacked != 0).then_some(&self.stacks),
+            records: &self.chunk[..end],
+        }
     }
 
     #[inline]

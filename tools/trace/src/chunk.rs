@@ -20,6 +20,8 @@ const BATCHES: [(u16, Engine); 4] = [
     (4, Engine::Pebs),
     (5, Engine::Perf),
 ];
+/// The checksum of the batch that follows, and then a stack for each of its records.
+pub(crate) const STACKS: u16 = 8;
 
 /// What precedes each payload.
 #[derive(Clone, Copy)]
@@ -28,7 +30,7 @@ pub(crate) struct Frame {
     /// 0 unless the chunk is a batch.
     pub(crate) record_size: u16,
     pub(crate) length: u32,
-    checksum: u32,
+    pub(crate) checksum: u32,
 }
 
 impl Frame {

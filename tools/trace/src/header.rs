@@ -2,7 +2,7 @@
 
 //! What is known before sampling starts. Zero or empty means unknown.
 
-use crate::Engine;
+use crate::{CallGraph, Engine};
 use ibs_core::abi;
 use ibs_core::cpu::Cpu;
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,9 @@ pub struct Header {
     pub confined: bool,
     /// How each engine was set.
     pub streams: Vec<Stream>,
+    /// How the samples' stacks were taken, if they have any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call_graph: Option<CallGraph>,
 }
 
 impl Header {

@@ -42,6 +42,7 @@ mod printable;
 mod reader;
 mod record;
 mod sample;
+mod stack;
 mod text;
 mod writer;
 
@@ -61,4 +62,5 @@ pub use printable::printable;
 pub use reader::{Batch, Format, Item, Options, Reader};
 pub use record::{Engine, RawRecord, Record};
 pub use sample::Sample;
+pub use stack::{CallGraph, PerfStack, Stack, StackEnd, StackParts};
 pub use writer::Writer;

@@ -10,7 +10,7 @@ mod native;
 mod outcome;
 mod toolkit;
 
-use crate::{Engine, Error, Event, Header, PebsDump, Record, Sample, Warning};
+use crate::{stack, Engine, Error, Event, Header, PebsDump, Record, Sample, Stack, Warning};
 use flat::Flat;
 use format::Signature;
 use ibs_core::cpu::Cpu;
@@ -61,6 +61,8 @@ pub struct Batch<'a> {
     dump: Option<PebsDump>,
     size: usize,
     bytes: &'a [u8],
+    /// The records' stacks, end to end.
+    stacks: &'a [u8],
 }
 
 impl<'a> Batch<'a> {
@@ -84,6 +86,11 @@ impl<'a> Batch<'a> {
     pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample> + 'a {
         let cpu = self.cpu;
         self.records().map(move |record| Sample::new(cpu, &record))
+    }
+
+    /// The call stack of each record, if it has one.
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = Option<Stack<'a>>> + 'a {
+        stack::split(self.stacks, self.bytes.len() / self.size)
     }
 }
 
@@ -195,6 +202,10 @@ impl Reader {
                 dump,
                 size,
                 bytes: self.input.take(length),
+                stacks: match &self.body {
+                    Body::Chunks(chunks) => chunks.stacks(),
+                    _ => &[],
+                },
             }),
         }))
     }

@@ -3,7 +3,7 @@
 //! Appends to a trace.
 
 use crate::chunk::{self, Frame, BATCH_RECORDS};
-use crate::{Engine, Event, Header, RawRecord, SealedBatch};
+use crate::{BatchBuffer, Engine, Event, Header, RawRecord, SealedBatch, Stack, StackParts};
 use std::io::{self, Write};
 
 /// Writes a trace. It never seeks and holds nothing back: each chunk is one `write_all`.
@@ -51,9 +51,33 @@ impl<W: Write> Writer<W> {
         Ok(())
     }
 
-    /// Appends the records of a [`crate::BatchBuffer`], without copying them.
+    /// Appends records, each with its stack.
+    pub fn write_with_stacks<R: RawRecord>(
+        &mut self,
+        samples: &[(R, StackParts<'_>)],
+    ) -> io::Result<()> {
+        let (mut batch, mut bytes) = (BatchBuffer::new(R::ENGINE), Vec::new());
+        for (index, (record, parts)) in samples.iter().enumerate() {
+            bytes.clear();
+            record.put(&mut bytes);
+            parts.encode(&mut bytes);
+            let (record, stack) = bytes.split_at(R::ENGINE.record_size());
+            batch.push_with_stack(
+                record,
+                Stack::from_bytes(stack).expect("it was just encoded"),
+            );
+            if batch.is_full() || index + 1 == samples.len() {
+                self.write_sealed(batch.seal())?;
+                batch.clear();
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends the records and stacks of a [`BatchBuffer`], without copying them.
     pub fn write_sealed(&mut self, batch: SealedBatch<'_>) -> io::Result<()> {
-        write_chunk(&mut self.out, &mut self.torn, batch.0)
+        let mut chunks = batch.stacks.into_iter().chain([batch.records]);
+        chunks.try_for_each(|chunk| write_chunk(&mut self.out, &mut self.torn, chunk))
     }
 
     /// Appends an event. The last should be [`crate::End`].

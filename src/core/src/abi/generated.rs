@@ -150,6 +150,18 @@ pub const IBS_RECORD_EXEC: u32 = 18;
 pub const IBS_RECORD_EXIT: u32 = 19;
 pub const IBS_RECORD_MAPPING: u32 = 20;
 pub const IBS_RECORD_UNMAP: u32 = 21;
+pub const IBS_MAX_FRAMES: u32 = 1024;
+pub const IBS_MAX_STACK_COPY: u32 = 65528;
+pub const IBS_STACK_COMPLETE: u32 = 0;
+pub const IBS_STACK_TOO_DEEP: u32 = 1;
+pub const IBS_STACK_UNREADABLE: u32 = 2;
+pub const IBS_STACK_BROKEN: u32 = 3;
+pub const IBS_STACK_NOT_WALKED: u32 = 4;
+pub const IBS_STACK_NO_REGISTERS: u32 = 5;
+pub const IBS_STACK_GUEST: u32 = 6;
+pub const IBS_STACK_32_BIT: u32 = 1;
+pub const IBS_REGISTER_BP: u32 = 6;
+pub const IBS_REGISTER_SP: u32 = 7;
 pub const IBS_MISC_DETACHED: u32 = 1;
 pub const IBS_MAPPING_READ: u32 = 1;
 pub const IBS_MAPPING_WRITE: u32 = 2;
@@ -415,6 +427,18 @@ pub struct ibs_header {
     pub type_: __u32,
     pub misc: __u16,
     pub size: __u16,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+pub struct ibs_stack {
+    pub size: __u32,
+    pub kernel_frames: __u16,
+    pub user_frames: __u16,
+    pub register_mask: __u16,
+    pub copy_size: __u16,
+    pub flags: __u16,
+    pub kernel_end: __u8,
+    pub user_end: __u8,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]

@@ -12,6 +12,7 @@ use clap::ValueHint;
 use ibs_client::{Kinds, Sources};
 use ibs_record::{Control, CpuList, Delay, Options, SampleEvent, Scope};
 
+use super::call_graph;
 use super::values::{self, address_range, event, flag, Ids};
 use crate::number;
 
@@ -66,6 +67,9 @@ pub struct Args {
     /// Add a random number, ANDed with MASK, to each period
     #[arg(long, value_name = "MASK", value_parser = number::parse::<u32>)]
     random_mask: Option<u32>,
+
+    #[command(flatten)]
+    call_graph: call_graph::Args,
 
     /// Also count core events, such as cycles,instructions:u
     #[arg(long = "count", value_name = "EVENTS", value_delimiter = ',')]
@@ -184,6 +188,7 @@ impl From<Args> for Options {
         options.fetch_period = args.fetch_period;
         options.cycles = args.cycles;
         options.random_mask = args.random_mask;
+        options.call_graph = args.call_graph.into();
         options.counters = args.counts;
         options.buffer_size = args.buffer;
         options.lossless = args.lossless;

@@ -3,6 +3,7 @@
 //! `ibs record`: samples a command, running tasks, a cgroup or the whole machine into a trace.
 
 mod args;
+mod call_graph;
 mod explain;
 mod values;
 

@@ -58,19 +58,32 @@ pub(super) fn read_header(input: &mut Input) -> Result<Header, Error> {
 pub(super) struct Chunks {
     /// An `End` event has been read, or a warning already says that the file is cut short.
     ended: bool,
+    /// The payload of the last chunk of stacks, and whether it is that of the last batch.
+    stacks: Vec<u8>,
+    has_stacks: bool,
 }
 
 impl Chunks {
+    /// The stacks of the batch that [`Self::next`] has just given.
+    pub(super) fn stacks(&self) -> &[u8] {
+        match self.has_stacks {
+            true => &self.stacks[size_of::<u32>()..],
+            false => &[],
+        }
+    }
+
     pub(super) fn next(
         &mut self,
         input: &mut Input,
         warnings: &mut Warnings,
         want_samples: bool,
     ) -> Result<Option<Next>, Error> {
+        self.stacks.clear();
+        self.has_stacks = false;
         while let Some(frame) = self.next_frame(input, warnings)? {
             let length = frame.length as usize;
             let start = input.offset() - Frame::SIZE as u64;
-            if frame.engine().is_some() && !want_samples {
+            if (frame.engine().is_some() || frame.kind == chunk::STACKS) && !want_samples {
                 input.skip(length)?;
                 continue;
             }
@@ -87,9 +100,14 @@ impl Chunks {
                 warnings.add(Warning::Truncated(input.offset() + present as u64));
             }
             if batch.is_some() && (intact || present < length) {
+                self.has_stacks = self.stacks.starts_with(&frame.checksum.to_le_bytes());
                 return Ok(batch);
             }
             let payload = input.take(present);
+            if intact && frame.kind == chunk::STACKS {
+                payload.clone_into(&mut self.stacks);
+                continue;
+            }
             match intact.then(|| Event::decode(frame.kind, payload)) {
                 _ if present < length => {}
                 Some(Some(Ok(event))) => {

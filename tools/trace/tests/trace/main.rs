@@ -8,6 +8,7 @@ mod native;
 mod pebs;
 mod perf_records;
 mod recordings;
+mod stacks;
 mod toolkit;
 
 use ibs_trace::{Error, Event, Header, Item, Options, Reader, Record, Sample, Warning};

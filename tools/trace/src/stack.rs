@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The call stacks of samples. Each is stored as the driver wrote it, a `struct ibs_stack`.
+
+mod call_graph;
+mod parts;
+mod perf;
+mod view;
+
+pub use call_graph::CallGraph;
+pub use parts::StackParts;
+pub use perf::PerfStack;
+pub use view::{Stack, StackEnd};
+
+pub(crate) use view::{push_none, split};
