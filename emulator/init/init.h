@@ -15,8 +15,11 @@ void enter_host_root(const char *checkout, const char *writable);
 int run_command(char **arguments, char **environment);
 int run_on_terminal(char **arguments, char **environment);
 
+/* Starts a thread that lists all others in the kernel log, once a byte arrives on PORT_HANG. */
+void watch_for_hang(void);
+
 /* Opens the virtio port of that number, as scripts/lib/vm-qemu.sh sets them up. */
-enum port { PORT_STDOUT = 1, PORT_STDERR, PORT_STATUS };
+enum port { PORT_STDOUT = 1, PORT_STDERR, PORT_STATUS, PORT_HANG };
 int open_port(enum port port);
 
 #endif

@@ -98,6 +98,7 @@ int main(void)
 	enter_host_root(read_item("/job/checkout")[0], read_item("/job/writable")[0]);
 	if (chdir(directory))
 		fail("cannot enter %s", directory);
+	watch_for_hang();
 	if (module[0])
 		load_module(module[0], module[1]);
 

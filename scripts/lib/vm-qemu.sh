@@ -60,7 +60,7 @@ add_devices() {
     local slot=bus=express,x-pcie-pm-no-soft-reset=on,ioeventfd=off,addr=0
     local share=security_model=none,multidevs=remap
     qemu+=(-device 'pcie-root-port,id=express,chassis=1,hotplug=off'
-        -device "virtio-serial-pci,max_ports=4,multifunction=on,$slot.0"
+        -device "virtio-serial-pci,max_ports=5,multifunction=on,$slot.0"
         -fsdev "local,id=host,path=/,readonly=on,$share"
         -device "virtio-9p-pci,fsdev=host,mount_tag=host,$slot.1"
         -fsdev "local,id=writable,path=$(quoted "$writable"),$share"
@@ -69,6 +69,7 @@ add_devices() {
         -chardev 'file,id=stderr,path=/dev/fd/4' -device 'virtserialport,nr=2,chardev=stderr'
         -chardev "file,id=status,path=$(quoted "$work/status")"
         -device 'virtserialport,nr=3,chardev=status'
+        -chardev "pipe,id=hang,path=$(quoted "$work/hang")" -device 'virtserialport,nr=4,chardev=hang'
         -chardev "pipe,id=monitor,path=$(quoted "$work/monitor")" -mon monitor)
     if $on_terminal; then
         qemu+=(-chardev 'stdio,id=terminal,signal=off' -device 'virtconsole,chardev=terminal')
@@ -90,7 +91,7 @@ start_qemu() {
     add_kernel
     add_devices
 
-    mkfifo "$work"/{stdout,stderr,alive,monitor.in}
+    mkfifo "$work"/{stdout,stderr,alive,hang,monitor.in}
     : >"$work/monitor.out"
     forward <"$work/stdout" &
     forward <"$work/stderr" >&2 &
@@ -123,6 +124,9 @@ wait_for_qemu() {
         # This ends a suspend to RAM. The guest's own alarm could ring too early on a busy host.
         echo system_wakeup 1<>"$work/monitor.in"
     done
+    # If the kernel still runs, init now lists the threads in the log.
+    echo 1<>"$work/hang"
+    ends_within 3 || true
     # An NMI that nobody claims puts a backtrace in the log.
     echo nmi 1<>"$work/monitor.in"
     ends_within 3 || kill -KILL "$qemu_pid"
