@@ -5,10 +5,19 @@
 #include "recording.h"
 
 #define COPY_ARGUMENT "as-copy"
+#define ENDLESS_ARGUMENT "as-endless-copy"
+
+/* The copy does nothing but exec itself again. */
+static inline void exec_for_ever(const char *path)
+{
+	OK(execl(path, ENDLESS_ARGUMENT, NULL));
+}
 
 /* With a second number, it then starts a child that runs mix() for that long. */
 __attribute__((constructor)) static void act_as_copy(int argc, char **argv)
 {
+	if (argc == 1 && !strcmp(argv[0], ENDLESS_ARGUMENT))
+		exec_for_ever("/proc/self/exe");
 	if (argc != 3 || strcmp(argv[0], COPY_ARGUMENT))
 		return;
 	mix_periods(atoi(argv[1]));

@@ -312,6 +312,26 @@ static void *sleep_for_ever(void *unused)
 	return unused;
 }
 
+/* Newer kernels make every task undumpable for a moment of each exec. */
+TEST(an_ordinary_exec_hides_nothing)
+{
+	int fd = open_as_alice(), refused = open_as_alice();
+	pid_t child;
+
+	install_copy("/run/endless", ALICE, 0755);
+	child = HELD_CHILD(become_user(ALICE); pin(1); hold(); exec_for_ever("/run/endless"));
+	start_recording(fd, (struct ibs_recording){ OF_PROCESSES(child) });
+	release_child(child);
+	pin(0);
+	/* A refused start is much quicker than a recording. It must be for the second target. */
+	for (int i = 0; i < 2000; i++) {
+		CHECK_EQ(check_start_fails(refused, (struct ibs_recording){ OF_PROCESSES(child, 1) }, EPERM).min, 1);
+		usleep(100);
+	}
+	CHECK_EQ(recording_stats(fd).missed_threads, 0);
+	OK(kill(child, SIGKILL));
+}
+
 /* Such a main thread has no address space that could say whether it is dumpable. */
 TEST(targets_whose_main_thread_has_exited)
 {

@@ -154,6 +154,7 @@ void ibs_put_task(struct task_struct *task);
 _Bool ibs_may_see_everything(void);
 _Bool ibs_current_is_dumpable(void);
 _Bool ibs_is_dumpable(struct task_struct *task);
+_Bool ibs_is_dumpable_or_in_exec(struct task_struct *task);
 const struct cred *ibs_get_own_cred(void);
 const struct cred *ibs_get_cred(struct task_struct *task);
 void ibs_put_cred(const struct cred *cred);

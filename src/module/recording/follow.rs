@@ -117,7 +117,7 @@ fn search(session: &Arc<Session>, is_wanted: impl Fn(&Task) -> bool) -> Found {
         if !(is_new && is_wanted(&task)) {
             continue;
         }
-        match task.with(|task| session.creds.may_see_task(task)) {
+        match task.with(|task| session.creds.may_follow(task)) {
             true => match follow(session, task, Origin::Found) {
                 Ok(()) => found.new += 1,
                 Err(_) => found.failed += 1,

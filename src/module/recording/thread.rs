@@ -195,7 +195,7 @@ impl Thread {
         let place = Place::Thread(self.task());
         let source = |slot| Source::new(session, Some(self), slot);
         let mut events = Events::new(&session.template, place, source)?;
-        // Checking last leaves no gap: perf itself lets go of a thread that now execs a setuid file.
+        // Checking last leaves no gap: a thread that execs now checks itself before it is in user mode.
         self.is_visible().then_some(()).ok_or(EPERM)?;
         events.update(&session.template, place, source);
         slot.events = Some(events);

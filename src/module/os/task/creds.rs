@@ -122,10 +122,18 @@ impl OpenerCreds {
         !self.is_confined || self.owns(task)
     }
 
+    /// As [`Self::may_see_task`], except during an exec, where newer kernels make every task
+    /// undumpable for a moment. Such a task passes, so the caller must test it again afterwards.
+    pub(crate) fn may_follow(&self, task: TaskRef<'_>) -> bool {
+        // SAFETY: RCU keeps the task and its `signal` valid, and `passes` holds the read lock.
+        let is_dumpable = || unsafe { c::ibs_is_dumpable_or_in_exec(task.0.as_ptr()) };
+        !self.is_confined || self.passes(task, is_dumpable)
+    }
+
     /// Whether the opener may name `task` as a target. The leader of a process can have exited, and
     /// then need not say whether it was dumpable.
     pub(crate) fn may_name(&self, task: TaskRef<'_>) -> bool {
-        self.may_see_task(task) || task.is_exiting() && self.passes(task, || true)
+        self.may_follow(task) || task.is_exiting() && self.passes(task, || true)
     }
 
     /// Whether the opener could watch `task` even if confined. This takes the task's lock.

@@ -18,12 +18,12 @@ use kernel::bindings;
 pub(crate) struct Visibility(AtomicPtr<bindings::cred>);
 
 impl Visibility {
-    /// Makes the whole test, and remembers a pass. This takes the task's lock.
+    /// Makes the test of [`OpenerCreds::may_follow`], and remembers a pass. This takes the task's lock.
     pub(crate) fn test(&self, opener: &OpenerCreds, task: TaskRef<'_>) -> bool {
         // If the task changes them before the test, it never has them again.
         // SAFETY: A `TaskRef` is a valid task in an RCU read-side section.
         let cred = unsafe { c::ibs_get_cred(task.as_ptr()) }.cast_mut();
-        let is_visible = opener.may_see_task(task);
+        let is_visible = opener.may_follow(task);
         // INVARIANT: That took a reference, or gave null.
         let unused = if is_visible {
             self.0.swap(cred, Ordering::Relaxed)
