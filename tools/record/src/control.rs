@@ -8,9 +8,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::fs::{self, Mode, OFlags};
+use rustix::io::ioctl_fionread;
 
 use crate::error::Error;
 use crate::options::Control;
@@ -19,6 +21,7 @@ use crate::os::process::duplicate;
 /// perf sends the zero too, and programs written for it read five bytes.
 const ACK: &[u8] = b"ack\n\0";
 const BUFFER: usize = 4096;
+const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Request {
@@ -35,6 +38,8 @@ pub struct Channel {
     acks: Option<File>,
     /// The start of a command that did not fit into the last read.
     partial: Vec<u8>,
+    /// Closing it tells the sender that no answer will come. A named pipe would leave it waiting.
+    pub is_private: bool,
 }
 
 impl Channel {
@@ -61,7 +66,8 @@ impl Channel {
     /// A channel, and its other end for the command.
     pub fn pair() -> io::Result<(Self, OwnedFd)> {
         let (own, commands) = UnixStream::pair()?;
-        let channel = Self::new(own.try_clone()?.into(), Some(own.into()));
+        let mut channel = Self::new(own.try_clone()?.into(), Some(own.into()));
+        channel.is_private = true;
         Ok((channel, commands.into()))
     }
 
@@ -70,6 +76,7 @@ impl Channel {
             commands: commands.into(),
             acks: acks.map(File::from),
             partial: Vec::new(),
+            is_private: false,
         }
     }
 
@@ -96,6 +103,27 @@ impl Channel {
         if poll(&mut [PollFd::new(acks, PollFlags::OUT)], Some(&now)) == Ok(1) {
             // This fails if the sender has gone, and then nobody waits for it.
             let _ = acks.write(ACK);
+        }
+    }
+
+    /// Answers commands that come too late to have an effect. Says whether more can come.
+    pub fn dismiss(&mut self) -> bool {
+        let requests = self.read();
+        requests.iter().flatten().for_each(|_| self.acknowledge());
+        requests.is_some()
+    }
+
+    /// Gives the sender a moment to take its last answer. Once a named pipe is closed that is
+    /// lost, and opening the pipe blocks.
+    pub fn close(self) {
+        let is_pipe = |file: &File| file.metadata().is_ok_and(|file| file.file_type().is_fifo());
+        let Some(acks) = self.acks.filter(is_pipe) else {
+            return;
+        };
+        let start = Instant::now();
+        // A shell's `read` leaves the zero.
+        while ioctl_fionread(&acks).is_ok_and(|unread| unread > 1) && start.elapsed() < LINGER {
+            std::thread::sleep(LINGER / 100);
         }
     }
 }

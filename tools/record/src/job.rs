@@ -13,6 +13,7 @@ use rustix::event::{poll, PollFd, PollFlags};
 use rustix::io::retry_on_intr;
 use rustix::process::{wait, WaitOptions};
 
+use crate::control::Channel;
 use crate::os::signals;
 
 /// The command, if there is one, and the signals that end a recording.
@@ -63,12 +64,18 @@ impl Job {
         }
     }
 
-    /// Waits until the command has ended, or a second signal has arrived.
-    pub fn wait(&mut self) -> io::Result<()> {
+    /// Waits until the command has ended, or a second signal has arrived. The command may itself be
+    /// waiting for an answer on `control`.
+    pub fn wait(&mut self, mut control: Option<Channel>) -> io::Result<()> {
         while self.command_is_running() {
-            retry_on_intr(|| poll(&mut [PollFd::new(self, PollFlags::IN)], None))?;
+            let mut polled = vec![PollFd::new(self, PollFlags::IN)];
+            polled.extend(control.iter().map(|fd| PollFd::new(fd, PollFlags::IN)));
+            retry_on_intr(|| poll(&mut polled, None))?;
+            let has_request = polled.get(1).is_some_and(|fd| !fd.revents().is_empty());
+            control.take_if(|channel| has_request && !channel.dismiss());
             self.take_signals();
         }
+        control.into_iter().for_each(Channel::close);
         Ok(())
     }
 

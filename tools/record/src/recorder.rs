@@ -208,7 +208,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
             None => Warning::EndedBeforeCommand,
         });
     }
-    job.wait().map_err(Error::system("wait for the command"))?;
+    (job.wait(session.control)).map_err(Error::system("wait for the command"))?;
     Ok(Summary {
         samples,
         stats,

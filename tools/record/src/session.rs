@@ -116,7 +116,7 @@ impl Session<'_> {
             }
         }
         // This tells a program that waits for an answer that none will come.
-        self.control = None;
+        self.control.take_if(|channel| channel.is_private);
         self.backend.stop()?;
         self.drain_all().map_err(Error::system(WAIT))?;
         Ok(progress)
