@@ -1,23 +1,32 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The segments, symbols and debug links of one ELF file.
+//! The segments, sections and debug links of one ELF file.
 
-use crate::table::Symbol;
+use crate::bytes::Bytes;
+use gimli::{EndianSlice, LittleEndian, Reader};
+use object::elf::{PF_X, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS};
 use object::{
-    Architecture, Object, ObjectSegment, ObjectSymbol, ReadCache, SegmentFlags, SymbolKind,
+    Architecture, CompressionFormat, Object, ObjectSection, ObjectSegment, SectionFlags,
+    SegmentFlags,
 };
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+
+/// The most that a compressed section may grow to. DWARF's offsets usually have 32 bits.
+const MAX_SECTION_BYTES: u64 = 4 << 30;
+
+/// The most that MiniDebugInfo may grow to.
+const MAX_MINIDEBUGINFO_BYTES: u64 = 256 << 20;
 
 /// A part of the file that the loader maps.
 pub(crate) struct Segment {
     pub addresses: Range<u64>,
     pub offsets: Range<u64>,
     pub is_code: bool,
+    align: u64,
 }
 
 impl Segment {
@@ -28,51 +37,146 @@ impl Segment {
     }
 }
 
+/// A section of an ELF file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Section {
+    /// Its link-time address, or 0 if it is not loaded.
+    pub address: u64,
+    /// Its contents, decompressed.
+    pub data: Bytes,
+}
+
 pub(crate) struct Elf {
-    pub path: PathBuf,
+    pub bytes: Bytes,
+    /// Where it was found, if it is a file of its own.
+    pub path: Option<PathBuf>,
     /// Empty if the file has none.
     pub build_id: Vec<u8>,
     /// That of its code: 32 or 64.
     pub bitness: u32,
+    /// As they are in the binary, even if this is its debug file.
     pub segments: Vec<Segment>,
-    pub symbols: Vec<Symbol>,
-    /// It has only its exported symbols.
-    pub is_stripped: bool,
+    /// False for a debug file, which has only the headers of the sections that are loaded.
+    pub has_code: bool,
+    pub has_symtab: bool,
     pub has_dwarf: bool,
-    /// The name of its separate debug file.
-    pub debug_link: Option<PathBuf>,
-    /// The path and build id of the DWARF that `dwz` moved out of it.
-    pub supplement: Option<(PathBuf, Vec<u8>)>,
 }
 
 impl Elf {
     pub fn read(path: &Path) -> io::Result<Self> {
-        // The path comes from the trace, and opening a pipe or a device can block.
-        if !fs::metadata(path)?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        let data = ReadCache::new(File::open(path)?);
-        let file = object::File::parse(&data).map_err(|_| io::Error::other("not an ELF file"))?;
-        let to_path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));
-        let debug_link = file.gnu_debuglink().ok().flatten();
-        let supplement = file.gnu_debugaltlink().ok().flatten();
         Ok(Self {
-            path: path.to_owned(),
+            path: Some(path.to_owned()),
+            ..Self::new(Bytes::map(path)?)?
+        })
+    }
+
+    pub fn new(bytes: Bytes) -> io::Result<Self> {
+        let file = object::File::parse(&*bytes).map_err(|_| io::Error::other("not an ELF file"))?;
+        let has_code = !(file.sections())
+            .any(|section| has_flag(&section, SHF_EXECINSTR) && section.file_range().is_none());
+        let mut segments: Vec<_> = file.segments().map(|part| segment(&part)).collect();
+        let is_emptied = |s: &Segment| s.offsets.end - s.offsets.start < length(&s.addresses);
+        if !has_code && segments.iter().any(|s| s.is_code && is_emptied(s)) {
+            restore_offsets(&mut segments, &file);
+        }
+        Ok(Self {
+            path: None,
             build_id: file.build_id().ok().flatten().unwrap_or_default().to_vec(),
             bitness: match file.architecture() {
                 Architecture::I386 => 32,
                 _ => 64,
             },
-            segments: file.segments().map(|part| segment(&part)).collect(),
-            symbols: (file.symbols().chain(file.dynamic_symbols()))
-                .filter_map(|entry| symbol(&entry))
-                .collect(),
-            is_stripped: file.symbol_table().is_none(),
+            segments,
+            has_code,
+            has_symtab: file.symbol_table().is_some(),
             has_dwarf: file.has_debug_symbols(),
-            debug_link: debug_link.map(|(name, _)| to_path(name)),
-            supplement: supplement.map(|(name, id)| (to_path(name), id.to_vec())),
+            bytes: bytes.clone(),
         })
     }
+
+    /// Reads the headers again, which is cheap.
+    pub fn parse(&self) -> Option<object::File<'_>> {
+        object::File::parse(&*self.bytes).ok()
+    }
+
+    /// The section called `name`, if the file has its contents.
+    pub fn section(&self, name: &str) -> Option<Section> {
+        let file = self.parse()?;
+        let section = file.section_by_name(name)?;
+        section.file_range()?;
+        let stored = section.compressed_file_range().ok()?;
+        let data = if stored.format == CompressionFormat::None {
+            let end = stored.offset.checked_add(stored.compressed_size)?;
+            self.bytes.slice(stored.offset..end)?
+        } else if stored.uncompressed_size <= MAX_SECTION_BYTES {
+            section.uncompressed_data().ok()?.into_owned().into()
+        } else {
+            return None;
+        };
+        let address = section.address();
+        Some(Section { address, data })
+    }
+
+    /// The bytes from a link-time `address` to the end of its segment.
+    pub fn bytes_at(&self, address: u64) -> Option<Bytes> {
+        let mut segments = self.segments.iter().filter(|_| self.has_code);
+        let segment = segments.find(|s| s.addresses.contains(&address))?;
+        let offset = (segment.offsets.start).checked_add(address - segment.addresses.start)?;
+        self.bytes.slice(offset..segment.offsets.end)
+    }
+
+    /// The name and CRC of its separate debug file.
+    pub fn debug_link(&self) -> Option<(PathBuf, u32)> {
+        let (name, crc) = self.parse()?.gnu_debuglink().ok()??;
+        Some((to_path(name), crc))
+    }
+
+    /// The path and id of the file into which `dwz` moved a part of its DWARF.
+    pub fn supplement_link(&self) -> Option<(PathBuf, Vec<u8>)> {
+        match self.parse()?.gnu_debugaltlink().ok()? {
+            Some((name, id)) => Some((to_path(name), id.to_vec())),
+            None => self.debug_sup(false),
+        }
+    }
+
+    /// Whether this is the file that a [`Self::supplement_link`] with `id` means.
+    pub fn is_supplement(&self, id: &[u8]) -> bool {
+        !id.is_empty() && self.build_id == id
+            || self.debug_sup(true).is_some_and(|(_, own)| own == id)
+    }
+
+    /// The file name and checksum in `.debug_sup`, as in section 7.3.6 of DWARF 5.
+    fn debug_sup(&self, is_supplementary: bool) -> Option<(PathBuf, Vec<u8>)> {
+        let section = self.section(".debug_sup")?;
+        let mut reader = EndianSlice::new(&section.data, LittleEndian);
+        let header = (reader.read_u16().ok()?, reader.read_u8().ok()?);
+        let name = reader.read_null_terminated_slice().ok()?;
+        let length = reader.read_uleb128().ok()?.try_into().ok()?;
+        let checksum = reader.split(length).ok()?;
+        (header == (5, is_supplementary.into())).then(|| (to_path(&name), checksum.to_vec()))
+    }
+
+    /// The ELF file in `.gnu_debugdata`, which has the symbols that the binary does not export.
+    pub fn minidebuginfo(&self) -> Option<Self> {
+        let (section, mut bytes) = (self.section(".gnu_debugdata")?, Vec::new());
+        let xz = xz4rust::XzReader::new(io::Cursor::new(section.data));
+        let mut limited = xz.take(MAX_MINIDEBUGINFO_BYTES);
+        limited.read_to_end(&mut bytes).ok()?;
+        Self::new(bytes.into()).ok()
+    }
+}
+
+pub(crate) fn to_path(bytes: &[u8]) -> PathBuf {
+    OsStr::from_bytes(bytes).into()
+}
+
+pub(crate) fn has_flag(section: &object::Section, flag: u32) -> bool {
+    matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(flag) != 0)
+}
+
+fn length(range: &Range<u64>) -> u64 {
+    range.end - range.start
 }
 
 fn segment<'a>(part: &impl ObjectSegment<'a>) -> Segment {
@@ -80,21 +184,32 @@ fn segment<'a>(part: &impl ObjectSegment<'a>) -> Segment {
     Segment {
         addresses: part.address()..part.address().saturating_add(part.size()),
         offsets: offset..offset.saturating_add(size),
-        is_code: matches!(
-            part.flags(),
-            SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0
-        ),
+        is_code: matches!(part.flags(), SegmentFlags::Elf { p_flags } if p_flags & PF_X != 0),
+        align: part.align().max(1),
     }
 }
 
-fn symbol<'a>(entry: &impl ObjectSymbol<'a>) -> Option<Symbol> {
-    // A thread-local symbol's value is no address. Assembly often leaves the kind unknown.
-    let kinds = [SymbolKind::Text, SymbolKind::Data, SymbolKind::Unknown];
-    entry.section_index()?;
-    kinds.contains(&entry.kind()).then_some(())?;
-    Some(Symbol {
-        start: entry.address(),
-        end: entry.address().checked_add(entry.size())?,
-        name: String::from_utf8_lossy(entry.name_bytes().ok()?).into(),
-    })
+/// Gives a debug file's segments the offsets that they have in the binary, which `objcopy` drops.
+///
+/// A linker puts each segment at the first free offset that equals its address modulo its
+/// alignment. All of a segment is in the file, but for the `.bss` sections at its end.
+fn restore_offsets(segments: &mut [Segment], file: &object::File) {
+    let is_loaded = |s: &object::Section| has_flag(s, SHF_ALLOC) && !has_flag(s, SHF_TLS);
+    let is_zeroed = |name: &str| name.contains("bss") || name == ".relro_padding";
+    let stored = file.sections().filter(is_loaded);
+    let stored = stored.filter(|section| !section.name().is_ok_and(is_zeroed));
+    let mut ends: Vec<_> = stored
+        .map(|s| s.address().saturating_add(s.size()))
+        .collect();
+    ends.sort_unstable();
+
+    let mut free = 0u64;
+    for segment in segments {
+        let Range { start, end } = segment.addresses;
+        let last = ends[..ends.partition_point(|&stored| stored <= end)].last();
+        let size = last.map_or(0, |last| last.saturating_sub(start));
+        let offset = free.saturating_add(start.wrapping_sub(free) % segment.align);
+        free = offset.saturating_add(size);
+        segment.offsets = offset..free;
+    }
 }

@@ -31,24 +31,36 @@
 //! # Ok::<(), ibs_trace::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![warn(missing_docs)]
 
 mod binary;
+mod bytes;
+mod debuginfod;
+mod dwarf;
+mod eh_frame;
 mod elf;
+mod gopclntab;
+mod image;
 mod kernel;
 mod layout;
 mod location;
+mod plt;
 mod region;
+mod search;
 mod spaces;
 mod status;
 mod symbolizer;
+mod symtab;
 mod table;
 
-pub use binary::SearchPaths;
+pub use bytes::Bytes;
+pub use elf::Section;
+pub use image::Image;
 pub use layout::RegionId;
 pub use location::{Address, Frame, Location, GUEST, KERNEL, UNKNOWN};
 pub use region::Region;
+pub use search::{executable_key, SearchPaths, Store};
 pub use spaces::{AddressSpaces, Place, SpaceId};
 pub use status::{Object, Status};
 pub use symbolizer::{Site, Symbolizer, VariableId, VariableInfo};

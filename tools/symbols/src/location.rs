@@ -49,7 +49,8 @@ pub struct Location {
     /// read to find that.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub branch_after: bool,
-    /// The function's first address, which tells apart two functions of one name; else 0.
+    /// The function's first address, which tells apart two functions of one name or of none;
+    /// else 0.
     #[serde(skip)]
     pub entry: u64,
 }
@@ -99,5 +100,17 @@ impl Location {
     /// The function that was not inlined.
     pub fn function(&self) -> Option<&str> {
         self.frames.last()?.function.as_deref()
+    }
+
+    /// The name of the function. Without one it is like `xz+0x4a10` if the start of the function
+    /// is known, and else like `[xz]`.
+    pub fn label(&self) -> String {
+        let file = self.object.rsplit('/').next().unwrap_or_default();
+        match (self.function(), self.entry) {
+            (Some(name), _) => name.into(),
+            (None, 0) if file.starts_with('[') => file.into(),
+            (None, 0) => format!("[{file}]"),
+            (None, entry) => format!("{file}+{entry:#x}"),
+        }
     }
 }

@@ -9,11 +9,13 @@ use foldhash::HashMap;
 use ibs_core::decode::is_kernel_address;
 use ibs_trace::Sample;
 
-use crate::binary::{self, Binary, SearchPaths, Unusable};
+use crate::binary::Binary;
+use crate::image::Image;
 use crate::kernel::Kernel;
 use crate::layout::RegionId;
 use crate::location::{Location, GUEST, KERNEL, UNKNOWN};
 use crate::region::FileId;
+use crate::search::{hex, SearchPaths, Unusable};
 use crate::spaces::{AddressSpaces, Place};
 use crate::status::{Object, Status};
 
@@ -154,7 +156,7 @@ impl<'a> Symbolizer<'a> {
             return self.locate_code(site.code);
         }
         if let Code::File { file, offset } = site.code {
-            if let Some(offset) = self.binary(file).and_then(|b| b.branch_after(offset)) {
+            if let Some(offset) = self.binary(file).and_then(|b| b.image.branch_after(offset)) {
                 return self.locate_code(Code::File { file, offset });
             }
         }
@@ -164,18 +166,23 @@ impl<'a> Symbolizer<'a> {
         }
     }
 
+    /// The binary that has an instruction, and the link-time address of that instruction.
+    pub fn image(&mut self, site: Site) -> Option<(Image, u64)> {
+        let Code::File { file, offset } = site.code else {
+            return None;
+        };
+        let image = &self.binary(file)?.image;
+        Some((image.clone(), image.code_address(offset)?))
+    }
+
     fn locate_code(&mut self, code: Code) -> Location {
         match code {
             Code::File { file, offset } => {
                 let object = self.path(file);
-                let found = self
-                    .binary(file)
-                    .and_then(|b| Some((b, b.code_address(offset)?)));
-                let Some((binary, address)) = found else {
-                    return Location::bare(&object, offset);
-                };
-                let (symbol, frames) = (binary.symbols.find(address), binary.frames(address));
-                Location::bare(&object, address).named(symbol, frames)
+                match self.binary(file) {
+                    Some(binary) => binary.locate(&object, offset),
+                    None => Location::bare(&object, offset),
+                }
             }
             Code::Kernel(address) => match self.kernel().and_then(|kernel| kernel.find(address)) {
                 Some((symbol, owner)) => Location::bare(owner, address).named(Some(symbol), vec![]),
@@ -213,7 +220,7 @@ impl<'a> Symbolizer<'a> {
             false => spaces.code_of_binary_at(place)?,
         };
         let file = known.file.filter(|_| !own.lazy || own.shared.is_none())?;
-        let (binary, offset) = (self.binary(file)?, known.offset(place.address));
+        let (binary, offset) = (&self.binary(file)?.image, known.offset(place.address));
         let address = match (own.lazy, own.data_below) {
             (false, _) => binary.address_beside_code(known.offset(known.extent.start), offset),
             (true, None) => binary.data_address(known.offset(own.extent.start), offset),
@@ -266,8 +273,7 @@ impl<'a> Symbolizer<'a> {
         let binaries = self.binaries.iter().filter(is_binary);
         let files = binaries.map(|(&file, binary)| Object {
             path: self.path(file),
-            build_id: Some(binary::hex(&self.spaces.file(file).build_id))
-                .filter(|id| !id.is_empty()),
+            build_id: Some(hex(&self.spaces.file(file).build_id)).filter(|id| !id.is_empty()),
             samples: in_file.get(&file).copied().unwrap_or(0),
             status: binary
                 .as_ref()

@@ -16,8 +16,10 @@ pub(crate) struct Symbol {
 
 impl Symbol {
     pub fn demangled(&self) -> String {
-        // A symbol table may append a version, as in `stdout@GLIBC_2.2.5`.
-        demangle(self.name.split('@').next().unwrap_or_default())
+        match self.name.strip_suffix("@plt") {
+            Some(target) => demangle(target) + "@plt",
+            None => demangle(&self.name),
+        }
     }
 }
 
@@ -91,7 +93,7 @@ mod tests {
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("_RNvCs1234_4demo5chase", "demo::chase"),
             ("_ZN4grid4Cell4stepEi", "grid::Cell::step(int)"),
-            ("stdout@GLIBC_2.2.5", "stdout"),
+            ("_Z4stepv@plt", "step()@plt"),
             ("f", "f"),
         ] {
             assert_eq!(symbol(0, 1, mangled).demangled(), plain);

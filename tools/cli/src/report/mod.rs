@@ -112,6 +112,8 @@ impl Args {
         };
         options.search.symfs = self.symfs.clone();
         options.search.debug_dirs = self.debug_dir.clone();
+        options.search.debuginfod =
+            env::var_os("DEBUGINFOD_URLS").is_some_and(|urls| !urls.is_empty());
         options
     }
 }

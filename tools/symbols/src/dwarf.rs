@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Source lines and inlined functions, from DWARF that may be spread over several files.
+
+use crate::bytes::Bytes;
+use crate::elf::{to_path, Elf};
+use crate::location::Frame;
+use crate::search::{missing, Search};
+use crate::table::demangle;
+
+use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
+use gimli::{AbbreviationsCacheStrategy, DwarfPackage, EndianReader, LittleEndian, SectionId};
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+type Reader = EndianReader<LittleEndian, Bytes>;
+
+/// These are large, are often compressed, and say nothing of lines.
+const UNUSED_SECTIONS: [SectionId; 5] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+    SectionId::DebugTypes,
+];
+
+pub(crate) struct Dwarf {
+    elf: Arc<Elf>,
+    context: Context<Reader>,
+    /// The `.dwp` files that may have its split units.
+    packages: OnceCell<Vec<(Elf, DwarfPackage<Reader>)>>,
+}
+
+/// A section that the file lacks is empty.
+fn section(elf: &Elf, name: Option<&str>) -> gimli::Result<Reader> {
+    let data = name.and_then(|name| Some(elf.section(name)?.data));
+    Ok(Reader::new(data.unwrap_or_default(), LittleEndian))
+}
+
+impl Dwarf {
+    pub fn load(elf: &Arc<Elf>, search: &Search) -> gimli::Result<Self> {
+        let name = |id: SectionId| (!UNUSED_SECTIONS.contains(&id)).then(|| id.name());
+        let mut dwarf = gimli::Dwarf::load(|id| section(elf, name(id)))?;
+        if let Some(supplement) = search.supplement(elf) {
+            dwarf.load_sup(|id| section(&supplement, name(id)))?;
+        }
+        dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+        Ok(Self {
+            elf: elf.clone(),
+            context: Context::from_dwarf(dwarf)?,
+            packages: OnceCell::new(),
+        })
+    }
+
+    /// What is at `address`, the innermost inlined function first.
+    pub fn frames(&self, address: u64, search: &Search) -> gimli::Result<Vec<Frame>> {
+        let mut lookup = self.context.find_frames(address);
+        let mut found = loop {
+            lookup = match lookup {
+                LookupResult::Output(found) => break found?,
+                LookupResult::Load { load, continuation } => {
+                    let unit = self.packaged(&load, search).or_else(|| dwo(&load, search));
+                    continuation.resume(unit.map(Arc::new))
+                }
+            }
+        };
+        let mut frames = Vec::new();
+        while let Some(frame) = found.next()? {
+            let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
+            frames.push(Frame {
+                function: name.map(|name| demangle(&name)),
+                file: frame.location.as_ref().and_then(|at| Some(at.file?.into())),
+                line: frame.location.and_then(|at| at.line),
+            });
+        }
+        Ok(frames)
+    }
+
+    /// A split unit from a `.dwp` file.
+    fn packaged(&self, load: &SplitDwarfLoad<Reader>, search: &Search) -> Option<SplitUnit> {
+        let parse = |elf: Elf| {
+            let empty = section(&elf, None).ok()?;
+            let package = DwarfPackage::load(|id| section(&elf, id.dwo_name()), empty).ok()?;
+            Some((elf, package))
+        };
+        let open = || search.packages(&self.elf).filter_map(parse).collect();
+        let mut packages = self.packages.get_or_init(open).iter();
+        packages.find_map(|(elf, package)| {
+            let unit = package.find_cu(load.dwo_id, &load.parent).ok()??;
+            search.mark_used("dwp", elf);
+            Some(unit)
+        })
+    }
+}
+
+type SplitUnit = gimli::Dwarf<Reader>;
+
+/// A split unit from its `.dwo` file.
+fn dwo(load: &SplitDwarfLoad<Reader>, search: &Search) -> Option<SplitUnit> {
+    let path = |text: &Option<Reader>| to_path(text.as_deref().unwrap_or_default());
+    let (dir, name) = (path(&load.comp_dir), path(&load.path));
+    let kind = format!("dwo-{:016x}", load.dwo_id.0);
+    let found = search.dwo_files(&kind, &dir, &name).find_map(|elf| {
+        let mut dwarf = gimli::Dwarf::load(|id| section(&elf, id.dwo_name())).ok()?;
+        let unit = dwarf.unit(dwarf.units().next().ok()??).ok()?;
+        (unit.dwo_id == Some(load.dwo_id)).then(|| {
+            search.mark_used(&kind, &elf);
+            dwarf.make_dwo(&load.parent);
+            dwarf
+        })
+    });
+    if found.is_none() {
+        let path = missing(&dir.join(name));
+        search.note(format!("its inlined functions are in {path}"));
+    }
+    found
+}
