@@ -3,10 +3,10 @@
 //! Source lines and inlined functions, from DWARF that may be spread over several files.
 
 use crate::bytes::Bytes;
+use crate::demangle::demangle;
 use crate::elf::{to_path, Elf};
 use crate::location::Frame;
 use crate::search::{missing, Search};
-use crate::table::demangle;
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{AbbreviationsCacheStrategy, DwarfPackage, EndianReader, LittleEndian, SectionId};

@@ -37,6 +37,7 @@
 mod binary;
 mod bytes;
 mod debuginfod;
+mod demangle;
 mod dwarf;
 mod eh_frame;
 mod elf;

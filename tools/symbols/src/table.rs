@@ -2,7 +2,7 @@
 
 //! Named address ranges.
 
-use std::borrow::Cow;
+use crate::demangle::demangle;
 use std::cmp::Reverse;
 
 /// A function or a variable.
@@ -20,14 +20,6 @@ impl Symbol {
             Some(target) => demangle(target) + "@plt",
             None => demangle(&self.name),
         }
-    }
-}
-
-pub(crate) fn demangle(name: &str) -> String {
-    // The C++ demangler also takes bare types, and would turn `f` into `float`.
-    match name.starts_with("_Z") || name.starts_with("_R") {
-        true => addr2line::demangle_auto(Cow::Borrowed(name), None).into_owned(),
-        false => name.into(),
     }
 }
 
