@@ -8,6 +8,7 @@ mod export;
 mod input;
 mod manuals;
 mod number;
+mod pages;
 mod problem;
 mod record;
 mod report;
@@ -35,6 +36,8 @@ enum Command {
     Report(report::Args),
     /// Convert a trace to CSV or Parquet
     Export(export::Args),
+    /// Stream the hottest pages of running processes or a cgroup, as JSON lines
+    Pages(pages::Args),
     /// Check the driver and the hardware against known loops
     Selftest(selftest::Args),
     /// Write man pages and shell completions
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
+        Command::Pages(args) => pages::run(args),
         Command::Selftest(args) => selftest::run(args),
         Command::Manuals(args) => manuals::run(args, Cli::command()),
     };

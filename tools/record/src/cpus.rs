@@ -54,13 +54,18 @@ impl CpuList {
         text.parse().map_err(io::Error::other)
     }
 
+    /// Each NUMA node that has CPUs online, with those. A kernel without NUMA has none.
+    pub fn of_nodes() -> Vec<(u32, Self)> {
+        // Nodes are listed as CPUs are.
+        let nodes = Self::read("node/has_cpu").unwrap_or_default();
+        let read = |node| Some((node, Self::read(&format!("node/node{node}/cpulist")).ok()?));
+        nodes.iter().filter_map(read).collect()
+    }
+
     /// These CPUs, split up by NUMA node.
     pub(crate) fn by_node(&self) -> Vec<Self> {
-        // Nodes are listed as CPUs are. A kernel without NUMA has no such file.
-        let nodes = Self::read("node/has_cpu").unwrap_or_default();
-        let read = |node| Self::read(&format!("node/node{node}/cpulist")).ok();
-        let within = |node: Self| Self(&node.0 & &self.0);
-        let mut groups: Vec<_> = nodes.iter().filter_map(read).map(within).collect();
+        let within = |(_, node): (u32, Self)| Self(&node.0 & &self.0);
+        let mut groups: Vec<_> = Self::of_nodes().into_iter().map(within).collect();
         groups.retain(|group| !group.0.is_empty());
         // A CPU that is offline is in no node's list.
         let unlisted = groups

@@ -43,6 +43,7 @@ mod recorder;
 mod session;
 mod setup;
 mod stats;
+mod stream;
 mod targets;
 mod warning;
 
@@ -52,7 +53,9 @@ pub use error::{Conflict, CounterError, Error};
 pub use ibs_trace::CallGraph;
 pub use machine::Machine;
 pub use options::{Control, Delay, Filters, Options, SampleEvent, Scope, Task};
+pub use os::numa::node_of_page;
 pub use plan::uses_hardware_filters;
 pub use recorder::{record, Summary};
 pub use stats::Stats;
+pub use stream::stream;
 pub use warning::Warning;

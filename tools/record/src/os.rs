@@ -4,5 +4,6 @@
 //!
 //! Apart from reading the time-stamp counter, this is all of the crate's `unsafe` code.
 
+pub mod numa;
 pub mod process;
 pub mod signals;

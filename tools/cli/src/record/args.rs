@@ -2,7 +2,6 @@
 
 //! The options of `ibs record`.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -13,7 +12,7 @@ use ibs_client::{Kinds, Sources};
 use ibs_record::{Control, CpuList, Delay, Options, SampleEvent, Scope};
 
 use super::call_graph;
-use super::values::{self, address_range, event, flag, Ids};
+use super::values::{self, address_range, event, flag, merged, Ids};
 use crate::number;
 
 #[derive(clap::Args)]
@@ -157,13 +156,6 @@ struct Filters {
     /// Do not use the CPU's own filters, so that the report can estimate totals
     #[arg(long)]
     software_filters: bool,
-}
-
-/// The ids of all `arguments`, each once.
-fn merged(arguments: Vec<Ids>) -> Vec<i32> {
-    let mut seen = HashSet::new();
-    let ids = arguments.into_iter().flat_map(|ids| ids.0);
-    ids.filter(|&id| seen.insert(id)).collect()
 }
 
 impl From<Args> for Options {

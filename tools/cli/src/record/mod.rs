@@ -5,7 +5,7 @@
 mod args;
 mod call_graph;
 mod explain;
-mod values;
+pub mod values;
 
 use std::ffi::OsStr;
 use std::io;
@@ -14,6 +14,7 @@ use std::process::ExitCode;
 
 use anyhow::{ensure, Result};
 use ibs_record::{Delay, Error, Options, SampleEvent, Summary, Warning};
+use ibs_trace::Reader;
 
 pub use args::Args;
 
@@ -31,6 +32,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Err(Error::Exec { program, source }) => Ok(cannot_run(&program, &source).into()),
         Err(error) => Err(explain::error(error)),
     }
+}
+
+/// Records for a subcommand that reads the samples as they come.
+pub fn stream(options: &Options, read: impl FnOnce(Reader) -> Result<()> + Send) -> Result<()> {
+    let streamed = ibs_record::stream(options, show_warning, |reader| read(reader?));
+    let (summary, outcome) = streamed.map_err(explain::error)?;
+    show_gaps(&summary, options);
+    outcome
 }
 
 fn show_warning(warning: Warning) {

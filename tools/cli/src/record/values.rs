@@ -2,6 +2,7 @@
 
 //! Parses the values of the options of `ibs record`.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -12,6 +13,13 @@ use crate::number;
 /// The process or thread ids in one argument.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ids(pub Vec<i32>);
+
+/// The ids of all `arguments`, each once.
+pub fn merged(arguments: Vec<Ids>) -> Vec<i32> {
+    let mut seen = HashSet::new();
+    let ids = arguments.into_iter().flat_map(|ids| ids.0);
+    ids.filter(|&id| seen.insert(id)).collect()
+}
 
 /// Takes commas as perf does, and the spaces and newlines that `pidof` and `pgrep` print.
 pub fn ids(text: &str) -> Result<Ids, String> {

@@ -2,9 +2,9 @@
 
 //! A file or pipe, with as much look-ahead as the caller asks for.
 
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
-/// How much is read beyond what is asked for.
+/// The most that is read beyond what is asked for.
 const READ_AHEAD: usize = 4096;
 
 pub(super) trait ReadSeek: Read + Seek + Send {}
@@ -12,7 +12,7 @@ pub(super) trait ReadSeek: Read + Seek + Send {}
 impl<T: Read + Seek + Send> ReadSeek for T {}
 
 pub(super) struct Input {
-    source: Box<dyn ReadSeek>,
+    source: BufReader<Box<dyn ReadSeek>>,
     buffer: Vec<u8>,
     /// Where the unread part of `buffer` starts.
     start: usize,
@@ -25,7 +25,7 @@ pub(super) struct Input {
 impl Input {
     pub(super) fn new(source: Box<dyn ReadSeek>) -> Self {
         Self {
-            source,
+            source: BufReader::with_capacity(READ_AHEAD, source),
             buffer: Vec::new(),
             start: 0,
             offset: 0,
@@ -42,10 +42,13 @@ impl Input {
         if self.buffer.len() - self.start < length && !self.ended {
             self.buffer.drain(..self.start);
             self.start = 0;
-            let wanted = length - self.buffer.len() + READ_AHEAD;
-            self.buffer.reserve_exact(wanted);
+            let wanted = length - self.buffer.len();
+            self.buffer.reserve_exact(wanted + READ_AHEAD);
             let mut source = self.source.by_ref().take(wanted as u64);
             self.ended = source.read_to_end(&mut self.buffer)? < wanted;
+            // Only what has arrived already is added, since a live trace may send no more for now.
+            self.buffer.extend_from_slice(self.source.buffer());
+            self.source.consume(self.source.buffer().len());
         }
         let unread = &self.buffer[self.start..];
         Ok(&unread[..length.min(unread.len())])
