@@ -54,6 +54,7 @@ mod status;
 mod symbolizer;
 mod symtab;
 mod table;
+mod unwind;
 
 pub use bytes::Bytes;
 pub use elf::Section;
@@ -65,3 +66,4 @@ pub use search::{executable_key, SearchPaths, Store};
 pub use spaces::{AddressSpaces, Place, SpaceId};
 pub use status::{Object, Status};
 pub use symbolizer::{Site, Symbolizer, VariableId, VariableInfo};
+pub use unwind::{CallStack, FrameId, Truncation, Unwinder};
