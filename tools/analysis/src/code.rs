@@ -5,12 +5,12 @@
 use crate::counts::{is_access, Counts};
 use crate::rank;
 use foldhash::HashMap;
-use ibs_symbols::{Location, Site, Symbolizer};
+use ibs_symbols::{Address, Location, Site, Symbolizer};
 use ibs_trace::Sample;
 use serde::Serialize;
 
-/// A function, including the code inlined into it. All of an object's code that has no symbol
-/// counts as one function without a name.
+/// A function, including the code inlined into it. All of an object's code that has neither a
+/// symbol nor call frame information counts as one function without a name.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Function {
@@ -18,6 +18,11 @@ pub struct Function {
     pub name: Option<String>,
     /// As in [`Location::object`].
     pub object: String,
+    /// As [`Location::entry`], if that is known.
+    pub address: Option<Address>,
+    /// As [`Location::label`].
+    #[serde(skip)]
+    pub label: String,
     /// Its samples.
     #[serde(flatten)]
     pub counts: Counts,
@@ -95,13 +100,19 @@ impl Lines {
     }
 
     pub fn top_functions(&self, limit: usize, weights: Weights) -> Vec<Function> {
-        let mut functions = HashMap::<_, Counts>::default();
+        let mut functions = HashMap::<_, (&Location, Counts)>::default();
         for (location, counts) in &self.0 {
             let key = (&location.object, location.function(), location.entry);
-            functions.entry(key).or_default().merge(counts);
+            let function = functions.entry(key);
+            function
+                .or_insert((location, Counts::default()))
+                .1
+                .merge(counts);
         }
-        let rows = rank::top(&functions, limit, weights).into_iter();
-        rows.map(|(&(object, name, _), &counts)| Function {
+        let rows = rank::top(&functions, limit, |(_, counts)| weights(counts)).into_iter();
+        rows.map(|(&(object, name, entry), &(location, counts))| Function {
+            address: (entry != 0).then_some(Address(entry)),
+            label: location.label(),
             name: name.map(String::from),
             object: object.clone(),
             counts,

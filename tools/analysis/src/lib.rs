@@ -13,9 +13,9 @@
 //! # Ok::<(), ibs_trace::Error>(())
 //! ```
 //!
-//! Memory grows with the distinct addresses and mappings in a trace, not with its samples. To
-//! that end the trace is read three times: for its events, for totals, and for the details of
-//! the rows that came out on top.
+//! Memory grows with the distinct addresses, mappings and stacks in a trace, not with its
+//! samples. To that end the trace is read three times: for its events, for totals, and for the
+//! details of the rows that came out on top.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -32,6 +32,7 @@ mod recording;
 mod report;
 mod settings;
 mod sharing;
+mod stacks;
 mod unmeasured;
 
 pub use code::{Function, Line};
@@ -39,9 +40,13 @@ pub use counts::{Counts, Level, Ratio, Traffic};
 pub use data::{Area, Page, Process, Variable};
 pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
-pub use ibs_symbols::{Address, Frame, Location, Object, SearchPaths, Status};
+pub use ibs_symbols::{Address, Frame, Location, Object, SearchPaths, Status, Truncation};
 pub use latency::{Bucket, Latency};
-pub use passes::{analyse, Options};
+pub use passes::{analyse, call_tree, Options};
 pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;
 pub use sharing::{Access, ContendedLine, Sharing};
+pub use stacks::{
+    Call, CallFigures, CallGraph, CallNode, CallTree, FunctionName, Weight, Weights,
+    MAX_CALL_TREE_NODES, TRUNCATED,
+};

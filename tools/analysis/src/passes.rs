@@ -10,8 +10,9 @@ use crate::latency::Latencies;
 use crate::recording::RecordingBuilder;
 use crate::report::Report;
 use crate::sharing::{Candidates, Contention};
+use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
 use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer};
-use ibs_trace::{Engine, Error, Event, Item, Reader, Sample};
+use ibs_trace::{Engine, Error, Event, Item, Reader, Sample, Stack};
 
 /// How much to report, and where to look for symbols.
 #[derive(Clone, Debug)]
@@ -21,6 +22,14 @@ pub struct Options {
     pub top: usize,
     /// Where the binaries and their debug files are.
     pub search: SearchPaths,
+    /// Whether to unwind and sum the stacks, if the trace has any. The default is true.
+    pub stacks: bool,
+    /// Whether an inlined function has a frame of its own in a stack. The default is true.
+    pub inline: bool,
+    /// Whether a call graph ranks functions by inclusive samples too. The default is true.
+    pub children: bool,
+    /// If not empty, a call graph has a row for just the functions with these names.
+    pub symbols: Vec<String>,
 }
 
 impl Default for Options {
@@ -28,6 +37,10 @@ impl Default for Options {
         Self {
             top: 100,
             search: SearchPaths::default(),
+            stacks: true,
+            inline: true,
+            children: true,
+            symbols: Vec::new(),
         }
     }
 }
@@ -45,17 +58,33 @@ pub fn analyse<E: From<Error>>(
     let symbols = &mut Symbolizer::new(&spaces, &options.search);
 
     let mut sums = Sums::default();
-    for_each_sample(reader, |sample| {
+    let detail = Detail {
+        inline: options.inline,
+        namesakes: true,
+    };
+    let has_stacks = reader.header().call_graph.is_some();
+    let mut trees = (has_stacks && options.stacks).then(|| Trees::new(detail, true));
+    for_each_sample(reader, |sample, stack| {
         recording.add(sample);
         sums.add(sample, symbols);
+        if let Some(trees) = &mut trees {
+            trees.add(sample, stack, symbols);
+        }
     })?;
+    let choice = Choice {
+        top: options.top,
+        children: options.children,
+        symbols: &options.symbols,
+    };
+    let trees = trees.map(Trees::finish).unwrap_or_default();
+    let [call_graph, fetch_call_graph] = trees.map(|tree| Some(CallGraph::new(tree?, &choice)));
 
     let top = options.top;
     let mut pages = sums.data.top_pages(top);
     let mut contention = Contention::new(sums.candidates, top, reader.header());
     let mut heat = Heat::new(&sums.data, recording.times.clone(), &spaces);
     if sums.data.totals.accesses > 0 {
-        for_each_sample(&mut open()?, |sample| {
+        for_each_sample(&mut open()?, |sample, _| {
             if let Some(place) = data_place(sample, &spaces) {
                 pages.add(sample, &place, symbols);
                 contention.add(sample, &place, symbols);
@@ -95,8 +124,37 @@ pub fn analyse<E: From<Error>>(
                 c.tlb_refill_cycles.unwrap_or(c.tlb_misses.count),
             )
         }),
+        call_graph,
+        fetch_call_graph,
         objects: symbols.objects(sums.ops.samples().chain(sums.fetches.samples())),
     })
+}
+
+/// Sums the stacks of `engine`'s samples by the names of their functions, and leaves `reader` at
+/// its end. Without an engine it takes all samples but fetches, or the fetches if there are no
+/// others. In a trace without stacks, a sample's stack is its own function.
+///
+/// `events` must be a second reader of the same trace.
+pub fn call_tree(
+    reader: &mut Reader,
+    mut events: Reader,
+    engine: Option<Engine>,
+    options: &Options,
+) -> Result<CallTree, Error> {
+    let spaces = read_events(&mut events, &mut RecordingBuilder::new(reader.header()))?;
+    let symbols = &mut Symbolizer::new(&spaces, &options.search);
+    let detail = Detail {
+        inline: options.inline,
+        namesakes: false,
+    };
+    let mut trees = Trees::new(detail, reader.header().call_graph.is_some());
+    for_each_sample(reader, |sample, stack| {
+        if engine.is_none_or(|engine| engine == sample.engine) {
+            trees.add(sample, stack, symbols);
+        }
+    })?;
+    let [others, fetches] = trees.finish();
+    Ok(others.or(fetches).unwrap_or_default())
 }
 
 /// The first pass: gives the driver's totals to `recording`, and replays the other events.
@@ -155,10 +213,14 @@ fn data_place(sample: &Sample, spaces: &AddressSpaces) -> Option<Place> {
     Some(spaces.place(sample, address))
 }
 
-fn for_each_sample(reader: &mut Reader, mut visit: impl FnMut(&Sample)) -> Result<(), Error> {
+fn for_each_sample(
+    reader: &mut Reader,
+    mut visit: impl FnMut(&Sample, Option<Stack>),
+) -> Result<(), Error> {
     while let Some(item) = reader.next_item()? {
         if let Item::Batch(batch) = item {
-            batch.samples().for_each(|sample| visit(&sample));
+            let samples = batch.samples().zip(batch.stacks());
+            samples.for_each(|(sample, stack)| visit(&sample, stack));
         }
     }
     Ok(())

@@ -12,6 +12,7 @@ use crate::heat::HeatMap;
 use crate::latency::Latency;
 use crate::recording::Recording;
 use crate::sharing::ContendedLine;
+use crate::stacks::CallGraph;
 
 /// What a trace shows. Its serialised form is the output of `ibs report --json`.
 ///
@@ -58,4 +59,8 @@ pub struct Report {
     pub fetch_latency: Option<Latency>,
     /// Functions by the cycles of their fetches, and then by their iTLB refill cycles.
     pub fetch_functions: Vec<Function>,
+    /// The stacks of the op or PEBS samples, if the trace has stacks.
+    pub call_graph: Option<CallGraph>,
+    /// Those of the fetch samples.
+    pub fetch_call_graph: Option<CallGraph>,
 }

@@ -2,8 +2,10 @@
 
 //! `ibs export`: a trace as a table, one row a sample.
 
+mod folded;
+
 use std::fs::{self, File};
-use std::io::{self, IsTerminal};
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +17,7 @@ use ibs_trace::Engine;
 
 use crate::input::{one_of, Input};
 use crate::{errors, number};
+use folded::Folded;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,6 +35,9 @@ pub struct Args {
     /// Write only this engine's samples
     #[arg(long, value_parser = one_of([Engine::Op, Engine::Fetch, Engine::Pebs, Engine::Perf].map(|e| (e.name(), e))))]
     engine: Option<Engine>,
+
+    #[command(flatten)]
+    folded: Folded,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -42,20 +48,22 @@ enum Format {
     Parquet,
     /// The columns of the AMD IBS Toolkit's ibs_decoder, for one engine
     ToolkitCsv,
-}
-
-impl From<Format> for ibs_export::Format {
-    fn from(format: Format) -> Self {
-        match format {
-            Format::Csv => Self::Csv,
-            Format::Parquet => Self::Parquet,
-            Format::ToolkitCsv => Self::ToolkitCsv,
-        }
-    }
+    /// A line for each call stack, such as `main;outer;inner 12`, for flame graphs
+    Folded,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let (input, format) = (&args.input, args.format().into());
+    let format = match args.format() {
+        Format::Csv => ibs_export::Format::Csv,
+        Format::Parquet => ibs_export::Format::Parquet,
+        Format::ToolkitCsv => ibs_export::Format::ToolkitCsv,
+        Format::Folded => return args.write_folded(),
+    };
+    ensure!(
+        args.folded.weight.is_none(),
+        "--weight needs --format folded"
+    );
+    let input = &args.input;
     let explain = |error| args.explain(error);
     let mut reader = input.open()?;
     let mut export = Export::new(reader.header(), format, args.engine).map_err(explain)?;
@@ -79,6 +87,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
 }
 
 impl Args {
+    fn write_folded(&self) -> Result<ExitCode> {
+        let tree = self.folded.read(&self.input, self.engine)?;
+        let out = self.create_output().with_context(|| self.cannot_write())?;
+        tree.write_folded(BufWriter::new(out), self.folded.weight.unwrap_or_default())
+            .with_context(|| self.cannot_write())?;
+        Ok(ExitCode::SUCCESS)
+    }
+
     fn output_path(&self) -> Option<&Path> {
         self.output
             .as_deref()

@@ -2,9 +2,11 @@
 
 //! The file that `ibs report` and `ibs export` read, and the options for files from other tools.
 
+use std::fs;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{anyhow, Context, Result};
+use anyhow::{anyhow, ensure, Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ibs_trace::{Error, Format, Options, PebsCpu, PebsDump, PebsEvent, Reader, Warning};
 
@@ -66,6 +68,18 @@ impl Input {
             Some("-") => Path::new("/dev/stdin"),
             _ => &self.file,
         }
+    }
+
+    /// Refuses a pipe, for a `job` that takes several passes.
+    pub fn check_rereadable(&self, job: &str) -> Result<()> {
+        let file = fs::metadata(self.path()).with_context(|| self.context())?;
+        let kind = file.file_type();
+        ensure!(
+            !(kind.is_fifo() || kind.is_socket() || kind.is_char_device()),
+            "{}: {job} reads it more than once, so save it as a file first",
+            self.context()
+        );
+        Ok(())
     }
 
     /// Opens the file at its start. A pipe can be opened only once.

@@ -12,6 +12,7 @@ mod pages;
 mod problem;
 mod record;
 mod report;
+mod search;
 mod selftest;
 
 use std::process::ExitCode;
@@ -34,7 +35,7 @@ enum Command {
     Record(Box<record::Args>),
     /// Show the slow code and the slow data in a trace
     Report(report::Args),
-    /// Convert a trace to CSV or Parquet
+    /// Convert a trace to CSV, Parquet or folded stacks
     Export(export::Args),
     /// Stream the hottest pages of running processes or a cgroup, as JSON lines
     Pages(pages::Args),

@@ -6,24 +6,28 @@
 //! a control character could still reorder a line.
 
 mod charts;
+mod flame;
 
 use ibs_analysis::Report;
 use ibs_trace::printable;
 use maud::{html, Markup, PreEscaped, DOCTYPE};
 
+use super::stacks::{self, View};
 use super::summary::Summary;
 use super::table::{Cell, Table};
 use super::tables;
 
 const STYLE: &str = include_str!("html/page.css");
-const SCRIPT: &str = include_str!("html/sort.js");
+const SCRIPT: &str = concat!(include_str!("html/sort.js"), include_str!("html/flame.js"));
 
 /// The page fetches nothing, whatever is in it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 /// `title` is the name of the trace.
-pub fn page(report: &Report, title: &str) -> Markup {
-    let tables = tables::all(report);
+pub fn page(report: &Report, title: &str, view: &View) -> Markup {
+    let tables = tables::all(report, view);
+    let flames = stacks::graphs(report).map(|graph| graph.flame);
+    let anchors = flames.chain(tables.iter().map(|table| (table.id, table.title)));
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -37,10 +41,11 @@ pub fn page(report: &Report, title: &str) -> Markup {
             body {
                 header {
                     h1 { "ibs report " span { (printable(title)) } }
-                    nav { @for each in &tables { a href={ "#" (each.id) } { (each.title) } } }
+                    nav { @for (id, title) in anchors { a href={ "#" (id) } { (title) } } }
                 }
                 main {
                     (summary(&Summary::new(report), &report.warnings))
+                    @for each in stacks::graphs(report) { (flame::section(each.flame, &each.graph.tree)) }
                     (charts::all(report))
                     @for each in &tables { (table(each)) }
                 }

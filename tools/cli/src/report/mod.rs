@@ -5,13 +5,14 @@
 mod findings;
 mod html;
 mod names;
+mod stacks;
 mod summary;
 mod table;
 mod tables;
 mod text;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
@@ -20,7 +21,9 @@ use anyhow::{ensure, Context, Result};
 use ibs_analysis::{Options, Report};
 
 use crate::input::Input;
+use crate::search::Search;
 use crate::{errors, number};
+use stacks::StackArgs;
 
 const TERMINAL_ROWS: usize = 5;
 
@@ -39,27 +42,31 @@ pub struct Args {
     #[arg(long, short = 'n', value_name = "N", value_parser = number::parse::<usize>)]
     top: Option<usize>,
 
-    /// Look for the traced machine's binaries under this folder
-    #[arg(long, value_name = "DIR")]
-    symfs: Option<PathBuf>,
-
-    /// Also look for debug files in this folder's .build-id tree; may be repeated
-    #[arg(long, value_name = "DIR")]
-    debug_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    search: Search,
 
     #[command(flatten)]
     input: Input,
+
+    #[command(flatten)]
+    stacks: StackArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
     args.check()?;
     let input = &args.input;
+    let options = args.options()?;
     let mut reader = input.open()?;
-    let report = ibs_analysis::analyse(&mut reader, || input.open(), &args.options())?;
+    args.stacks.check_trace(reader.header())?;
+    let report = ibs_analysis::analyse(&mut reader, || input.open(), &options)?;
     input.warn(&reader);
+    for problem in args.stacks.unmatched(&report) {
+        errors::warn(format_args!("{problem}"));
+    }
 
     if let Some(path) = &args.html {
-        let page = html::page(&report, &input.file.to_string_lossy());
+        let view = args.stacks.page(args.top.is_none());
+        let page = html::page(&report, &input.file.to_string_lossy(), &view);
         fs::write(path, page.into_string())
             .with_context(|| format!("cannot write {}", path.display()))?;
         errors::note(format_args!("wrote {}", path.display()));
@@ -69,7 +76,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         json(out, &report)?;
     } else if args.html.is_none() {
         let styled = wants_style();
-        text::Text { out, styled }.report(&report)?;
+        let view = args.stacks.terminal(args.top.is_none());
+        text::Text { out, styled }.report(&report, &view)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -77,13 +85,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     /// Refuses what would go wrong only after a long analysis, or silently.
     fn check(&self) -> Result<()> {
+        self.input.check_rereadable("a report")?;
         let trace = fs::metadata(self.input.path()).with_context(|| self.input.context())?;
-        let kind = trace.file_type();
-        ensure!(
-            !(kind.is_fifo() || kind.is_socket() || kind.is_char_device()),
-            "{}: a report reads it more than once, so save it as a file first",
-            self.input.context()
-        );
         let is_trace = |path: &Path| {
             fs::metadata(path)
                 .is_ok_and(|file| (file.dev(), file.ino()) == (trace.dev(), trace.ino()))
@@ -96,13 +99,10 @@ impl Args {
                 path.display()
             );
         }
-        for dir in self.symfs.iter().chain(&self.debug_dir) {
-            ensure!(dir.is_dir(), "{} is not a folder", dir.display());
-        }
         Ok(())
     }
 
-    fn options(&self) -> Options {
+    fn options(&self) -> Result<Options> {
         let mut options = Options::default();
         options.top = match self.top {
             Some(0) => usize::MAX,
@@ -110,11 +110,9 @@ impl Args {
             None if self.json || self.html.is_some() => options.top,
             None => TERMINAL_ROWS,
         };
-        options.search.symfs = self.symfs.clone();
-        options.search.debug_dirs = self.debug_dir.clone();
-        options.search.debuginfod =
-            env::var_os("DEBUGINFOD_URLS").is_some_and(|urls| !urls.is_empty());
-        options
+        options.search = self.search.paths()?;
+        self.stacks.apply(&mut options);
+        Ok(options)
     }
 }
 

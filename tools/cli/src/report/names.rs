@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use ibs_analysis::{Access, ContendedLine, Frame, Level, Location, Process, Sharing};
+use ibs_analysis::{Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing};
 
 use super::table::{file_name, Cell};
 
@@ -52,6 +52,14 @@ pub fn function(location: &Location) -> Cell {
     Cell {
         below: below.collect(),
         ..Cell::text(name(innermost))
+    }
+}
+
+/// A function's name, marked as perf marks it if it was inlined.
+pub fn stack_function(function: &FunctionName) -> String {
+    match function.inlined {
+        true => format!("{} (inlined)", function.label),
+        false => function.label.clone(),
     }
 }
 

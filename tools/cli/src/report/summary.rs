@@ -5,6 +5,7 @@
 use ibs_analysis::{Process, Recording, Report, Sampler, Status};
 
 use super::findings::{self, Finding};
+use super::stacks;
 use super::table::{duration, percent};
 use crate::number::grouped;
 
@@ -81,6 +82,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             )
         }));
     }
+    facts.extend(stacks::graphs(report).map(|graph| ("Stacks", graph.fact())));
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
 }
@@ -139,6 +141,7 @@ fn notes(report: &Report) -> Vec<String> {
     let samplers = &report.recording.samplers;
     let mut notes: Vec<_> = samplers.iter().flat_map(sampler_notes).collect();
     notes.extend(task_notes(&report.recording));
+    notes.extend(stacks::graphs(report).flat_map(|graph| graph.notes()));
     if samplers.iter().all(|sampler| sampler.samples == 0) {
         notes.push(
             "There are no samples. Record for longer, or with a shorter period or fewer filters."

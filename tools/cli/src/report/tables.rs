@@ -7,6 +7,7 @@ use ibs_analysis::{
 };
 
 use super::names;
+use super::stacks::{self, View};
 use super::table::{percent, Cell, Field, Table};
 use crate::number::grouped;
 
@@ -15,9 +16,10 @@ const EXPLAINED_LINES: usize = 3;
 const USERS_OF_A_LINE: usize = 6;
 
 /// Those that have rows, in the order in which they are shown.
-pub fn all(report: &Report) -> Vec<Table> {
+pub fn all(report: &Report, view: &View) -> Vec<Table> {
+    let mut all = Vec::from_iter(functions(report));
+    all.extend(stacks::graphs(report).flat_map(|graph| graph.tables(view)));
     let tables = [
-        functions,
         lines,
         levels,
         tlb_lines,
@@ -30,11 +32,15 @@ pub fn all(report: &Report) -> Vec<Table> {
         fetches,
         counters,
     ];
-    tables.iter().filter_map(|table| table(report)).collect()
+    all.extend(tables.iter().filter_map(|table| table(report)));
+    all
 }
 
 fn function_name(function: &Function) -> Cell {
-    Cell::text(function.name.as_deref().unwrap_or(names::NO_SYMBOL))
+    match (&function.name, function.address) {
+        (None, None) => Cell::text(names::NO_SYMBOL),
+        _ => Cell::text(&function.label),
+    }
 }
 
 fn functions(report: &Report) -> Option<Table> {

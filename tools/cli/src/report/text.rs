@@ -8,6 +8,7 @@ use ibs_analysis::Report;
 use ibs_trace::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::stacks::View;
 use super::summary::Summary;
 use super::table::{Column, Table};
 use super::tables;
@@ -26,9 +27,9 @@ pub struct Text<W> {
 }
 
 impl<W: Write> Text<W> {
-    pub fn report(&mut self, report: &Report) -> io::Result<()> {
+    pub fn report(&mut self, report: &Report, view: &View) -> io::Result<()> {
         self.summary(&Summary::new(report))?;
-        for table in tables::all(report) {
+        for table in tables::all(report, view) {
             self.table(&table)?;
         }
         self.out.flush()

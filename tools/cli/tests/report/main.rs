@@ -2,6 +2,8 @@
 
 //! `ibs report`, as a user runs it. The figures themselves are tested in `ibs-analysis`.
 
+mod stacks;
+
 use std::fs::{self, File};
 use std::process::{Command, Stdio};
 
