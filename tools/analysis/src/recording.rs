@@ -49,6 +49,8 @@ pub struct Recording {
 pub struct Sampler {
     /// The engine.
     pub engine: Engine,
+    /// perf's name of the event, or of several, if perf took the samples.
+    pub event: Option<String>,
     /// Its samples in the file.
     pub samples: u64,
     /// Those whose address is that of the next instruction.
@@ -63,7 +65,7 @@ pub struct Sampler {
     pub share: Option<f64>,
     /// The share is low enough to show that something else had the engine.
     pub took_turns: bool,
-    /// What the period counts: `ops`, `cycles`, `fetches`, `loads`, `stores` or `events`.
+    /// What the period counts: `ops`, `cycles`, `fetches`, `loads`, `stores`, `ns` or `events`.
     pub unit: Option<&'static str>,
     /// The period counts only the loads that the CPU tagged at random, an unknown part of all.
     pub tagged_loads: bool,
@@ -75,11 +77,11 @@ pub struct Sampler {
     pub filters: Vec<String>,
     /// The hardware dropped samples without counting them.
     pub hardware_filters: bool,
-    /// The driver's statistics, which only an ibs trace has.
+    /// The driver's statistics, or perf's losses. Other tools' files have none.
     pub accounts: Option<Stats>,
     /// How many `unit`s the samples stand for: (stored + lost) times the mean period, over the
     /// share. There is no estimate without statistics, after throttling, with a hardware filter, for
-    /// tagged loads, or with a share of 0.
+    /// tagged loads, with a share of 0, or from a `perf.data`.
     pub estimated_total: Option<u64>,
 }
 
@@ -274,16 +276,21 @@ impl RecordingBuilder {
             .or(stream.map(|stream| stream.period))
             .filter(|&p| p > 0);
         let has_stores = stream.is_some_and(|stream| stream.with_stores);
+        // perf gives loads and stores unrelated periods, and their mean is that of neither.
+        let period = period.filter(|_| !(has_stores && header.imported));
         let store_period = period.filter(|_| has_stores).map(store_period);
         let period = period.map(|p| stream.map_or(p, |stream| true_period(p, stream, header)));
         let tagged_loads = stream.is_some_and(|stream| counts_tagged_loads(stream, header));
         let hardware_filters = stream.is_some_and(|stream| stream.hardware_filters);
         let stats = self.stats(engine);
-        let is_counted = !(hardware_filters || tagged_loads || has_stores);
+        let is_counted = !(hardware_filters || tagged_loads || has_stores || header.imported);
         let complete = stats.filter(|stats| stats.throttles == 0 && is_counted);
         let totals = self.totals.get(&engine).filter(|t| t.enabled_ns > 0);
         Sampler {
             engine,
+            event: stream
+                .map(|s| s.name.clone())
+                .filter(|name| !name.is_empty()),
             period_changed: self.periods_until(engine, u64::MAX).nth(1).is_some(),
             share: totals.and_then(RecordingStats::share),
             took_turns: totals.is_some_and(RecordingStats::took_turns),

@@ -15,8 +15,15 @@ pub(crate) fn unit(stream: &Stream) -> &'static str {
         (Engine::Fetch, _) => "fetches",
         (Engine::Pebs, abi::PEBS_EVENT_LOADS) => "loads",
         (Engine::Pebs, abi::PEBS_EVENT_STORES) => "stores",
+        (Engine::Perf, _) if is_clock(&stream.name) => "ns",
         _ => "events",
     }
+}
+
+/// Whether `name` is one of perf's timers, with or without modifiers.
+fn is_clock(name: &str) -> bool {
+    let event = name.split([':', '/']).next();
+    matches!(event, Some("cpu-clock" | "task-clock")) && !name.contains(", ")
 }
 
 /// Whether the period counts only the loads that an Intel CPU has tagged.
@@ -29,7 +36,7 @@ pub(crate) fn true_period(period: u64, stream: &Stream, header: &Header) -> u64 
     let is_user_only = stream.require & abi::IBS_REQUIRE_USER != 0
         && stream.flags & abi::IBS_SOFTWARE_FILTERS == 0;
     let is_raised = stream.engine == Engine::Pebs && period != 0 && !is_user_only;
-    event::true_period(period, is_raised && !header.confined)
+    event::true_period(period, is_raised && !header.confined && !header.imported)
 }
 
 pub(crate) fn filters(stream: &Stream) -> Vec<String> {

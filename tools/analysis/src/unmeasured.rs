@@ -10,6 +10,7 @@ use ibs_trace::{Engine, Header, Sample};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Fields {
     any: bool,
+    ibs_registers: bool,
     load: bool,
     data_address: bool,
     latency: bool,
@@ -21,6 +22,7 @@ pub(crate) struct Fields {
 impl Fields {
     pub fn add(&mut self, sample: &Sample) {
         self.any = true;
+        self.ibs_registers |= sample.completion_to_retire.is_some();
         self.load |= is_load(sample);
         self.data_address |= sample.data_address.is_some();
         self.latency |= is_load(sample) && sample.latency.is_some();
@@ -41,7 +43,12 @@ pub(crate) fn unmeasured(engine: Engine, header: &Header, seen: Fields) -> Vec<&
         Engine::Op => &[
             (true, "the latency of stores and of L1 hits"),
             (quirks.short_op_data3(), "L2 hits and misses"),
-            (quirks.short_op_data3(), "TLB refill cycles"),
+            // `perf mem record` saves only what Linux makes of the registers.
+            (lacks(seen.ibs_registers), "branches"),
+            (
+                lacks(seen.ibs_registers) || quirks.short_op_data3(),
+                "TLB refill cycles",
+            ),
             (quirks.no_cache_state(), "modified lines in other caches"),
             (quirks.no_remote_node(), "remote memory"),
             (!has.zen4(), "CXL memory"),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! `ibs export`: a trace as a table, one row a sample.
+//! `ibs export`: a trace as a table with one row a sample, or as a `perf.data`.
 
 mod folded;
 
@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{anyhow, ensure, Context, Result};
+use anyhow::{anyhow, bail, ensure, Context, Result};
 use ibs_export::{Error, Export};
 use ibs_trace::Engine;
 
@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     input: Input,
 
-    /// What to write [default: parquet if OUT ends in .parquet, else csv]
+    /// What to write [default: parquet if OUT ends in .parquet, perf if in perf.data, else csv]
     #[arg(short, long, ignore_case = true)]
     format: Option<Format>,
 
@@ -50,6 +50,8 @@ enum Format {
     ToolkitCsv,
     /// A line for each call stack, such as `main;outer;inner 12`, for flame graphs
     Folded,
+    /// A perf.data, for perf report, mem, c2c, annotate and script
+    Perf,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -57,6 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Format::Csv => ibs_export::Format::Csv,
         Format::Parquet => ibs_export::Format::Parquet,
         Format::ToolkitCsv => ibs_export::Format::ToolkitCsv,
+        Format::Perf => ibs_export::Format::Perf,
         Format::Folded => return args.write_folded(),
     };
     ensure!(
@@ -64,11 +67,15 @@ pub fn run(args: Args) -> Result<ExitCode> {
         "--weight needs --format folded"
     );
     let input = &args.input;
+    if format == ibs_export::Format::Perf {
+        input.check_rereadable("--format perf")?;
+    }
     let explain = |error| args.explain(error);
     let mut reader = input.open()?;
     let mut export = Export::new(reader.header(), format, args.engine).map_err(explain)?;
     // A pipe cannot be read twice.
-    if format.has_thread_names() && input.path().is_file() {
+    let is_stored = input.path().is_file() || input.path().is_dir();
+    if format.has_thread_names() && is_stored {
         export.read_names(input.open()?).map_err(explain)?;
     }
 
@@ -104,8 +111,11 @@ impl Args {
     fn format(&self) -> Format {
         let extension = self.output_path().and_then(Path::extension);
         let is_parquet = extension.is_some_and(|text| text.eq_ignore_ascii_case("parquet"));
+        let name = self.output_path().map(Path::to_string_lossy);
         self.format.unwrap_or(if is_parquet {
             Format::Parquet
+        } else if name.is_some_and(|name| name.ends_with("perf.data")) {
+            Format::Perf
         } else {
             Format::Csv
         })
@@ -131,6 +141,9 @@ impl Args {
             Error::NoToolkitColumns => {
                 anyhow!("toolkit-csv has no columns for PEBS samples: use --format csv")
             }
+            Error::NoRegisters => anyhow!(
+                "toolkit-csv shows IBS registers, which perf saves only with -R: use --format csv"
+            ),
             Error::Read(error) => anyhow!(error).context(self.input.context()),
             Error::Write(error) => anyhow!(error).context(self.cannot_write()),
             error => error.into(),
@@ -157,11 +170,14 @@ impl Args {
                 file
             }
         };
-        let is_binary = self.format() == Format::Parquet;
-        ensure!(
-            !(is_binary && file.is_terminal()),
-            "Parquet is not for a terminal: give -o FILE"
-        );
+        let binary = match self.format() {
+            Format::Parquet => Some("Parquet"),
+            Format::Perf => Some("perf.data"),
+            _ => None,
+        };
+        if let Some(name) = binary.filter(|_| file.is_terminal()) {
+            bail!("{name} is not for a terminal: give -o FILE");
+        }
         Ok(file)
     }
 }

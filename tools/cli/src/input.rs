@@ -22,9 +22,13 @@ const PEBS_EVENTS: [(&str, PebsEvent); 3] = [
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A trace, a file from the AMD IBS Toolkit's ibs_monitor, or a raw PEBS dump
+    /// A trace, a perf.data, a file from the AMD IBS Toolkit's ibs_monitor, or a raw PEBS dump
     #[arg(default_value = "ibs.data")]
     pub file: PathBuf,
+
+    /// Of a perf.data, read only the samples of this event, as `perf evlist` names it
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
+    perf_event: Option<String>,
 
     /// The record size of an ibs_monitor op file: 104, or 120 for the ParCoreLab fork's
     #[arg(long, value_name = "BYTES", value_parser = number::parse::<usize>, help_heading = HEADING)]
@@ -95,6 +99,7 @@ impl Input {
     fn options(&self) -> Result<Options> {
         let mut options = Options::default();
         options.record_size = self.record_size;
+        options.perf_event.clone_from(&self.perf_event);
         if let Some(format) = self.pebs_format {
             let mut dump = PebsDump::new(format)?;
             dump.cpu = self.pebs_cpu;
@@ -119,6 +124,7 @@ impl Input {
                 (Warning::Implausible(_), _) if self.record_size.is_some() => {
                     "; check --record-size"
                 }
+                (Warning::SeveralEvents(_), _) => "; --perf-event picks one",
                 (Warning::UnknownPebsEvent, _) => "; give --pebs-event",
                 (Warning::AssumedPebsCpu(_), _) => "; give --pebs-cpu",
                 _ => "",
@@ -130,5 +136,7 @@ impl Input {
 
 /// Whether `path` holds samples. Naming one as the output is an easy slip, and would destroy it.
 pub fn is_recording(path: &Path) -> bool {
-    path.is_file() && Reader::open(path, &Options::default()).is_ok()
+    // An export can be made again, as a table can.
+    let is_original = |reader: Reader| reader.format() != Format::PerfExport;
+    path.is_file() && Reader::open(path, &Options::default()).is_ok_and(is_original)
 }

@@ -4,11 +4,12 @@
 
 use std::io::{self, BufWriter, Write};
 
-use ibs_trace::{Engine, Header, Item, Reader};
+use ibs_trace::{Batch, Engine, Header, Item, PerfWriter, Reader, Record};
 
 use crate::csv::Csv;
 use crate::names::Names;
 use crate::parquet::Parquet;
+use crate::perf::Perf;
 use crate::sink::{Output, Sink};
 use crate::toolkit::ToolkitCsv;
 
@@ -22,6 +23,8 @@ pub enum Format {
     Parquet,
     /// The columns of the AMD IBS Toolkit's `ibs_decoder`. A file holds one IBS engine's samples.
     ToolkitCsv,
+    /// A `perf.data`, for perf and the tools that read its files. It needs [`Export::read_names`].
+    Perf,
 }
 
 impl Format {
@@ -41,6 +44,12 @@ pub enum Error {
     /// [`Format::ToolkitCsv`] was asked for PEBS samples.
     #[error("the toolkit's CSV has no columns for PEBS samples")]
     NoToolkitColumns,
+    /// It was asked for samples that have only perf's fields.
+    #[error("the toolkit's CSV shows IBS registers, and these samples have none")]
+    NoRegisters,
+    /// [`Format::Perf`] was asked for without a call of [`Export::read_names`].
+    #[error("a perf.data starts with its size, so the trace must be read twice")]
+    NotReadAhead,
     /// The trace could not be read.
     #[error("cannot read the trace")]
     Read(#[from] ibs_trace::Error),
@@ -66,6 +75,8 @@ pub struct Export {
     engine: Option<Engine>,
     /// Set once [`Self::read_names`] has read them all.
     names: Option<Names>,
+    /// Likewise, for [`Format::Perf`].
+    perf: Option<PerfWriter>,
 }
 
 impl Export {
@@ -82,22 +93,27 @@ impl Export {
             _ if format != Format::ToolkitCsv => engine,
             _ => match engine.or(first).unwrap_or_default() {
                 engine @ (Engine::Op | Engine::Fetch) => Some(engine),
-                _ => return Err(Error::NoToolkitColumns),
+                Engine::Pebs => return Err(Error::NoToolkitColumns),
+                _ => return Err(Error::NoRegisters),
             },
         };
         Ok(Self {
             format,
             engine,
             names: None,
+            perf: None,
         })
     }
 
     /// Reads the threads' names ahead, from a second reader of the same trace.
     ///
     /// A name can follow its thread's first samples in the file. Without this call, a row has its
-    /// thread's name only if that came before it.
+    /// thread's name only if that came before it. For [`Format::Perf`] it reads the samples too.
     pub fn read_names(&mut self, mut reader: Reader) -> Result<(), Error> {
         let mut names = Names::default();
+        if self.format == Format::Perf {
+            self.perf = Some(PerfWriter::new(&mut reader, self.engine)?);
+        }
         while let Some(event) = reader.next_event()? {
             names.add(event);
         }
@@ -107,7 +123,7 @@ impl Export {
 
     /// Writes the rest of `reader`'s samples to `out`, which needs no buffer of its own.
     pub fn write(
-        self,
+        mut self,
         reader: &mut Reader,
         out: &mut (dyn Write + Send),
     ) -> Result<Summary, Error> {
@@ -119,6 +135,9 @@ impl Export {
             match item {
                 Item::Batch(batch) if self.engine.is_some_and(|only| only != batch.engine()) => {
                     summary.skipped += batch.records().len() as u64;
+                }
+                Item::Batch(batch) if self.format == Format::ToolkitCsv && is_from_perf(&batch) => {
+                    return Err(Error::NoRegisters);
                 }
                 Item::Batch(batch) => {
                     sink.write(&batch, &names)?;
@@ -132,12 +151,21 @@ impl Export {
         Ok(summary)
     }
 
-    fn sink<'a>(&self, out: Output<'a>, header: &Header) -> io::Result<Box<dyn Sink + 'a>> {
+    fn sink<'a>(&mut self, out: Output<'a>, header: &Header) -> Result<Box<dyn Sink + 'a>, Error> {
         let engine = self.engine.unwrap_or_default();
         Ok(match self.format {
             Format::Csv => Box::new(Csv::new(out, header)?),
             Format::Parquet => Box::new(Parquet::new(out, header)?),
             Format::ToolkitCsv => Box::new(ToolkitCsv::new(out, header, engine)?),
+            Format::Perf => {
+                let writer = self.perf.take().ok_or(Error::NotReadAhead)?;
+                Box::new(Perf { writer, out })
+            }
         })
     }
+}
+
+/// Whether its records have only perf's fields, as those of `perf mem record` do.
+fn is_from_perf(batch: &Batch) -> bool {
+    matches!(batch.records().next(), Some(Record::Perf(_)))
 }

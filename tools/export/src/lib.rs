@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Writes a trace as a table with one row a sample. `docs/export.md` describes the columns.
+//! Writes a trace as a table with one row a sample, or as a `perf.data`. `docs/export.md` describes
+//! the columns.
 //!
 //! ```
 //! use ibs_export::{Export, Format};
@@ -29,6 +30,7 @@ mod export;
 mod line;
 mod names;
 mod parquet;
+mod perf;
 mod sink;
 mod toolkit;
 

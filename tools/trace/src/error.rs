@@ -30,6 +30,9 @@ pub enum Error {
     /// The size of its op records cannot be told, or is not the one asked for.
     #[error("{0}")]
     RecordSize(String),
+    /// It is a `perf.data` that cannot be used, for the reason given.
+    #[error("unusable perf.data: {0}")]
+    PerfData(String),
     /// The options do not suit it.
     #[error("{0}")]
     Options(String),
@@ -71,4 +74,13 @@ pub enum Warning {
     /// It has some whose meaning depends on the CPU, and this one was assumed.
     #[error("data sources are read as on {}, but the CPU is not known", .0.name())]
     AssumedPebsCpu(PebsCpu),
+    /// A `perf.data` has lost the sections that perf writes last.
+    #[error("perf's notes at the end are missing, so the CPU's model, the events' names and the build ids may be unknown")]
+    NoPerfFeatures,
+    /// A `perf.data` has samples of unlike events, which the text lists.
+    #[error("the samples of several events are taken together: {0}")]
+    SeveralEvents(String),
+    /// A `perf.data` has a hardware trace, as of Intel PT or Arm SPE.
+    #[error("its AUX area trace is not decoded; perf inject --itrace turns that into samples")]
+    AuxTrace,
 }

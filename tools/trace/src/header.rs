@@ -30,6 +30,10 @@ pub struct Header {
     pub clock: Clock,
     /// The driver showed the recorder only its user's own user-mode code.
     pub confined: bool,
+    /// The samples are from a `perf.data`. perf chose its periods, and does not say for how long
+    /// its events had the hardware.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub imported: bool,
     /// How each engine was set.
     pub streams: Vec<Stream>,
     /// How the samples' stacks were taken, if they have any.

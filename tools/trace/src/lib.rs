@@ -2,8 +2,8 @@
 
 //! Traces of IBS and PEBS samples. `docs/trace-format.md` describes the file.
 //!
-//! [`Writer`] appends to a trace. [`Reader`] streams one back, and also reads the AMD IBS
-//! Toolkit's files and raw PEBS buffers.
+//! [`Writer`] appends to a trace. [`Reader`] streams one back, and also reads `perf.data`, the AMD
+//! IBS Toolkit's files and raw PEBS buffers. [`PerfWriter`] turns any of them into a `perf.data`.
 //!
 //! ```
 //! use ibs_core::abi::ibs_op;
@@ -38,6 +38,7 @@ mod pebs;
 mod pebs_cpu;
 pub mod perf;
 mod perf_record;
+mod perf_writer;
 mod printable;
 mod reader;
 mod record;
@@ -58,6 +59,7 @@ pub use kallsyms::parse_kallsyms;
 pub use pebs::{PebsDump, PebsEvent};
 pub use pebs_cpu::PebsCpu;
 pub use perf_record::PerfRecord;
+pub use perf_writer::PerfWriter;
 pub use printable::printable;
 pub use reader::{Batch, Format, Item, Options, Reader};
 pub use record::{Engine, RawRecord, Record};

@@ -23,7 +23,9 @@ pub(crate) mod abi;
 mod attr;
 pub(crate) mod cursor;
 mod decoder;
+pub(crate) mod file;
 pub(crate) mod ibs;
+pub(crate) mod original;
 mod sample;
 
 pub use abi::sample_type;

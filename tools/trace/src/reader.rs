@@ -8,6 +8,7 @@ mod format;
 mod input;
 mod native;
 mod outcome;
+mod perf_data;
 mod toolkit;
 
 use crate::{stack, Engine, Error, Event, Header, PebsDump, Record, Sample, Stack, Warning};
@@ -17,9 +18,10 @@ use ibs_core::cpu::Cpu;
 use input::Input;
 use native::Chunks;
 use outcome::{Next, Warnings};
+use perf_data::PerfData;
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// How to read a file whose content does not say how it is laid out.
 #[derive(Clone, Debug, Default)]
@@ -29,18 +31,24 @@ pub struct Options {
     pub record_size: Option<usize>,
     /// The file is a raw PEBS buffer, to be read so.
     pub pebs: Option<PebsDump>,
+    /// Of a `perf.data`, read only the samples of the event that perf gives this name.
+    pub perf_event: Option<String>,
 }
 
 /// A kind of file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// What [`crate::Writer`] writes. Only this has events.
+    /// What [`crate::Writer`] writes.
     Trace,
     /// What the AMD IBS Toolkit's `ibs_monitor` writes, or its ParCoreLab fork.
     Toolkit,
     /// A raw PEBS buffer.
     PebsDump,
+    /// What `perf record` writes, to a file, a pipe or a folder.
+    Perf,
+    /// What [`crate::PerfWriter`] writes.
+    PerfExport,
 }
 
 /// A part of a file.
@@ -57,6 +65,8 @@ pub enum Item<'a> {
 #[derive(Clone, Copy, Debug)]
 pub struct Batch<'a> {
     engine: Engine,
+    /// [`Record::engine`] of its records.
+    form: Engine,
     cpu: &'a Cpu,
     dump: Option<PebsDump>,
     size: usize,
@@ -74,10 +84,10 @@ impl<'a> Batch<'a> {
     /// The records, raw.
     #[inline]
     pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + 'a {
-        let Self { engine, dump, .. } = *self;
+        let Self { form, dump, .. } = *self;
         let records = self.bytes.chunks_exact(self.size);
         records.map(move |bytes| match &dump {
-            None => Record::from_bytes(engine, bytes),
+            None => Record::from_bytes(form, bytes),
             Some(dump) => Record::Pebs(dump.convert(bytes)),
         })
     }
@@ -99,9 +109,10 @@ enum Body {
     Chunks(Chunks),
     Flat(Flat),
     Adaptive(PebsDump),
+    Perf(Box<PerfData>),
 }
 
-/// Reads a trace, an `ibs_monitor` file or a raw PEBS dump.
+/// Reads a trace, a `perf.data`, an `ibs_monitor` file or a raw PEBS dump.
 ///
 /// An event can follow the samples that it explains. To have all events first, go through the
 /// file with [`Self::next_event`], which seeks past the samples, and then open it again.
@@ -114,21 +125,44 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Opens a file or a named pipe, and reads its header.
+    /// Opens a file, a named pipe or a folder from `perf record`, and reads its header.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        Self::new(File::open(path)?, options)
+        let (path, main_part) = (path.as_ref(), path.as_ref().join("data"));
+        if !main_part.is_file() {
+            return Self::new(File::open(path)?, options);
+        }
+        let parts = (0..).map(|number| path.join(format!("data.{number}")));
+        let parts = parts.take_while(|part| part.is_file()).collect();
+        Self::with_parts(Box::new(File::open(main_part)?), Some(parts), options)
     }
 
-    /// Reads the header of `source`. It may be a pipe: the reader seeks only to save time.
+    /// Reads the header of `source`. It may be a pipe, unless it is a `perf.data` that perf did not
+    /// write to one.
     pub fn new(
         source: impl Read + Seek + Send + 'static,
         options: &Options,
     ) -> Result<Self, Error> {
-        let mut input = Input::new(Box::new(source));
+        Self::with_parts(Box::new(source), None, options)
+    }
+
+    fn with_parts(
+        source: Box<dyn input::ReadSeek>,
+        parts: Option<Vec<PathBuf>>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let mut input = Input::new(source);
         let mut warnings = Warnings::default();
         let refuse = |why: &str| Err(Error::Options(why.into()));
         let signature = format::identify(input.peek(format::START_BYTES)?)?;
         let (header, body) = match (signature, options.pebs, options.record_size) {
+            (Some(Signature::Perf), None, None) => {
+                let only = options.perf_event.clone();
+                let (header, file) = PerfData::open(&mut input, parts, only, &mut warnings)?;
+                (header, Body::Perf(Box::new(file)))
+            }
+            (_, None, None) | (None, Some(_), _) if options.perf_event.is_some() => {
+                return refuse("only a perf.data has events to choose from")
+            }
             (Some(Signature::Trace), None, None) => (
                 native::read_header(&mut input)?,
                 Body::Chunks(Chunks::default()),
@@ -160,14 +194,17 @@ impl Reader {
 
     /// The kind of file.
     pub fn format(&self) -> Format {
-        match self.body {
+        match &self.body {
             Body::Chunks(_) => Format::Trace,
+            Body::Perf(file) if file.is_export() => Format::PerfExport,
+            Body::Perf(_) => Format::Perf,
             Body::Flat(Flat { dump: None, .. }) => Format::Toolkit,
             Body::Flat(_) | Body::Adaptive(_) => Format::PebsDump,
         }
     }
 
-    /// The header. For a file from another tool, the fields that the file lacks are empty.
+    /// The header. For a file from another tool, the fields that the file lacks are empty. That of
+    /// a `perf.data` can gain from the first sample of each event.
     pub fn header(&self) -> &Header {
         &self.header
     }
@@ -189,15 +226,38 @@ impl Reader {
             Body::Chunks(chunks) => (chunks.next(input, warnings, true)?, None),
             Body::Flat(flat) => (flat.next(input, warnings)?, flat.dump),
             Body::Adaptive(dump) => (adaptive::next(*dump, input, warnings)?, Some(*dump)),
+            Body::Perf(file) => {
+                let next = file.next(input, warnings, true)?;
+                if let Some(header) = file.new_header()? {
+                    (self.cpu, self.header) = (header.processor.cpu(), header);
+                }
+                (next, None)
+            }
         };
         Ok(next.map(|next| match next {
             Next::Event(event) => Item::Event(event),
+            Next::Staged => {
+                let Body::Perf(file) = &self.body else {
+                    unreachable!("no other format stages its batches");
+                };
+                let staged = file.batch();
+                Item::Batch(Batch {
+                    engine: staged.engine,
+                    form: staged.form,
+                    cpu: &self.cpu,
+                    dump,
+                    size: staged.form.record_size(),
+                    bytes: &staged.records,
+                    stacks: &staged.stacks,
+                })
+            }
             Next::Records {
                 engine,
                 size,
                 length,
             } => Item::Batch(Batch {
                 engine,
+                form: engine,
                 cpu: &self.cpu,
                 dump,
                 size,
@@ -212,10 +272,13 @@ impl Reader {
 
     /// The next event, passing over samples unread and unchecked.
     pub fn next_event(&mut self) -> Result<Option<Event>, Error> {
-        let Body::Chunks(chunks) = &mut self.body else {
-            return Ok(None);
+        let (input, warnings) = (&mut self.input, &mut self.warnings);
+        let next = match &mut self.body {
+            Body::Chunks(chunks) => chunks.next(input, warnings, false)?,
+            Body::Perf(file) => file.next(input, warnings, false)?,
+            Body::Flat(_) | Body::Adaptive(_) => None,
         };
-        match chunks.next(&mut self.input, &mut self.warnings, false)? {
+        match next {
             Some(Next::Event(event)) => Ok(Some(event)),
             _ => Ok(None),
         }

@@ -89,6 +89,16 @@ impl Record {
         }
     }
 
+    /// [`crate::Sample::engine`] of its sample.
+    #[inline]
+    pub(crate) fn sampled_by(&self) -> Engine {
+        match self {
+            Self::Perf(record) if record.is(PerfRecord::IBS_OP) => Engine::Op,
+            Self::Perf(record) if record.is(PerfRecord::PEBS) => Engine::Pebs,
+            _ => self.engine(),
+        }
+    }
+
     /// Appends its [`Engine::record_size`] bytes to `out`.
     #[inline]
     pub fn append_to(&self, out: &mut Vec<u8>) {

@@ -115,6 +115,9 @@ fn subjects(recording: &Recording) -> Vec<(&'static str, String)> {
 
 fn samples(sampler: &Sampler) -> String {
     let mut text = format!("{} {}", grouped(sampler.samples), sampler.engine.name());
+    if let Some(event) = &sampler.event {
+        text += &format!(" ({event})");
+    }
     if let Some((period, unit)) = sampler.period.zip(sampler.unit) {
         let tagged = if sampler.tagged_loads { "tagged " } else { "" };
         text += &format!(", one in {} {tagged}{unit}", grouped(period));

@@ -47,12 +47,14 @@ pub(crate) mod record {
     pub const SAMPLE: u32 = 9;
     pub const MMAP2: u32 = 10;
     pub const LOST_SAMPLES: u32 = 13;
+    pub const KSYMBOL: u32 = 17;
 }
 
 /// `PERF_RECORD_MISC_*`.
 pub(crate) mod misc {
     pub const CPUMODE: u16 = 7;
     pub const KERNEL: u16 = 1;
+    pub const USER: u16 = 2;
     pub const GUEST_KERNEL: u16 = 4;
     pub const GUEST_USER: u16 = 5;
     pub const MMAP_DATA: u16 = 1 << 13;
@@ -60,6 +62,8 @@ pub(crate) mod misc {
     pub const FORK_EXEC: u16 = 1 << 13;
     pub const EXACT_IP: u16 = 1 << 14;
     pub const MMAP_BUILD_ID: u16 = 1 << 14;
+    /// perf's own: a BPF filter dropped the samples.
+    pub const LOST_SAMPLES_BPF: u16 = 1 << 15;
 
     pub fn is_guest(misc: u16) -> bool {
         matches!(misc & CPUMODE, GUEST_KERNEL | GUEST_USER)
@@ -90,7 +94,11 @@ pub(crate) mod context {
 
 /// `PERF_REG_X86_*`, from `arch/x86/include/uapi/asm/perf_regs.h`.
 pub(crate) mod register {
+    pub const SP: u32 = 7;
     pub const FLAGS: u32 = 9;
+    /// `PERF_SAMPLE_REGS_ABI_*`.
+    pub const ABI_32: u64 = 1;
+    pub const ABI_64: u64 = 2;
     /// AX, BX, CX, DX, SI, DI, BP and SP, and R8 to R15: the order of `struct pebs_record`.
     pub const GENERAL: [u32; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23];
     /// `PERF_SAMPLE_REGS_ABI_SIMD`: vector registers follow the others.
@@ -99,7 +107,22 @@ pub(crate) mod register {
 
 /// The `prot` and `flags` of `mmap`.
 pub(crate) mod mman {
+    pub const PROT_READ: u32 = 1;
     pub const PROT_WRITE: u32 = 2;
     pub const PROT_EXEC: u32 = 4;
     pub const MAP_SHARED: u32 = 1;
+    pub const MAP_PRIVATE: u32 = 2;
+}
+
+/// `perf_event_attr.type`.
+pub(crate) mod pmu {
+    pub const HARDWARE: u32 = 0;
+    pub const SOFTWARE: u32 = 1;
+    pub const HW_CACHE: u32 = 3;
+    pub const RAW: u32 = 4;
+    /// From here on, a PMU gets the next free number when it registers.
+    pub const FIRST_DYNAMIC: u32 = 6;
+    /// The numbers that `ibs export` gives to `ibs_fetch` and `ibs_op`.
+    pub const EXPORTED_FETCH: u32 = 10;
+    pub const EXPORTED_OP: u32 = 11;
 }

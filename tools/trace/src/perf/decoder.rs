@@ -70,13 +70,34 @@ impl Decoder {
     pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Decoded<'a>, Malformed> {
         let mut rest = Cursor(bytes);
         let (kind, misc, size) = (rest.u32()?, rest.u16()?, rest.u16()?);
-        let body = Cursor(bytes.get(HEADER_SIZE..size.into()).ok_or(Malformed)?);
+        self.decode_body(
+            kind,
+            misc,
+            bytes.get(HEADER_SIZE..size.into()).ok_or(Malformed)?,
+        )
+    }
+
+    /// Reads a record from the `type` and `misc` of its header, and the bytes after that.
+    #[inline]
+    pub fn decode_body<'a>(
+        &self,
+        kind: u32,
+        misc: u16,
+        body: &'a [u8],
+    ) -> Result<Decoded<'a>, Malformed> {
         match kind {
-            record::SAMPLE => {
-                PerfSample::parse(&self.attr, self.engine, misc, body).map(Decoded::Sample)
-            }
-            _ => self.side_band(kind, misc, body),
+            record::SAMPLE => self.sample(misc, body).map(Decoded::Sample),
+            _ => self.side_band(kind, misc, Cursor(body)),
         }
+    }
+
+    #[inline]
+    pub(crate) fn sample<'a>(
+        &self,
+        misc: u16,
+        body: &'a [u8],
+    ) -> Result<PerfSample<'a>, Malformed> {
+        PerfSample::parse(&self.attr, self.engine, misc, Cursor(body))
     }
 
     fn side_band(&self, kind: u32, misc: u16, body: Cursor) -> Result<Decoded<'static>, Malformed> {

@@ -4,8 +4,9 @@
 //! which Linux's `perf_ibs_handle_irq()` reads them.
 
 use super::cursor::{Cursor, Malformed};
+use crate::Engine;
 use ibs_core::abi::{ibs_fetch, ibs_op};
-use ibs_core::registers::Capabilities;
+use ibs_core::registers::{Capabilities, FetchCtl, OpCtl};
 
 /// The registers of an op sample.
 pub(crate) fn op(raw: &[u8]) -> Result<ibs_op, Malformed> {
@@ -37,4 +38,17 @@ pub(crate) fn fetch(raw: &[u8]) -> Result<ibs_fetch, Malformed> {
         fetch_ctl_extd: raw.u64_if(has.fetch_ctl_extd()).unwrap_or(0),
         ..Default::default()
     })
+}
+
+/// The engine and the capabilities, if `raw` has a control word with its valid bit set, and enough
+/// registers after it.
+pub(crate) fn recognise(raw: &[u8]) -> Option<(Engine, u32)> {
+    let engine = if op(raw).is_ok_and(|op| OpCtl::from(op.op_ctl).val()) {
+        Engine::Op
+    } else if fetch(raw).is_ok_and(|fetch| FetchCtl::from(fetch.fetch_ctl).val()) {
+        Engine::Fetch
+    } else {
+        return None;
+    };
+    Some((engine, Cursor(raw).u32().ok()?))
 }

@@ -6,8 +6,9 @@ use super::abi::{branch, context, misc, read_format, register, sample_type::*};
 use super::attr::Attr;
 use super::cursor::{Cursor, Malformed, Words};
 use super::ibs;
-use crate::{Engine, PerfRecord, Record};
+use crate::{Engine, PerfRecord, PerfStack, Record};
 use ibs_core::abi::{self, ibs_fetch, ibs_op, pebs_record};
+use ibs_core::decode::is_kernel_address;
 use ibs_core::pebs_events::with_operation;
 
 /// The registers that a sample has.
@@ -15,7 +16,7 @@ use ibs_core::pebs_events::with_operation;
 pub struct Registers<'a> {
     mask: u64,
     values: Words<'a>,
-    is_32_bit: bool,
+    abi: u64,
 }
 
 impl<'a> Registers<'a> {
@@ -31,7 +32,7 @@ impl<'a> Registers<'a> {
         Ok(Self {
             mask,
             values,
-            is_32_bit: abi & 1 != 0,
+            abi: abi & !register::ABI_SIMD,
         })
     }
 
@@ -44,7 +45,7 @@ impl<'a> Registers<'a> {
 
     /// Whether they are a 32-bit task's.
     pub fn is_32_bit(&self) -> bool {
-        self.is_32_bit
+        self.abi == register::ABI_32
     }
 }
 
@@ -58,6 +59,7 @@ pub struct PerfSample<'a> {
     pub raw: &'a [u8],
     /// `PERF_SAMPLE_CALLCHAIN`, with its `PERF_CONTEXT_*` marks.
     pub callchain: Words<'a>,
+    max_frames: u16,
     /// `PERF_SAMPLE_REGS_USER`.
     pub user_registers: Registers<'a>,
     /// The part of `PERF_SAMPLE_STACK_USER` that the kernel could fill.
@@ -80,6 +82,7 @@ impl<'a> PerfSample<'a> {
             fields: blank_fields(attr, engine, misc),
             raw: &[],
             callchain: Words::default(),
+            max_frames: attr.sample_max_stack,
             user_registers: Registers::default(),
             user_stack: &[],
             registers: Registers::default(),
@@ -217,6 +220,43 @@ impl<'a> PerfSample<'a> {
     fn frames(&self, mark: u64) -> impl Iterator<Item = u64> + Clone + 'a {
         let from_mark = self.callchain.iter().skip_while(move |&word| word != mark);
         from_mark.skip(1).take_while(|&word| word < context::MAX)
+    }
+
+    /// Appends the bytes of its [`crate::Stack`] to `out`, or nothing if its event records no stacks.
+    /// `scratch` only saves an allocation for each sample.
+    #[inline]
+    pub(crate) fn encode_stack(&self, scratch: &mut Vec<u64>, out: &mut Vec<u8>) {
+        if self.sample_type & (CALLCHAIN | STACK_USER) == 0 {
+            return;
+        }
+        scratch.clear();
+        scratch.extend(self.callchain.iter());
+        let frames = scratch.len();
+        scratch.extend(self.user_registers.values.iter());
+        let (callchain, registers) = scratch.split_at(frames);
+        // Older kernels take an IBS sample for one of user mode even if its NMI came in the kernel.
+        let in_kernel = self
+            .user_registers
+            .get(register::SP)
+            .is_some_and(is_kernel_address);
+        let stack = PerfStack {
+            callchain,
+            max_frames: self.max_frames.into(),
+            abi: self.user_registers.abi,
+            register_mask: if in_kernel {
+                0
+            } else {
+                self.user_registers.mask
+            },
+            registers,
+            copy: self.user_stack,
+        };
+        stack.encode(out);
+    }
+
+    /// For another architecture than x86, whose registers have other numbers.
+    pub(crate) fn forget_user_registers(&mut self) {
+        (self.user_registers, self.user_stack) = Default::default();
     }
 }
 

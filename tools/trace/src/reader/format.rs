@@ -3,14 +3,13 @@
 //! Tells a file's format from its first bytes.
 
 use super::toolkit::{FETCH_TITLE, OP_TITLE};
-use crate::{chunk, Engine, Error};
+use crate::{chunk, perf, Engine, Error};
 
 /// How many bytes [`identify`] wants.
 pub(super) const START_BYTES: usize = 32;
 
 /// Files that are easily taken for a trace.
 const LOOKALIKES: &[(&[u8], &str)] = &[
-    (b"PERFILE2", "it is perf's; use perf report"),
     (b"\x7fELF", "it is a program or library"),
     (b"\x1f\x8b\x08", "it is compressed with gzip"),
     (b"\x28\xb5\x2f\xfd", "it is compressed with zstd"),
@@ -30,6 +29,7 @@ const SAVED_AS_TEXT: &str = "it starts with a byte-order mark, so it was saved a
 pub(super) enum Signature {
     Trace,
     Toolkit(Engine),
+    Perf,
 }
 
 /// `None` if the file has no signature, which leaves a raw PEBS dump.
@@ -44,6 +44,15 @@ pub(super) fn identify(start: &[u8]) -> Result<Option<Signature>, Error> {
         Ok(Some(Signature::Toolkit(Engine::Op)))
     } else if has(FETCH_TITLE) {
         Ok(Some(Signature::Toolkit(Engine::Fetch)))
+    } else if has(&perf::file::MAGIC) {
+        Ok(Some(Signature::Perf))
+    } else if start.starts_with(b"2ELIFREP") {
+        let why = "it is from a big-endian machine, and only little-endian files can be read";
+        Err(Error::PerfData(why.into()))
+    } else if start.starts_with(b"PERFFILE") {
+        Err(Error::PerfData(
+            "it has the format of Linux 3.3 and earlier".into(),
+        ))
     } else {
         match LOOKALIKES
             .iter()

@@ -6,6 +6,8 @@ use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 /// The most that is read beyond what is asked for.
 const READ_AHEAD: usize = 4096;
+/// The same, for a file of small records that are all read.
+const FAR_READ_AHEAD: usize = 128 << 10;
 
 pub(super) trait ReadSeek: Read + Seek + Send {}
 
@@ -20,6 +22,8 @@ pub(super) struct Input {
     offset: u64,
     /// Once seen, the end stays the end, even if the file is still growing.
     ended: bool,
+    /// How much more than is asked for is worth waiting for.
+    far_ahead: usize,
 }
 
 impl Input {
@@ -30,7 +34,18 @@ impl Input {
             start: 0,
             offset: 0,
             ended: false,
+            far_ahead: 0,
         }
+    }
+
+    pub(super) fn read_far_ahead(&mut self) {
+        if !self.is_pipe() {
+            self.far_ahead = FAR_READ_AHEAD;
+        }
+    }
+
+    pub(super) fn is_pipe(&mut self) -> bool {
+        self.source.stream_position().is_err()
     }
 
     pub(super) fn offset(&self) -> u64 {
@@ -38,23 +53,69 @@ impl Input {
     }
 
     /// The next `length` bytes, or all that are left.
+    #[inline]
     pub(super) fn peek(&mut self, length: usize) -> io::Result<&[u8]> {
         if self.buffer.len() - self.start < length && !self.ended {
-            self.buffer.drain(..self.start);
-            self.start = 0;
-            let wanted = length - self.buffer.len();
-            self.buffer.reserve_exact(wanted + READ_AHEAD);
-            let mut source = self.source.by_ref().take(wanted as u64);
-            self.ended = source.read_to_end(&mut self.buffer)? < wanted;
-            // Only what has arrived already is added, since a live trace may send no more for now.
-            self.buffer.extend_from_slice(self.source.buffer());
-            self.source.consume(self.source.buffer().len());
+            self.fill(length)?;
         }
         let unread = &self.buffer[self.start..];
         Ok(&unread[..length.min(unread.len())])
     }
 
+    fn fill(&mut self, length: usize) -> io::Result<()> {
+        self.buffer.drain(..self.start);
+        self.start = 0;
+        let wanted = length - self.buffer.len() + self.far_ahead;
+        self.buffer.reserve_exact(wanted + READ_AHEAD);
+        let mut source = self.source.by_ref().take(wanted as u64);
+        self.ended = source.read_to_end(&mut self.buffer)? < wanted;
+        // Only what has arrived already is added, since a live trace may send no more for now.
+        self.buffer.extend_from_slice(self.source.buffer());
+        self.source.consume(self.source.buffer().len());
+        Ok(())
+    }
+
+    /// The size of the file. It fails for a pipe.
+    pub(super) fn length(&mut self) -> io::Result<u64> {
+        let length = self.source.seek(SeekFrom::End(0))?;
+        self.seek_to(self.offset)?;
+        Ok(length)
+    }
+
+    pub(super) fn seek_to(&mut self, offset: u64) -> io::Result<()> {
+        self.source.seek(SeekFrom::Start(offset))?;
+        self.buffer.clear();
+        (self.start, self.offset, self.ended) = (0, offset, false);
+        Ok(())
+    }
+
+    /// A copy of `length` bytes from `offset` on, or of all that there are. Seek before reading on.
+    pub(super) fn read_at(&mut self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(length);
+        if length > 0 {
+            self.seek_to(offset)?;
+            self.source
+                .by_ref()
+                .take(length as u64)
+                .read_to_end(&mut bytes)?;
+        }
+        Ok(bytes)
+    }
+
+    /// Reads up to `offset`, a little at a time, and gives whether the input goes that far.
+    pub(super) fn advance_to(&mut self, offset: u64) -> io::Result<bool> {
+        while self.offset < offset {
+            let step = (offset - self.offset).min(FAR_READ_AHEAD as u64);
+            match self.peek(step as usize)?.len() {
+                0 => return Ok(false),
+                present => self.take(present),
+            };
+        }
+        Ok(true)
+    }
+
     /// Consumes `length` bytes that [`Self::peek`] has shown.
+    #[inline]
     pub(super) fn take(&mut self, length: usize) -> &[u8] {
         self.start += length;
         self.offset += length as u64;

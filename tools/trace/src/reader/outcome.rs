@@ -12,6 +12,8 @@ pub(super) enum Next {
         size: usize,
         length: usize,
     },
+    /// The parser has converted a batch, and holds it.
+    Staged,
     Event(Event),
 }
 

@@ -2,9 +2,11 @@
 
 //! Seeded mutation of good files. `IBS_FUZZ_ROUNDS` makes it run longer.
 
-use crate::{adaptive, chunk, native, open, pebs, read_with, toolkit, trace_of};
+use crate::{
+    adaptive, chunk, native, open, pebs, perf_data, perf_export, read_with, toolkit, trace_of,
+};
 use fastrand::Rng;
-use ibs_trace::Options;
+use ibs_trace::{Options, Stack};
 
 const TOKENS: &[&[u8]] = &[
     b"\0\0\0\0",
@@ -45,9 +47,13 @@ fn mutate(rng: &mut Rng, bytes: &mut Vec<u8>) {
     }
 }
 
+fn rounds() -> u64 {
+    std::env::var("IBS_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap())
+}
+
 /// Reads what `make` makes from each seed, both ways, and gives the share that opened.
 fn fuzz(make: impl Fn(&mut Rng) -> (Vec<u8>, Options)) -> f64 {
-    let rounds = std::env::var("IBS_FUZZ_ROUNDS").map_or(1500, |text| text.parse().unwrap());
+    let rounds = rounds();
     let opened = (0..rounds).filter(|&seed| {
         let (file, options) = make(&mut Rng::with_seed(seed));
         let all = match read_with(&file, &options) {
@@ -132,4 +138,81 @@ fn damaged_adaptive_dumps() {
         (mutated(rng, &file), pebs::options(4, None, None))
     });
     assert!(opened > 0.5);
+}
+
+/// Overwrites a few fields. That leaves the others in place, so the damage gets past the framing.
+fn overwrite(rng: &mut Rng, bytes: &mut [u8]) {
+    for _ in 0..rng.usize(1..4) {
+        let width = 1 << rng.usize(..4);
+        let at = rng.usize(..bytes.len() / width) * width;
+        let values = [
+            0,
+            1,
+            u64::MAX,
+            u64::MAX >> 1,
+            1 << rng.u32(..64),
+            rng.u64(..90),
+        ];
+        let value = rng
+            .choice(values)
+            .filter(|_| rng.bool())
+            .unwrap_or(rng.u64(..));
+        bytes[at..at + width].copy_from_slice(&value.to_le_bytes()[..width]);
+    }
+}
+
+/// The frames and the copy of each stack, without the flags that have no meaning.
+fn stack_contents(stacks: &[Option<Vec<u8>>]) -> Vec<Option<(Vec<u64>, &[u8])>> {
+    let stacks = stacks.iter().map(|bytes| {
+        let stack = Stack::from_bytes(bytes.as_ref()?)?;
+        let frames = stack.kernel_frames().chain(stack.user_frames());
+        Some((frames.collect(), stack.copy()))
+    });
+    stacks.collect()
+}
+
+/// Whatever can be read must also survive an export unchanged.
+#[test]
+fn damaged_perf_data() {
+    let (ibs, stacks) = (perf_data::ibs(), perf_data::with_stacks());
+    let files = [
+        ibs.to_file(),
+        ibs.to_pipe(),
+        stacks.to_file(),
+        perf_data::intel().to_pipe(),
+        perf_export::export(&stacks.to_file(), None),
+    ];
+    let opened = (0..rounds()).filter(|&seed| {
+        let rng = &mut Rng::with_seed(seed);
+        let mut file = files[rng.usize(..files.len())].clone();
+        match rng.u8(..8) {
+            0 => mutate(rng, &mut file),
+            1 | 2 => {
+                // The records inside a compressed stream, or that stream itself.
+                let mut inner = ibs.clone();
+                overwrite(rng, &mut inner.data);
+                file = inner.compressed(81, 40).to_file();
+                if rng.bool() {
+                    overwrite(rng, &mut file);
+                }
+            }
+            _ => overwrite(rng, &mut file),
+        }
+        let all = match perf_data::try_read(&file, None) {
+            Ok(all) => all,
+            Err(error) => {
+                assert!(!error.to_string().contains(char::is_control), "seed {seed}");
+                return false;
+            }
+        };
+        let again = perf_data::read(&perf_export::export(&file, None));
+        assert_eq!(all.records, again.records, "seed {seed}");
+        assert_eq!(
+            stack_contents(&all.stacks),
+            stack_contents(&again.stacks),
+            "seed {seed}"
+        );
+        true
+    });
+    assert!(opened.count() as u64 > rounds() / 2);
 }

@@ -329,7 +329,6 @@ fn a_file_that_cannot_be_read_has_its_cause_named() {
     for (file, cause) in [
         (vec![], "empty"),
         (b"hello\n".to_vec(), "not an ibs trace"),
-        (b"PERFILE2........".to_vec(), "perf"),
         (b"\x1f\x8b\x08\0".to_vec(), "gzip"),
         (b"IBSTRACE\x02\0\0\0".to_vec(), "version 2, which is newer"),
         (

@@ -2,36 +2,11 @@
 
 //! Single records of perf events, laid out as `include/uapi/linux/perf_event.h` describes them.
 
+use crate::perf_file::*;
 use crate::read;
 use ibs_core::cpu::Cpu;
 use ibs_trace::perf::{sample_type::*, Attr, Decoded, Decoder, PerfSample};
 use ibs_trace::{Engine, Event, Header, Record, Sample, Source, Tlb, Writer};
-
-pub const USER: u16 = 2;
-pub const EXACT: u16 = 1 << 14;
-pub const KERNEL_MARK: u64 = -128_i64 as u64;
-pub const USER_MARK: u64 = -512_i64 as u64;
-pub const CAPABILITIES: u64 = 0xbff;
-
-pub fn words(words: &[u64]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
-
-pub fn pair(low: u64, high: u64) -> u64 {
-    low | high << 32
-}
-
-/// `text`, with a NUL and then more up to a whole word.
-pub fn padded(text: &str) -> Vec<u8> {
-    let mut bytes = text.as_bytes().to_vec();
-    bytes.resize((text.len() + 1).next_multiple_of(8), 0);
-    bytes
-}
-
-pub fn record(kind: u64, misc: u16, body: &[u8]) -> Vec<u8> {
-    let header = kind | u64::from(misc) << 32 | (8 + body.len() as u64) << 48;
-    [&header.to_le_bytes(), body].concat()
-}
 
 fn attr(sample_type: u64) -> Attr {
     let mut attr = Attr::default();
