@@ -265,7 +265,7 @@ mod tests {
         assert_eq!(page.levels["remote_dram"], 2.0);
         assert_eq!((page.cpu_node, page.cpu_nodes[&1]), (Some(0), 2.0));
         pages.decay(0.001);
-        assert_eq!(addresses(&pages), []);
+        assert!(addresses(&pages).is_empty());
     }
 
     #[test]
