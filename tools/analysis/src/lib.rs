@@ -23,6 +23,7 @@
 mod code;
 mod counts;
 mod data;
+mod heap;
 mod heat;
 mod hot_pages;
 mod latency;
@@ -38,6 +39,7 @@ mod unmeasured;
 pub use code::{Function, Line};
 pub use counts::{Counts, Level, Ratio, Traffic};
 pub use data::{Area, Page, Process, Variable};
+pub use heap::{Allocation, AllocationSite};
 pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
 pub use ibs_symbols::{Address, Frame, Location, Object, SearchPaths, Status, Truncation};

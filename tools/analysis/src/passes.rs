@@ -5,6 +5,7 @@
 use crate::code::Sites;
 use crate::counts::{cycles, is_access, is_load, Levels};
 use crate::data::Data;
+use crate::heap::{Allocations, Heap, HeapBuilder};
 use crate::heat::Heat;
 use crate::latency::Latencies;
 use crate::recording::RecordingBuilder;
@@ -54,7 +55,7 @@ pub fn analyse<E: From<Error>>(
     options: &Options,
 ) -> Result<Report, E> {
     let mut recording = RecordingBuilder::new(reader.header());
-    let spaces = read_events(&mut open()?, &mut recording)?;
+    let (spaces, heap) = read_events(&mut open()?, &mut recording)?;
     let symbols = &mut Symbolizer::new(&spaces, &options.search);
 
     let mut sums = Sums::default();
@@ -66,7 +67,7 @@ pub fn analyse<E: From<Error>>(
     let mut trees = (has_stacks && options.stacks).then(|| Trees::new(detail, true));
     for_each_sample(reader, |sample, stack| {
         recording.add(sample);
-        sums.add(sample, symbols);
+        sums.add(sample, &heap, symbols);
         if let Some(trees) = &mut trees {
             trees.add(sample, stack, symbols);
         }
@@ -112,6 +113,8 @@ pub fn analyse<E: From<Error>>(
         levels: sums.levels.finish(),
         traffic: sums.data.totals,
         variables: sums.data.variables(top, symbols),
+        heap: heap.stats.clone(),
+        allocations: (sums.allocations).finish(top, &heap, symbols, |_, _| None),
         mappings: sums.data.areas(top, &spaces),
         pages: pages.finish(symbols),
         contended_lines: contention.finish(top, symbols),
@@ -141,7 +144,7 @@ pub fn call_tree(
     engine: Option<Engine>,
     options: &Options,
 ) -> Result<CallTree, Error> {
-    let spaces = read_events(&mut events, &mut RecordingBuilder::new(reader.header()))?;
+    let (spaces, _) = read_events(&mut events, &mut RecordingBuilder::new(reader.header()))?;
     let symbols = &mut Symbolizer::new(&spaces, &options.search);
     let detail = Detail {
         inline: options.inline,
@@ -161,18 +164,18 @@ pub fn call_tree(
 fn read_events(
     reader: &mut Reader,
     recording: &mut RecordingBuilder,
-) -> Result<AddressSpaces, Error> {
-    let mut events = Vec::new();
+) -> Result<(AddressSpaces, Heap), Error> {
+    let (mut events, mut heap) = (Vec::new(), HeapBuilder::default());
     while let Some(event) = reader.next_event()? {
         match event {
             Event::Account(stats) => recording.add_stats(stats),
             Event::Counter(counter) => recording.add_counter(counter),
             Event::RecordingStats(totals) => recording.add_totals(totals),
             Event::Period(change) => recording.add_period(change),
-            event => events.push(event),
+            event => events.extend(heap.add(event)),
         }
     }
-    Ok(AddressSpaces::new(events))
+    Ok((AddressSpaces::new(events), heap.finish()))
 }
 
 /// What the second pass finds.
@@ -183,11 +186,12 @@ struct Sums {
     fetch_latencies: Latencies,
     levels: Levels,
     data: Data,
+    allocations: Allocations,
     candidates: Candidates,
 }
 
 impl Sums {
-    fn add(&mut self, sample: &Sample, symbols: &mut Symbolizer) {
+    fn add(&mut self, sample: &Sample, heap: &Heap, symbols: &mut Symbolizer) {
         if sample.engine == Engine::Fetch {
             self.fetches.add(symbols.site(sample), sample);
             self.fetch_latencies.extend(cycles(sample));
@@ -199,6 +203,7 @@ impl Sums {
         }
         if let Some(place) = data_place(sample, symbols.spaces()) {
             self.data.add(sample, &place, symbols);
+            self.allocations.add(sample, heap, symbols);
             self.candidates.add(sample, &place, symbols.spaces());
         }
     }

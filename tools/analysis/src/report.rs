@@ -3,11 +3,13 @@
 //! The result of an analysis.
 
 use ibs_symbols::Object;
+use ibs_trace::HeapStats;
 use serde::Serialize;
 
 use crate::code::{Function, Line};
 use crate::counts::{Counts, Level, Traffic};
 use crate::data::{Area, Page, Variable};
+use crate::heap::Allocation;
 use crate::heat::HeatMap;
 use crate::latency::Latency;
 use crate::recording::Recording;
@@ -45,6 +47,10 @@ pub struct Report {
     pub traffic: Traffic,
     /// Variables by accesses, and then by load latency.
     pub variables: Vec<Variable>,
+    /// What `ibs record --heap` tracked, if it was used.
+    pub heap: Option<HeapStats>,
+    /// Allocation sites by load latency, and then by accesses.
+    pub allocations: Vec<Allocation>,
     /// Mappings, ranked as variables are.
     pub mappings: Vec<Area>,
     /// Pages, ranked as variables are.

@@ -165,7 +165,7 @@ impl Regions {
         *self.shared.entry(key).or_insert(next)
     }
 
-    fn intern(&mut self, mapping: &Mapping) -> FileId {
+    pub fn intern(&mut self, mapping: &Mapping) -> FileId {
         // Stores to a shared mapping change the file's time between two reports of that mapping.
         let keeps_changing = mapping.lazy && mapping.shared && !mapping.executable;
         let needs_stat = mapping.build_id.is_empty() && !keeps_changing;

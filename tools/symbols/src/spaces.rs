@@ -65,6 +65,8 @@ pub struct AddressSpaces {
     /// The last name of each thread id, in whichever process.
     thread_names: HashMap<i32, String>,
     regions: Regions,
+    /// The files that the stacks of allocations lie in, by their ids in the trace.
+    pub(crate) heap_binaries: HashMap<u32, FileId>,
     /// The driver reported the mappings, and so only those that samples needed.
     pub(crate) is_partial: bool,
 }
@@ -108,6 +110,10 @@ impl AddressSpaces {
             Event::Unmap(unmap) if unmap.start < unmap.end => {
                 let layout = self.latest(unmap.pid).layout_mut();
                 layout.set(unmap.start..unmap.end, unmap.tsc, None, false);
+            }
+            Event::HeapBinary(binary) => {
+                let file = self.regions.intern(&binary.mapping);
+                self.heap_binaries.insert(binary.id, file);
             }
             Event::Kernel(kernel) => self.boot_id = Some(kernel.boot_id),
             Event::KernelSymbols(more) => self.kernel_symbols.extend(more.symbols),

@@ -125,6 +125,16 @@ impl<'a> Symbolizer<'a> {
         }
     }
 
+    /// The call that a frame of an [`ibs_trace::HeapStack`] returns from. This reads no file.
+    pub fn heap_call(&self, (binary, after): (u32, u64)) -> Site {
+        let offset = after.saturating_sub(1);
+        let file = self.spaces.heap_binaries.get(&binary);
+        Site {
+            code: file.map_or(Code::Unmapped(offset), |&file| Code::File { file, offset }),
+            branch_after: false,
+        }
+    }
+
     #[inline]
     fn code(&self, sample: &Sample) -> Code {
         let Some(ip) = sample.ip else {

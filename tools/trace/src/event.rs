@@ -5,7 +5,7 @@
 //! Events are in the order in which the recorder learnt of them, so one can follow the samples
 //! that it explains. Each `tsc` is on the samples' clock; 0 means "before recording began".
 
-use crate::{text, Engine};
+use crate::{text, Engine, HeapBlock};
 use ibs_core::abi;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
@@ -239,6 +239,45 @@ events! {
         pub waits: u64,
         /// For how long in all.
         pub waited_ns: u64,
+    }
+
+    /// A program or library that the frames of a [`HeapStack`] lie in.
+    46 => HeapBinary {
+        /// From 1 up.
+        pub id: u32,
+        /// Only its path, build id, size and time have a meaning.
+        pub mapping: Mapping,
+    }
+
+    /// A call stack that allocated, with its totals so far. Replaces the earlier one of that id.
+    47 => HeapStack {
+        /// What a [`HeapBlock`] calls it.
+        pub id: u32,
+        /// Return addresses, innermost first, each as a [`HeapBinary`] and an offset in that file.
+        /// Code without a file has the binary 0 and its address.
+        pub frames: Vec<(u32, u64)>,
+        /// What a pool called the blocks, or nothing.
+        pub name: String,
+        /// How many blocks it has allocated, sampled or not.
+        pub blocks: u64,
+        /// The sum of their sizes.
+        pub bytes: u64,
+    }
+
+    /// Blocks that samples touched. These events add up, and one block can be in several.
+    48 => HeapBlocks {
+        /// The blocks, in any order.
+        pub blocks: Vec<HeapBlock>,
+    }
+
+    /// The totals of `ibs record --heap` so far. Replaces the earlier ones.
+    49 => HeapStats {
+        /// The blocks that were tracked.
+        pub allocations: u64,
+        /// Allocations and frees that did not reach the recorder, or were past its limits.
+        pub dropped: u64,
+        /// Programs that ran without the tracker.
+        pub untracked_programs: u64,
     }
 }
 

@@ -33,6 +33,7 @@ mod data_src;
 mod error;
 mod event;
 mod header;
+mod heap;
 mod kallsyms;
 mod pebs;
 mod pebs_cpu;
@@ -53,7 +54,9 @@ pub use event::{
     Account, Counter, End, Event, Exec, Exit, Fork, Kernel, KernelSymbol, KernelSymbols, Mapping,
     Name, Period, RecordingStats, Unmap,
 };
+pub use event::{HeapBinary, HeapBlocks, HeapStack, HeapStats};
 pub use header::{Clock, Header, Host, Processor, Stream, Tasks};
+pub use heap::{HeapBlock, HeapKind};
 pub use ibs_core::decode::{Branch, Source, Tlb};
 pub use kallsyms::parse_kallsyms;
 pub use pebs::{PebsDump, PebsEvent};

@@ -23,7 +23,14 @@ pub struct Finding {
 }
 
 pub fn all(report: &Report) -> Vec<Finding> {
-    let findings = [slowest_line, slowest_data, contention, misprediction, fetch];
+    let findings = [
+        slowest_line,
+        slowest_data,
+        slowest_site,
+        contention,
+        misprediction,
+        fetch,
+    ];
     findings.iter().filter_map(|find| find(report)).collect()
 }
 
@@ -92,6 +99,18 @@ fn slowest_data(report: &Report) -> Option<Finding> {
         label: "Slowest data",
         subject: format!("{name} ({})", size(bytes)),
         evidence: latency_share(traffic.cycles, report.traffic.cycles),
+    })
+}
+
+fn slowest_site(report: &Report) -> Option<Finding> {
+    let row = report.allocations.first()?;
+    let is_significant =
+        has_enough_samples(&report.totals) && row.traffic.accesses >= LEAST_SAMPLES;
+    (row.traffic.cycles > 0 && is_significant).then(|| Finding {
+        table: "allocations",
+        label: "Slowest blocks",
+        subject: super::allocations::site_label(&row.site),
+        evidence: latency_share(row.traffic.cycles, report.traffic.cycles),
     })
 }
 

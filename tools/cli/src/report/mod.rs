@@ -2,6 +2,7 @@
 
 //! `ibs report`.
 
+mod allocations;
 mod findings;
 mod html;
 mod names;

@@ -10,7 +10,7 @@ use super::table::{file_name, Cell};
 
 pub const NO_SYMBOL: &str = "[no symbol]";
 
-fn position(frame: &Frame) -> Option<String> {
+pub fn position(frame: &Frame) -> Option<String> {
     Some(format!(
         "{}:{}",
         file_name(frame.file.as_ref()?),

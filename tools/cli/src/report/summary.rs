@@ -145,6 +145,7 @@ fn notes(report: &Report) -> Vec<String> {
     let mut notes: Vec<_> = samplers.iter().flat_map(sampler_notes).collect();
     notes.extend(task_notes(&report.recording));
     notes.extend(stacks::graphs(report).flat_map(|graph| graph.notes()));
+    notes.extend(super::allocations::notes(report));
     if samplers.iter().all(|sampler| sampler.samples == 0) {
         notes.push(
             "There are no samples. Record for longer, or with a shorter period or fewer filters."

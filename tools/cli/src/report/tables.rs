@@ -24,6 +24,7 @@ pub fn all(report: &Report, view: &View) -> Vec<Table> {
         levels,
         tlb_lines,
         variables,
+        super::allocations::table,
         mappings,
         pages,
         contended_lines,

@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What `ibs record --heap` found: which block a sample touched, and who allocated that.
+
+mod blocks;
+mod site;
+mod stacks;
+mod table;
+
+pub use site::AllocationSite;
+pub(crate) use stacks::{Heap, HeapBuilder};
+pub use table::Allocation;
+pub(crate) use table::Allocations;
