@@ -6,8 +6,8 @@ use crate::bytes::Bytes;
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf::{PF_X, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS};
 use object::{
-    Architecture, CompressionFormat, Object, ObjectSection, ObjectSegment, SectionFlags,
-    SegmentFlags,
+    Architecture, CompressionFormat, Object, ObjectKind, ObjectSection, ObjectSegment,
+    SectionFlags, SegmentFlags,
 };
 use std::ffi::OsStr;
 use std::io::{self, Read};
@@ -59,6 +59,8 @@ pub(crate) struct Elf {
     pub segments: Vec<Segment>,
     /// False for a debug file, which has only the headers of the sections that are loaded.
     pub has_code: bool,
+    /// It is no library, and so stays mapped for as long as it runs.
+    pub is_program: bool,
     pub has_symtab: bool,
     pub has_dwarf: bool,
 }
@@ -89,6 +91,8 @@ impl Elf {
             },
             segments,
             has_code,
+            is_program: file.kind() == ObjectKind::Executable
+                || file.section_by_name(".interp").is_some(),
             has_symtab: file.symbol_table().is_some(),
             has_dwarf: file.has_debug_symbols(),
             bytes: bytes.clone(),

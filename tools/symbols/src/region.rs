@@ -38,6 +38,8 @@ pub struct Region {
     /// For lazily reported anonymous memory: a file's writable mapping that ends just where this
     /// starts. This region may then be that file's `.bss`.
     pub(crate) data_below: Option<RegionId>,
+    /// It starts where anonymous memory ends, as do the later parts of a `.bss` that is split.
+    pub(crate) follows_anonymous: bool,
     /// The address at which the file's first byte would be.
     origin: u64,
     writable: bool,
@@ -106,6 +108,7 @@ impl Regions {
         below: Option<RegionId>,
     ) -> RegionId {
         let mut new = self.describe(mapping);
+        let follows_anonymous = below.is_some_and(|below| self.get(below).file.is_none());
         if new.lazy && new.file.is_none() {
             let is_data = |r: &Region| r.file.is_some() && r.writable && r.shared.is_none();
             new.data_below = below.filter(|&below| is_data(self.get(below)));
@@ -115,7 +118,9 @@ impl Regions {
             self.regions.push(new);
             RegionId(self.regions.len() as u32 - 1)
         });
-        let extent = &mut self.regions[id.0 as usize].extent;
+        let region = &mut self.regions[id.0 as usize];
+        region.follows_anonymous |= follows_anonymous;
+        let extent = &mut region.extent;
         *extent = extent.start.min(mapping.start)..extent.end.max(mapping.end);
         id
     }
@@ -134,6 +139,7 @@ impl Regions {
             file,
             lazy: mapping.lazy,
             data_below: None,
+            follows_anonymous: false,
             extent: mapping.start..mapping.end,
             origin: file.map_or(0, |_| mapping.start.wrapping_sub(mapping.offset)),
             executable: mapping.executable,

@@ -28,6 +28,8 @@ pub struct Place {
     /// The virtual address.
     pub address: u64,
     time: u64,
+    /// The address of the sample's instruction, or 0.
+    pub(crate) ip: u64,
     pub(crate) is_guest: bool,
 }
 
@@ -174,6 +176,7 @@ impl AddressSpaces {
                 .and_then(|image| image.layout.at(address, time)),
             address,
             time,
+            ip: sample.ip.unwrap_or(0),
             is_guest: sample.guest,
         }
     }
@@ -206,6 +209,15 @@ impl AddressSpaces {
         let above = layout.above(start, place.time).map(regions);
         (below.take_while(in_file).chain(above.take_while(in_file)))
             .find(|region| region.executable)
+    }
+
+    /// The nearest code of a binary below `place`.
+    pub(crate) fn code_below(&self, place: &Place) -> Option<&Region> {
+        let below = self
+            .image(place.space)?
+            .layout
+            .below(place.address, place.time);
+        (below.map(|id| self.region(id))).find(|region| region.executable && region.file.is_some())
     }
 
     fn image(&self, space: SpaceId) -> Option<&Image> {

@@ -215,7 +215,7 @@ impl<'a> Symbolizer<'a> {
             let (symbol, _) = self.kernel()?.find(place.address)?;
             return Some((VariableId(None, symbol.start), place.address - symbol.start));
         }
-        let (file, address) = self.link_address(place)?;
+        let (file, address) = (self.link_address(place)).or_else(|| self.past_anonymous(place))?;
         let symbol = self.binary(file)?.symbols.find(address)?;
         Some((VariableId(Some(file), symbol.start), address - symbol.start))
     }
@@ -237,6 +237,25 @@ impl<'a> Symbolizer<'a> {
             (true, Some(_)) => binary.bss_address(known.offset(own.extent.start), offset),
         };
         Some((file, address?))
+    }
+
+    /// As [`Self::link_address`], where anonymous memory lies between `place` and the code. A guard
+    /// page in `.bss` does that, and so do the large sections of `-mcmodel=medium`.
+    fn past_anonymous(&mut self, place: &Place) -> Option<(FileId, u64)> {
+        let spaces = self.spaces;
+        let own = spaces.region(place.region?);
+        (own.follows_anonymous && own.shared.is_none()).then_some(())?;
+        let code = spaces.code_below(place)?;
+        let file = code
+            .file
+            .filter(|&file| own.file.is_none_or(|own| own == file))?;
+        let image = &self.binary(file)?.image;
+        // A trace need not say that a library was unloaded, and other memory may have its place.
+        let is_loaded =
+            own.file.is_some() || image.elf.is_program || code.extent.contains(&place.ip);
+        let address =
+            image.address_beside_code(code.offset(code.extent.start), code.offset(place.address));
+        Some((file, address.filter(|_| is_loaded)?))
     }
 
     /// The name, object and size of a variable that [`Self::variable`] has found.
