@@ -9,7 +9,9 @@ use crate::location::Frame;
 use crate::search::{missing, Search};
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{AbbreviationsCacheStrategy, DwarfPackage, EndianReader, LittleEndian, SectionId};
+use gimli::{
+    AbbreviationsCacheStrategy, DwarfPackage, EndianReader, LittleEndian, SectionId, UnitOffset,
+};
 use std::cell::OnceCell;
 use std::sync::Arc;
 
@@ -64,8 +66,9 @@ impl Dwarf {
                 }
             }
         };
-        let mut frames = Vec::new();
+        let (mut frames, mut outermost) = (Vec::new(), None);
         while let Some(frame) = found.next()? {
+            outermost = frame.dw_die_offset;
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
             frames.push(Frame {
                 function: name.map(|name| demangle(&name)),
@@ -73,7 +76,18 @@ impl Dwarf {
                 line: frame.location.and_then(|at| at.line),
             });
         }
+        if outermost.is_some_and(|function| self.was_dropped(function, address) == Some(true)) {
+            frames.clear();
+        }
         Ok(frames)
+    }
+
+    /// GNU linkers keep the DWARF of a function that they drop, and give it the address 0. A long
+    /// one then seems to cover real code.
+    fn was_dropped(&self, function: UnitOffset, address: u64) -> Option<bool> {
+        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+        let mut ranges = unit.die_ranges(&unit.entry(function).ok()?).ok()?;
+        Some(ranges.next().ok()??.begin == 0)
     }
 
     /// A split unit from a `.dwp` file.

@@ -13,7 +13,7 @@ use object::elf::{Rel32, Rela64, R_386_IRELATIVE, R_X86_64_IRELATIVE};
 use object::{pod, LittleEndian as LE, Object, ObjectSymbol, ObjectSymbolTable, SymbolIndex};
 use std::ops::Range;
 
-const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
+pub(crate) const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
 
 #[derive(Clone, Copy)]
 enum Target {
@@ -42,8 +42,8 @@ pub(crate) fn stubs(elf: &Elf, ifuncs: &Table) -> Vec<Symbol> {
     }
     let file = elf.parse();
     let dynsym = file.as_ref().and_then(|file| file.dynamic_symbol_table());
-    let name = |slot| match targets[&slot]? {
-        Target::Resolver(address) => Some(&*ifuncs.find(address)?.name),
+    let name = |stub, slot| match targets[&slot]? {
+        Target::Resolver(address) => Some(&*ifuncs.find(address).or(ifuncs.find(stub))?.name),
         Target::Symbol(index) => {
             let symbol = dynsym
                 .as_ref()?
@@ -52,7 +52,7 @@ pub(crate) fn stubs(elf: &Elf, ifuncs: &Table) -> Vec<Symbol> {
         }
     };
     let symbol = |(Range { start, end }, slot)| {
-        let name = format!("{}@plt", name(slot)?).into();
+        let name = format!("{}@plt", name(start, slot)?).into();
         Some(Symbol { start, end, name })
     };
     stubs.into_iter().filter_map(symbol).collect()

@@ -4,6 +4,7 @@
 
 use crate::eh_frame::Fdes;
 use crate::elf::{has_flag, Elf};
+use crate::plt;
 use crate::table::Symbol;
 use object::elf::{SHF_EXECINSTR, STT_GNU_IFUNC};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind};
@@ -21,7 +22,7 @@ struct Label {
 pub(crate) struct Symtab {
     sized: Vec<Symbol>,
     labels: Vec<Label>,
-    /// The indirect functions, each at the address of its resolver.
+    /// The indirect functions, each at the address of its resolver or, as lld can have it, its stub.
     pub ifuncs: Vec<Symbol>,
     /// There is more than the exported symbols.
     pub has_locals: bool,
@@ -50,10 +51,14 @@ impl Symtab {
             end,
             name: name.as_ref().into(),
         };
-        if matches!(entry.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 0xf == STT_GNU_IFUNC)
-        {
+        let in_plt = section
+            .name()
+            .is_ok_and(|name| plt::SECTIONS.contains(&name));
+        let is_ifunc = matches!(entry.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 0xf == STT_GNU_IFUNC);
+        if is_ifunc || in_plt && entry.kind() == SymbolKind::Text {
             self.ifuncs.push(symbol(start.checked_add(1)?));
         }
+        (!in_plt).then_some(())?;
         if entry.size() != 0 {
             self.sized.push(symbol(start.checked_add(entry.size())?));
         } else if has_flag(&section, SHF_EXECINSTR) && section.address() <= start {
