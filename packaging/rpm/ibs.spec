@@ -44,7 +44,7 @@ and Intel PEBS through devices under /dev/cpu. It needs Linux 6.12 or later.
 Summary:        Find slow code and slow data with AMD IBS or Intel PEBS
 License:        MIT AND Apache-2.0 AND GPL-2.0-only AND GPL-2.0-only WITH Linux-syscall-note
 Requires(pre):  /usr/sbin/groupadd
-Suggests:       ibs-dkms
+Suggests:       ibs-dkms, elfutils-debuginfod-client
 
 %description tools
 The ibs command records samples from the ibs kernel module, reports on them and
