@@ -136,6 +136,8 @@ impl Search {
             Some(elf) => elf,
             None => self.at_its_path().or_else(|(status, why)| {
                 let mut copies = (self.by_build_id(id, ""))
+                    // This is how `perf record` keeps its copies, in ~/.debug.
+                    .chain(self.by_build_id(id, "/elf"))
                     .chain(self.fetched(EXECUTABLE, id))
                     .chain(self.stored(self.file.key(DEBUGINFO)))
                     .chain(self.by_build_id(id, ".debug"))

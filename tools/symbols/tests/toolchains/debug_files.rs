@@ -122,6 +122,7 @@ fn a_binary_that_is_gone_is_named_from_its_build_id() {
         case.has_all_after("cp /bin/true prog");
         case.has_nothing_after(&format!("cp /bin/true {BY_ID}.debug"), Status::Rebuilt);
         case.has_all_after(&format!("cp full {BY_ID}"));
+        case.has_all_after(&format!("rm {BY_ID}; install -D full {BY_ID}/elf"));
     }
 }
 
