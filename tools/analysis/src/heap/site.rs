@@ -16,6 +16,7 @@ const LIBRARIES: &[&str] = &[
     "libc-2.",
     "libc++",
     "libgcc_s.",
+    "libibs-heap-",
     "libjemalloc",
     "libmimalloc",
     "libstd-",

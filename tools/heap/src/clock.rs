@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Chooses the clock that trackers read, and turns its times into those of the samples.
+
+use rustix::time::{clock_gettime, ClockId};
+
+/// Linux drops a time-stamp counter from this list when it finds that CPUs disagree about it.
+const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+
+#[derive(Clone, Copy)]
+pub enum Clock {
+    /// The samples have the time-stamp counter.
+    Tsc,
+    /// They have `CLOCK_MONOTONIC`, as perf's can.
+    Monotonic,
+    /// They have `CLOCK_MONOTONIC_RAW` at another rate, as the driver's do if the counter is unstable.
+    Scaled { ns: u64, ticks: u64, per_ns: f64 },
+}
+
+fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock_gettime(clock);
+    (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64
+}
+
+fn tsc() -> u64 {
+    // SAFETY: Every x86-64 CPU has these instructions, and they touch no memory. The fence keeps later
+    // loads from being done before the counter is read.
+    unsafe {
+        let tsc = std::arch::x86_64::_rdtsc();
+        std::arch::x86_64::_mm_lfence();
+        tsc
+    }
+}
+
+impl Clock {
+    /// `now` reads the samples' clock, which runs at `khz`.
+    pub fn matching(now: impl Fn() -> u64, khz: u32) -> Self {
+        let bracket = |read: &dyn Fn() -> u64| (read(), now(), read());
+        let agrees = |clock: Self| {
+            let (before, time, after) = bracket(&|| clock.now());
+            (before..=after).contains(&time)
+        };
+        let sources = std::fs::read_to_string(SOURCES).unwrap_or("tsc".into());
+        if sources.contains("tsc") && agrees(Self::Tsc) {
+            return Self::Tsc;
+        }
+        if agrees(Self::Monotonic) {
+            return Self::Monotonic;
+        }
+        let brackets = (0..16).map(|_| bracket(&|| nanoseconds(ClockId::MonotonicRaw)));
+        let closest = brackets.min_by_key(|&(before, _, after)| after - before);
+        let (before, ticks, after) = closest.expect("there are several");
+        Self::Scaled {
+            ns: before + (after - before) / 2,
+            ticks,
+            per_ns: f64::from(khz) / 1e6,
+        }
+    }
+
+    /// As `clock` in `struct header`.
+    pub fn word(self) -> u64 {
+        match self {
+            Self::Tsc => u64::MAX,
+            Self::Monotonic => ClockId::Monotonic as u64,
+            Self::Scaled { .. } => ClockId::MonotonicRaw as u64,
+        }
+    }
+
+    /// The time now, on the samples' clock.
+    pub fn now(self) -> u64 {
+        self.convert(match self {
+            Self::Tsc => tsc(),
+            Self::Monotonic => nanoseconds(ClockId::Monotonic),
+            Self::Scaled { .. } => nanoseconds(ClockId::MonotonicRaw),
+        })
+    }
+
+    /// A tracker's time, on the samples' clock.
+    #[inline]
+    pub fn convert(self, time: u64) -> u64 {
+        match self {
+            Self::Scaled { ns, ticks, per_ns } => {
+                ticks.saturating_add((time.saturating_sub(ns) as f64 * per_ns) as u64)
+            }
+            _ => time,
+        }
+    }
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+/* Walks the calling thread's stack, with or without frame pointers. */
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "tracker.h"
+
+/* A recursive function takes one of MAX_FRAMES, but the walk through it must end too. */
+#define MAX_STEPS 128
+#define RULE_BITS 14
+
+uint64_t generation;
+
+/*
+ * The rules of recent return addresses, each in either entry of a pair. Threads write these without a
+ * lock. `check` is a hash of the address XORed with the rule, so an entry of two halves matches nothing.
+ */
+static struct entry {
+	uint64_t check, rule;
+} rules[1 << RULE_BITS];
+
+/* The numbers of some pages that have been found readable. */
+static uintptr_t readable[1024];
+
+union cached {
+	struct rule rule;
+	uint64_t word;
+};
+
+static COLD struct rule learn_rule(uintptr_t ip, uint64_t hash, struct entry *pair)
+{
+	union cached found = { .word = 0 };
+	struct object object;
+
+	/* A call can be a function's last instruction, so its own address is the one to look up. */
+	if (!find_object(ip - 1, &object))
+		found.rule = find_rule(object.eh_frame_hdr, ip - 1);
+	pair[1] = pair[0];
+	WRITE_ONCE(pair->rule, found.word);
+	WRITE_ONCE(pair->check, hash ^ found.word);
+	return found.rule;
+}
+
+static inline struct rule rule_of(uintptr_t ip, uint64_t salt)
+{
+	uint64_t hash = (ip ^ salt) * 0x9e3779b97f4a7c15;
+	struct entry *pair = &rules[hash >> (64 - RULE_BITS) & ~1];
+
+	for (int way = 0; way < 2; way++) {
+		union cached cached = { .word = READ_ONCE(pair[way].rule) };
+
+		if (likely((READ_ONCE(pair[way].check) ^ cached.word) == hash))
+			return cached.rule;
+	}
+	return learn_rule(ip, hash, pair);
+}
+
+/* Linux reads the new mask before it refuses the operation, and every sandbox allows this call. */
+static COLD bool probe(uintptr_t page)
+{
+	if (!page || raw_syscall(SYS_rt_sigprocmask, -1, page * PAGE_SIZE, 0, sizeof(uint64_t)) != -EINVAL)
+		return false;
+	WRITE_ONCE(readable[page % ARRAY_SIZE(readable)], page);
+	return true;
+}
+
+/* Wrong rules, or a coroutine's stack that has no proper end, must not make the program fault. */
+static inline bool is_readable(uintptr_t address)
+{
+	uintptr_t page = address / PAGE_SIZE;
+
+	return likely(page && READ_ONCE(readable[page % ARRAY_SIZE(readable)]) == page) || probe(page);
+}
+
+/* Stores return addresses, the innermost first, and gives their number. */
+size_t unwind(const struct frame *caller, uintptr_t ips[MAX_FRAMES])
+{
+	uint64_t salt = READ_ONCE(generation) << 47, function = UINT64_MAX;
+	uintptr_t ip = caller->ip, sp = caller->sp, bp = caller->bp;
+	size_t count = 0;
+
+	for (int step = 0; step < MAX_STEPS && count < MAX_FRAMES && ip; step++) {
+		struct rule rule = rule_of(ip, salt);
+		uintptr_t cfa = (rule.is_from_bp ? bp : sp) + rule.cfa_offset;
+
+		if (rule.function != function)
+			ips[count++] = ip;
+		function = rule.function;
+		if (!rule.has_caller || cfa <= sp || cfa % 8 || !is_readable(cfa - 8))
+			break;
+		if (rule.bp_slot) {
+			uintptr_t slot = cfa - 8 * rule.bp_slot;
+
+			if (!is_readable(slot))
+				break;
+			bp = *(uintptr_t *)slot;
+		}
+		ip = *(uintptr_t *)(cfa - 8);
+		sp = cfa;
+	}
+	return count;
+}
