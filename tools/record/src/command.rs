@@ -32,9 +32,10 @@ impl Command {
         words: &[OsString],
         control: Option<OwnedFd>,
         files: Rlimit,
+        variables: Vec<(&str, OsString)>,
     ) -> io::Result<Self> {
         let mut command = std::process::Command::new(program);
-        command.arg0(&words[0]).args(&words[1..]);
+        command.arg0(&words[0]).args(&words[1..]).envs(variables);
         if let Some(socket) = &control {
             fcntl_setfd(socket, FdFlags::empty())?;
             let (fd, inode) = (socket.as_raw_fd(), fstat(socket)?.st_ino);

@@ -177,6 +177,12 @@ pub enum Conflict {
     /// No process or thread, or more than the driver takes.
     #[error("from 1 to {} processes or threads can be named", abi::IBS_MAX_TARGETS)]
     TargetCount,
+    /// [`crate::Options::heap`] without a command, or with one that is not sampled.
+    #[error("allocations can be tracked only in a command that is run and sampled")]
+    HeapWithoutCommand,
+    /// [`crate::Options::heap`], though only fetches are sampled.
+    #[error("fetch samples have no data address to find a block for")]
+    HeapWithoutOp,
     /// A frequency of 0.
     #[error("the frequency must be at least 1")]
     NoFrequency,

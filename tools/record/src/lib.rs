@@ -31,6 +31,7 @@ mod destination;
 mod driver;
 mod error;
 mod frequency;
+mod heap;
 mod job;
 mod kernel;
 mod machine;

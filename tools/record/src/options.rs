@@ -41,6 +41,8 @@ pub struct Options {
     pub random_mask: Option<u32>,
     /// How to take each sample's call stack; `None` for no stacks.
     pub call_graph: Option<CallGraph>,
+    /// Track the allocations of the command and of all that it starts.
+    pub heap: bool,
     /// Core events to count as well, as [`ibs_client::counters::Event::parse`] reads them.
     pub counters: Vec<String>,
     /// The size of each CPU's ring, in bytes; `None` to suit the number of CPUs.
@@ -73,6 +75,7 @@ impl Default for Options {
             cycles: false,
             random_mask: None,
             call_graph: None,
+            heap: false,
             counters: Vec::new(),
             buffer_size: None,
             lossless: false,

@@ -5,7 +5,9 @@
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ibs_trace::{BatchBuffer, Event, Header, Writer};
+use ibs_core::cpu::Cpu;
+use ibs_heap::Notice;
+use ibs_trace::{BatchBuffer, Event, Header, Sample, Writer};
 
 use crate::destination::{Backup, Destination, Sink};
 use crate::error::Error;
@@ -18,6 +20,8 @@ struct State {
     failure: Option<io::Error>,
     /// The samples that are known to be in the file.
     samples: u64,
+    /// For tracking allocations: the CPU of the samples, and the notices that are yet to be taken.
+    notices: Option<(Cpu, Vec<Notice>)>,
 }
 
 impl Output {
@@ -31,18 +35,37 @@ impl Output {
             writer,
             failure: None,
             samples: 0,
+            notices: None,
         };
         Ok((Self(Mutex::new(state)), backup))
     }
 
     pub fn batch(&self, batch: &mut BatchBuffer) {
+        if let Some((cpu, notices)) = &mut self.lock().notices {
+            let samples = batch.records().map(|record| Sample::new(cpu, &record));
+            notices.extend(samples.filter_map(|sample| Notice::of_sample(&sample)));
+        }
         // The checksum is computed before the lock is taken.
         let (samples, sealed) = (batch.len() as u64, batch.seal());
         self.write(samples, |writer| writer.write_sealed(sealed));
     }
 
     pub fn event(&self, event: impl Into<Event>) {
+        let event = event.into();
+        if let Some((_, notices)) = &mut self.lock().notices {
+            notices.extend(Notice::of_event(&event));
+        }
         self.write(0, |writer| writer.write_event(event));
+    }
+
+    /// From now on, keeps what tracking allocations needs to know of the samples and events.
+    pub fn keep_notices(&self, cpu: Cpu) {
+        self.lock().notices = Some((cpu, Vec::new()));
+    }
+
+    pub fn take_notices(&self) -> Vec<Notice> {
+        let mut state = self.lock();
+        (state.notices.as_mut()).map_or_else(Vec::new, |(_, notices)| std::mem::take(notices))
     }
 
     pub fn has_failed(&self) -> bool {

@@ -24,6 +24,8 @@ impl Options {
             {
                 Conflict::TargetCount
             }
+            Scope::Processes(_) | Scope::Threads(_) if self.heap => Conflict::HeapWithoutCommand,
+            _ if self.heap && !has_command => Conflict::HeapWithoutCommand,
             _ if self.frequency == Some(0) => Conflict::NoFrequency,
             _ if self.frequency.is_some() && has_period => Conflict::FrequencyAndPeriod,
             _ if self.delay == Delay::UntilEnabled && !has_command && self.control.is_none() => {
@@ -74,6 +76,7 @@ impl Options {
         if has(|event| *event != Fetch) {
             return Ok(vec![Engine::Op, Engine::Fetch]);
         }
+        refuse(self.heap, Conflict::HeapWithoutOp)?;
         refuse(by_kind, Conflict::KindWithoutOp)?;
         refuse(!filters.sources.is_empty(), Conflict::SourceWithoutOp)?;
         refuse(filters.data.is_some(), Conflict::DataWithoutOp)?;

@@ -16,6 +16,7 @@ use crate::destination::Destination;
 use crate::driver::Driver;
 use crate::error::{Conflict, Error};
 use crate::frequency::Governor;
+use crate::heap::Heap;
 use crate::job::Job;
 use crate::machine::Machine;
 use crate::options::{Delay, Options, Scope};
@@ -77,6 +78,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
         _ => ExitWatch::default(),
     };
     let mut backend: Box<dyn Backend> = Box::new(Driver::open(options, &wanted_engines, &cpus)?);
+    let mut heap = Heap::new(options, program.as_deref(), &*backend, &cpus)?;
     let destination = Destination::new(&options.output)?;
 
     let mut header = header(options, &machine, &*backend, &cpus.sampled);
@@ -92,7 +94,13 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
         let is_in_control = options.delay == Delay::UntilEnabled && control.is_none();
         let (channel, socket) = is_in_control.then(Channel::pair).transpose()?.unzip();
         control = control.take().or(channel);
-        Command::prepare(&program, &options.command, socket, files)
+        Command::prepare(
+            &program,
+            &options.command,
+            socket,
+            files,
+            heap.environment(),
+        )
     };
     let command = program.map(prepare).transpose();
     let mut command = command.map_err(Error::system("start the command"))?;
@@ -102,7 +110,9 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     }
     backend.attach(options, &cpus, command_pid)?;
     let job = Job::new(command_pid).map_err(Error::system("receive signals"))?;
+    heap.follow(command_pid, warn)?;
     let (output, backup) = Output::create(destination, &header)?;
+    heap.watch(&output, &header);
     kernel.into_iter().for_each(|kernel| output.event(kernel));
 
     let steer = |hertz| {
@@ -119,6 +129,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
         stats: StatsWriter::new(backend.cpus().into(), &options.counters),
         backend,
         output,
+        heap,
         job,
         exits,
         control,
@@ -195,6 +206,7 @@ fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &Cp
 fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
     let (output, mut job) = (session.output, session.job);
     let stats = session.stats.write(&*session.backend, &output)?;
+    session.heap.finish(&output, session.warn);
     let mut end = End::default();
     (end.tsc, end.exit_status) = (session.backend.now(), job.status);
     let drained = session.backend.close();

@@ -12,6 +12,7 @@ use crate::backend::Backend;
 use crate::control::{Channel, Request};
 use crate::error::Error;
 use crate::frequency::Governor;
+use crate::heap::Heap;
 use crate::job::Job;
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
@@ -33,6 +34,7 @@ pub struct Session<'a> {
     pub backend: Box<dyn Backend>,
     pub output: Output,
     pub stats: StatsWriter<'a>,
+    pub heap: Heap,
     pub job: Job,
     pub exits: ExitWatch,
     pub control: Option<Channel>,
@@ -109,7 +111,7 @@ impl Session<'_> {
             if let Some(governor) = self.governor.as_mut().filter(is_due) {
                 governor.steer(&mut *self.backend, &self.output, self.warn)?;
             }
-            self.backend.drain(&self.output);
+            self.heap.drain(&mut *self.backend, &self.output);
             if stats.fires(now) {
                 self.stats.write(&*self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));
@@ -125,7 +127,7 @@ impl Session<'_> {
     /// After the end, a lossless recording may hold back task records until there is room for them.
     fn drain_all(&mut self) -> Result<(), Errno> {
         loop {
-            self.backend.drain(&self.output);
+            self.heap.drain(&mut *self.backend, &self.output);
             let mut polled = [PollFd::new(&self.backend, PollFlags::IN)];
             retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))?;
             if !polled[0].revents().contains(PollFlags::IN) {
@@ -157,6 +159,7 @@ impl Session<'_> {
             Some(self.job.as_fd()),
             self.exits.fd(),
             self.control.as_ref().map(AsFd::as_fd),
+            self.heap.fd(),
         ];
         let present = sources.iter().flatten();
         let mut polled = Vec::from_iter(present.map(|fd| PollFd::new(fd, PollFlags::IN)));
@@ -165,7 +168,7 @@ impl Session<'_> {
             Err(errno) => return Err(Error::system(WAIT)(errno)),
         }
         let mut answers = polled.iter().map(PollFd::revents);
-        let [stream, signals, exit, control] = sources.map(|fd| {
+        let [stream, signals, exit, control, _] = sources.map(|fd| {
             fd.and_then(|_| answers.next())
                 .unwrap_or(PollFlags::empty())
         });

@@ -28,6 +28,24 @@ pub enum Warning {
         /// Its shortest or longest period.
         period: u64,
     },
+    /// Allocations are to be tracked, but the command has no loader to preload the tracker.
+    #[error(
+        "the program is statically linked, so its allocations cannot be tracked; \
+         link it dynamically, without -static"
+    )]
+    HeapOfStaticProgram,
+    /// Allocations are to be tracked, but the tracker is for 64-bit programs.
+    #[error("the allocations of a 32-bit program cannot be tracked; build it for x86-64")]
+    HeapOf32BitProgram,
+    /// So many programs ran without the tracker of allocations.
+    #[error(
+        "programs whose allocations were not tracked: {0}; link a static program dynamically, \
+         keep LD_PRELOAD and IBS_HEAP in its environment, and run it as the same user"
+    )]
+    HeapUntracked(u64),
+    /// So many allocations and frees did not reach the recorder, or were past its limits.
+    #[error("{0} allocations and frees were dropped, so some samples have no allocation site")]
+    HeapDropped(u64),
     /// This text arrived on the control channel.
     #[error("'{0}' is not a control command: use enable, disable, stop or ping")]
     UnknownControl(String),

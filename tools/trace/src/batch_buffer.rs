@@ -3,7 +3,7 @@
 //! Gathers records into a chunk, so that each is copied only once on its way to the file.
 
 use crate::chunk::{self, Frame};
-use crate::{stack, Engine, Stack};
+use crate::{stack, Engine, Record, Stack};
 
 /// The frame of a chunk of stacks, and its batch's checksum.
 const STACKS_START: usize = Frame::SIZE + size_of::<u32>();
@@ -102,6 +102,12 @@ impl BatchBuffer {
         self.chunk.extend_from_slice(record);
         self.records += 1;
         self.stacked = self.records;
+    }
+
+    /// Its records, for a recorder that has to look at them.
+    pub fn records(&self) -> impl Iterator<Item = Record> + '_ {
+        let records = self.chunk[Frame::SIZE..self.end()].chunks_exact(self.engine.record_size());
+        records.map(|bytes| Record::from_bytes(self.engine, bytes))
     }
 
     /// Computes the checksum.

@@ -70,6 +70,10 @@ pub struct Args {
     #[command(flatten)]
     call_graph: call_graph::Args,
 
+    /// Track the allocations of COMMAND, so that the report can name the block behind each sample
+    #[arg(long)]
+    heap: bool,
+
     /// Also count core events, such as cycles,instructions:u
     #[arg(long = "count", value_name = "EVENTS", value_delimiter = ',')]
     counts: Vec<String>,
@@ -181,6 +185,7 @@ impl From<Args> for Options {
         options.cycles = args.cycles;
         options.random_mask = args.random_mask;
         options.call_graph = args.call_graph.into();
+        options.heap = args.heap;
         options.counters = args.counts;
         options.buffer_size = args.buffer;
         options.lossless = args.lossless;

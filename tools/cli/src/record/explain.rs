@@ -54,6 +54,10 @@ fn conflict(conflict: Conflict) -> anyhow::Error {
         Conflict::SourceWithoutOp => "--source does not apply to fetch samples",
         Conflict::DataWithoutOp => "--data does not apply to fetch samples",
         Conflict::CyclesWithoutOp => "--cycles does not apply to fetch samples",
+        Conflict::HeapWithoutCommand => {
+            "--heap needs a command to run: it cannot track a process that is running already"
+        }
+        Conflict::HeapWithoutOp => "--heap does not apply to fetch samples",
         Conflict::NothingEnables => "--delay -1 needs a command or --control, to enable sampling",
         Conflict::LosslessCpus => {
             "--lossless needs a command, -p, -t or --cgroup: whole CPUs cannot wait for the recorder"
