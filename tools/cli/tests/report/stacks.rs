@@ -18,7 +18,8 @@ use super::{assert_has, json, page, recording, run, HOSTILE};
 const TEXT: u64 = 0xffff_ffff_8100_0000;
 
 /// A stack from the outermost function, how often it was sampled, and the cycles of each load.
-/// A stack that begins with `?` is cut short.
+/// A stack that begins with `?` is cut short. If it ends with `@NAME`, the sampled instruction is in
+/// that function and not where the interrupt came.
 type Sampled<'a> = (&'a [&'a str], usize, u16);
 
 const PROFILE: &[Sampled] = &[
@@ -42,6 +43,8 @@ fn trace(stacks: &[Sampled]) -> TempDir {
             let next = TEXT + 0x100 * starts.len() as u64;
             *starts.entry(name.to_string()).or_insert(next) + 0x20
         };
+        let sampled = stack[stack.len() - 1].strip_prefix('@');
+        let stack = &stack[..stack.len() - usize::from(sampled.is_some())];
         let known = stack.strip_prefix(&["?"]);
         let frames = Vec::from_iter(known.unwrap_or(stack).iter().rev().map(&mut address));
         let mut parts = StackParts::default();
@@ -51,7 +54,7 @@ fn trace(stacks: &[Sampled]) -> TempDir {
         let load = OpData3::new().with_ld_op(true).with_dc_miss(cycles > 0);
         let record = ibs_op {
             op_ctl: 0x100,
-            op_rip: frames[0],
+            op_rip: sampled.as_ref().map_or(frames[0], &mut address),
             op_data3: load.with_dc_miss_lat(cycles.into()).into(),
             ..Default::default()
         };
@@ -218,6 +221,17 @@ fn stacks_are_folded_by_each_weight() {
         &folded(&dir, &["-o", "ibs.data"]).1,
         &["it is the file being read"],
     );
+}
+
+#[test]
+fn the_sampled_function_is_on_top_though_the_interrupt_came_in_another() {
+    let dir = trace(&[
+        (&["main", "outer", "inner", "@outer"], 1, 0),
+        (&["main", "outer", "@inner"], 10, 0),
+        // Frame pointers skip `outer` while `inner` is in its prologue.
+        (&["main", "inner", "@outer"], 100, 0),
+    ]);
+    assert_eq!(folded(&dir, &[]).0, "main;outer 101\nmain;outer;inner 10\n");
 }
 
 #[test]

@@ -42,6 +42,15 @@ impl Instruction {
         self.row.as_ref().is_some_and(|row| row.is_signal)
     }
 
+    /// Whether nothing called its function. The dynamic linker's entry point, unlike the rest of
+    /// that binary, has no call frame information to say so.
+    pub fn is_outermost(&self) -> bool {
+        match &self.row {
+            Some(row) => row.is_outermost(),
+            None => self.code.is_some() && self.location.object.contains("/ld-linux"),
+        }
+    }
+
     pub fn omits_frame_pointer(&self) -> bool {
         self.row.as_ref().is_some_and(|row| row.omits_frame_pointer)
     }

@@ -5,7 +5,7 @@
 //! The interrupt comes some instructions after the sampled one, which is called skid. Meanwhile the
 //! sampled function can have called others, or returned, and its caller can have called another.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::binaries::Link;
 use super::frames::{Frame, FrameId, Instruction, Instructions};
@@ -16,9 +16,14 @@ const MAX_NEWER_FRAMES: usize = 8;
 /// An indirect call fits any function, so it is believed only of so many frames from the top.
 const INDIRECT_FRAMES: usize = 2;
 
-/// Remembers how each frame can have called each function, by that function's first address.
+/// Functions are known here by their first address.
 #[derive(Default)]
-pub(super) struct Skid(HashMap<(FrameId, u64), Option<Link>>);
+pub(super) struct Skid {
+    /// How each frame can have called each function.
+    links: HashMap<(FrameId, u64), Option<Link>>,
+    /// The callers and callees that stacks have shown, in code that cannot be read.
+    calls: HashSet<(u64, u64)>,
+}
 
 impl Skid {
     /// Puts `sampled` on top of `frames`, and drops those that cannot have been its callers.
@@ -29,6 +34,10 @@ impl Skid {
         sampled: Frame,
         frames: &mut Vec<Frame>,
     ) -> bool {
+        if let [callee, caller, ..] = frames[..] {
+            let call = unread_call(&known[caller.id], &known[callee.id]);
+            self.calls.extend(call);
+        }
         let own = &known[sampled.id];
         let is_own =
             |frame: &Frame| frame.id == sampled.id || known[frame.id].is_in_function_of(own);
@@ -59,11 +68,27 @@ impl Skid {
         let mut candidates = frames.iter().take(MAX_NEWER_FRAMES).enumerate();
         candidates.find_map(|(index, frame)| {
             let caller = &known[frame.id];
+            // A chain of frame pointers lacks the caller of a function that has no frame yet. So a
+            // sampled function that is known to call this one has probably not returned at all.
+            let has_seen = |a, b| unread_call(a, b).is_some_and(|call| self.calls.contains(&call));
+            if index == 0 && has_seen(callee, caller) && !has_seen(caller, callee) {
+                return None;
+            }
             let key = (frame.id, callee.function_for(caller).start);
-            let link = (*self.0.entry(key).or_insert_with(|| link(caller, callee)))?;
+            let link = (*self
+                .links
+                .entry(key)
+                .or_insert_with(|| link(caller, callee)))?;
             (link != Link::Indirect || index < INDIRECT_FRAMES).then_some((index, link))
         })
     }
+}
+
+/// The functions of two instructions, if they have symbols but no binary.
+fn unread_call(caller: &Instruction, callee: &Instruction) -> Option<(u64, u64)> {
+    let entry =
+        |of: &Instruction| Some(of.location.entry).filter(|&at| at != 0 && of.code.is_none());
+    entry(caller).zip(entry(callee))
 }
 
 /// How the calls that led up to the instruction `caller` can have reached `callee`.

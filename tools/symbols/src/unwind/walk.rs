@@ -55,7 +55,7 @@ impl Walk<'_, '_, '_> {
     fn step(&mut self, registers: &mut Registers) -> Result<bool, Truncation> {
         let is_signal = self.last().is_signal();
         let caller = match &self.last().row {
-            Some(row) if row.is_outermost() => return Ok(false),
+            _ if self.last().is_outermost() => return Ok(false),
             Some(row) => row.caller(registers)?,
             None => (self.without_table(registers)).ok_or(Truncation::NoUnwindTable)?,
         };
@@ -195,9 +195,8 @@ impl Walk<'_, '_, '_> {
     fn end(&self, outcome: Outcome) -> Outcome {
         let name = |&frame| self.task.instruction(frame).location.function();
         let has_main = || self.frames.iter().any(|frame| name(frame) == Some("main"));
-        let is_outermost = (self.last().row.as_ref()).is_some_and(|row| row.is_outermost());
         match outcome {
-            _ if is_outermost || self.starts_thread() || has_main() => Ok(()),
+            _ if self.last().is_outermost() || self.starts_thread() || has_main() => Ok(()),
             Err(Truncation::TooDeep) => outcome,
             _ if self.last().omits_frame_pointer() => Err(Truncation::NoFramePointer),
             _ => outcome,
