@@ -64,6 +64,7 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         let rate = instructions as f64 / cycles as f64;
         facts.push(("IPC", format!("{rate:.2} instructions a cycle")));
     }
+    facts.extend(stacks::graphs(report).map(|graph| ("Stacks", graph.fact())));
     for sampler in &recording.samplers {
         facts.push(("Samples", samples(sampler)));
         facts.push(("Filters", sampler.filters.join(", ")));
@@ -82,7 +83,6 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             )
         }));
     }
-    facts.extend(stacks::graphs(report).map(|graph| ("Stacks", graph.fact())));
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
 }

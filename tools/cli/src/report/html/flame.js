@@ -30,6 +30,7 @@ for (const section of document.querySelectorAll(".flame")) {
       rows = Math.max(rows, frame.row + 1);
       element.style.left = `${(100 * left) / width(zoomed)}%`;
       element.style.width = `${(100 * (right - left)) / width(zoomed)}%`;
+      element.classList.toggle("narrow", right - left < 0.02 * width(zoomed));
       element.classList.toggle("below", frame.row < zoomed.row);
       element.title = [element.textContent, element.dataset.object, amount(width(frame))].filter(Boolean).join("\n");
     }

@@ -54,7 +54,7 @@ pub fn section((id, title): (&str, &str), tree: &CallTree) -> Markup {
             }
             div.scroll {
                 div.frames style=(format!("--rows:{rows}")) {
-                    (frame("all", "other", None, 0, [Weights::default(), *all], all))
+                    (frame("all", "user", None, 0, [Weights::default(), *all], all))
                     @for Frame { node, start } in &frames {
                         @let function = tree.function(node);
                         (frame(
