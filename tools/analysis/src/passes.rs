@@ -85,7 +85,9 @@ pub fn analyse<E: From<Error>>(
     let mut contention = Contention::new(sums.candidates, top, reader.header());
     let mut heat = Heat::new(&sums.data, recording.times.clone(), &spaces);
     if sums.data.totals.accesses > 0 {
-        for_each_sample(&mut open()?, |sample, _| {
+        let mut again = open()?;
+        again.want_only_data();
+        for_each_sample(&mut again, |sample, _| {
             if let Some(place) = data_place(sample, &spaces) {
                 pages.add(sample, &place, symbols);
                 contention.add(sample, &place, symbols);
@@ -224,8 +226,8 @@ fn for_each_sample(
 ) -> Result<(), Error> {
     while let Some(item) = reader.next_item()? {
         if let Item::Batch(batch) = item {
-            let samples = batch.samples().zip(batch.stacks());
-            samples.for_each(|(sample, stack)| visit(&sample, stack));
+            let mut stacks = batch.stacks();
+            batch.for_each_sample(|sample| visit(sample, stacks.next().flatten()));
         }
     }
     Ok(())

@@ -129,6 +129,10 @@ events! {
         pub file_size: u64,
         /// When the file was last changed, in nanoseconds since 1970 UTC, or 0.
         pub modified_ns: i64,
+        /// From a `perf.data` that has no build id for the file: when that recording was last
+        /// written to, in nanoseconds since 1970 UTC. Otherwise 0.
+        #[serde(skip_serializing_if = "is_zero")]
+        pub mapped_before_ns: i64,
         /// The device of the file system that has the file, or 0.
         pub device: u64,
         /// The file's inode number, or 0. Shared memory has one too.
@@ -279,6 +283,10 @@ events! {
         /// Programs that ran without the tracker.
         pub untracked_programs: u64,
     }
+}
+
+fn is_zero(value: &i64) -> bool {
+    *value == 0
 }
 
 /// A function or variable of the running kernel.

@@ -44,6 +44,7 @@ mod printable;
 mod reader;
 mod record;
 mod sample;
+mod sample_cache;
 mod stack;
 mod text;
 mod writer;

@@ -57,13 +57,18 @@ impl PerfRecord {
         self.flags & flag != 0
     }
 
+    #[inline]
+    pub(crate) fn latency(&self) -> u64 {
+        match self.is(Self::WEIGHT_STRUCT) {
+            true => self.weight & 0xffff_ffff,
+            false => self.weight,
+        }
+    }
+
     /// The fields that a PEBS record has too, valid by the driver's rules.
     #[inline]
     pub(crate) fn to_pebs(self) -> pebs_record {
-        let latency = match self.is(Self::WEIGHT_STRUCT) {
-            true => self.weight & 0xffff_ffff,
-            false => self.weight,
-        };
+        let latency = self.latency();
         let when = |is_set, bit| if is_set { u64::from(bit) } else { 0 };
         pebs_record {
             ip: self.ip,

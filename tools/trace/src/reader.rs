@@ -11,17 +11,20 @@ mod outcome;
 mod perf_data;
 mod toolkit;
 
-use crate::{stack, Engine, Error, Event, Header, PebsDump, Record, Sample, Stack, Warning};
+use crate::record::Bytes;
+use crate::sample_cache::SampleCache;
+use crate::{
+    stack, Engine, Error, Event, Header, PebsDump, PerfRecord, Record, Sample, Stack, Warning,
+};
 use flat::Flat;
 use format::Signature;
 use ibs_core::cpu::Cpu;
 use input::Input;
 use native::Chunks;
 use outcome::{Next, Warnings};
-use perf_data::PerfData;
-use std::fs::File;
+use perf_data::{Origin, PerfData};
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// How to read a file whose content does not say how it is laid out.
 #[derive(Clone, Debug, Default)]
@@ -98,6 +101,19 @@ impl<'a> Batch<'a> {
         self.records().map(move |record| Sample::new(cpu, &record))
     }
 
+    /// Gives each of [`Self::samples`] to `visit`, which is faster.
+    #[inline]
+    pub fn for_each_sample(&self, mut visit: impl FnMut(&Sample)) {
+        if self.form != Engine::Perf {
+            return (self.records()).for_each(|record| visit(&Sample::new(self.cpu, &record)));
+        }
+        let mut cache = SampleCache::default();
+        for bytes in self.bytes.chunks_exact(self.size) {
+            let mut bytes = &bytes[..size_of::<PerfRecord>()];
+            visit(cache.decode(self.cpu, &PerfRecord::take(&mut bytes)));
+        }
+    }
+
     /// The call stack of each record, if it has one.
     pub fn stacks(&self) -> impl ExactSizeIterator<Item = Option<Stack<'a>>> + 'a {
         stack::split(self.stacks, self.bytes.len() / self.size)
@@ -127,13 +143,8 @@ pub struct Reader {
 impl Reader {
     /// Opens a file, a named pipe or a folder from `perf record`, and reads its header.
     pub fn open(path: impl AsRef<Path>, options: &Options) -> Result<Self, Error> {
-        let (path, main_part) = (path.as_ref(), path.as_ref().join("data"));
-        if !main_part.is_file() {
-            return Self::new(File::open(path)?, options);
-        }
-        let parts = (0..).map(|number| path.join(format!("data.{number}")));
-        let parts = parts.take_while(|part| part.is_file()).collect();
-        Self::with_parts(Box::new(File::open(main_part)?), Some(parts), options)
+        let (file, origin) = Origin::open(path.as_ref())?;
+        Self::with_origin(Box::new(file), origin, options)
     }
 
     /// Reads the header of `source`. It may be a pipe, unless it is a `perf.data` that perf did not
@@ -142,12 +153,12 @@ impl Reader {
         source: impl Read + Seek + Send + 'static,
         options: &Options,
     ) -> Result<Self, Error> {
-        Self::with_parts(Box::new(source), None, options)
+        Self::with_origin(Box::new(source), Origin::default(), options)
     }
 
-    fn with_parts(
+    fn with_origin(
         source: Box<dyn input::ReadSeek>,
-        parts: Option<Vec<PathBuf>>,
+        origin: Origin,
         options: &Options,
     ) -> Result<Self, Error> {
         let mut input = Input::new(source);
@@ -157,7 +168,7 @@ impl Reader {
         let (header, body) = match (signature, options.pebs, options.record_size) {
             (Some(Signature::Perf), None, None) => {
                 let only = options.perf_event.clone();
-                let (header, file) = PerfData::open(&mut input, parts, only, &mut warnings)?;
+                let (header, file) = PerfData::open(&mut input, origin, only, &mut warnings)?;
                 (header, Body::Perf(Box::new(file)))
             }
             (_, None, None) | (None, Some(_), _) if options.perf_event.is_some() => {
@@ -217,6 +228,13 @@ impl Reader {
     /// The problems found in the file so far. Show these to the user once [`Self::next_item`] gives `None`.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings.0
+    }
+
+    /// Allows the reader to leave out samples that have no data address, where that saves time.
+    pub fn want_only_data(&mut self) {
+        if let Body::Perf(file) = &mut self.body {
+            file.want_only_data();
+        }
     }
 
     /// The next batch or event.

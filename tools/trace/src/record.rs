@@ -100,7 +100,7 @@ impl Record {
     }
 
     /// Appends its [`Engine::record_size`] bytes to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn append_to(&self, out: &mut Vec<u8>) {
         match self {
             Self::Op(record) => record.put(out),
@@ -118,11 +118,19 @@ pub trait RawRecord: Bytes {
 }
 
 /// A value without padding. Other crates cannot name this trait, which seals [`RawRecord`].
-pub trait Bytes {
+pub trait Bytes: Sized {
     /// Takes a value from the front of `bytes`, or zero if they have run out.
     fn take(bytes: &mut &[u8]) -> Self;
+    /// Writes the value to the front of `room`, and gives what is left of that.
+    fn store<'a>(&self, room: &'a mut [u8]) -> &'a mut [u8];
+
     /// Appends the value.
-    fn put(&self, out: &mut Vec<u8>);
+    #[inline(always)]
+    fn put(&self, out: &mut Vec<u8>) {
+        let start = out.len();
+        out.resize(start + size_of::<Self>(), 0);
+        self.store(&mut out[start..][..size_of::<Self>()]);
+    }
 }
 
 macro_rules! integers {
@@ -135,9 +143,11 @@ macro_rules! integers {
                 Self::from_le_bytes(*first)
             }
 
-            #[inline]
-            fn put(&self, out: &mut Vec<u8>) {
-                out.extend_from_slice(&self.to_le_bytes());
+            #[inline(always)]
+            fn store<'a>(&self, room: &'a mut [u8]) -> &'a mut [u8] {
+                let (first, rest) = room.split_at_mut(size_of::<Self>());
+                first.copy_from_slice(&self.to_le_bytes());
+                rest
             }
         }
     )*};
@@ -150,8 +160,9 @@ impl<const N: usize> Bytes for [u64; N] {
         std::array::from_fn(|_| u64::take(bytes))
     }
 
-    fn put(&self, out: &mut Vec<u8>) {
-        self.iter().for_each(|word| word.put(out));
+    #[inline(always)]
+    fn store<'a>(&self, room: &'a mut [u8]) -> &'a mut [u8] {
+        self.iter().fold(room, |room, word| word.store(room))
     }
 }
 
@@ -162,13 +173,15 @@ macro_rules! records {
         }
 
         impl Bytes for $type {
-            #[inline]
+            #[inline(always)]
             fn take(bytes: &mut &[u8]) -> Self {
                 Self { $($field: Bytes::take(bytes)),* }
             }
 
-            fn put(&self, out: &mut Vec<u8>) {
-                $(self.$field.put(out);)*
+            #[inline(always)]
+            fn store<'a>(&self, mut room: &'a mut [u8]) -> &'a mut [u8] {
+                $(room = self.$field.store(room);)*
+                room
             }
         }
     )*};

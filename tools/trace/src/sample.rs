@@ -97,7 +97,7 @@ pub struct Sample {
 impl Sample {
     /// Decodes `record` as `cpu` meant it.
     pub fn new(cpu: &Cpu, record: &Record) -> Self {
-        let (sample, tsc, [cpu, pid, tid, kern_mode]) = match record {
+        let (mut sample, tsc, task) = match record {
             Record::Op(raw) => (
                 Self::op(Op::new(cpu, raw)),
                 raw.tsc,
@@ -113,22 +113,25 @@ impl Sample {
                 raw.tsc,
                 [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
             ),
-            Record::Perf(raw) => (
-                Self::perf(cpu, raw),
-                raw.tsc,
-                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
-            ),
+            Record::Perf(raw) => {
+                let mut sample = Self::of_data_src(cpu, raw);
+                sample.set_fields(raw);
+                return sample;
+            }
         };
+        sample.set_task(tsc, task);
+        sample
+    }
+
+    #[inline(always)]
+    fn set_task(&mut self, tsc: u64, [cpu, pid, tid, kern_mode]: [i32; 4]) {
         // A record from a raw PEBS dump has -1 for its ids, and may have 0 for its time.
-        Self {
-            tsc: (tsc != 0).then_some(tsc),
-            cpu: cpu.try_into().ok(),
-            pid: (pid >= 0).then_some(pid),
-            tid: (tid >= 0).then_some(tid),
-            kernel: sample.ip.map_or(kern_mode != 0, is_kernel_address),
-            guest: kern_mode == abi::IBS_MODE_GUEST as i32,
-            ..sample
-        }
+        self.tsc = (tsc != 0).then_some(tsc);
+        self.cpu = cpu.try_into().ok();
+        self.pid = (pid >= 0).then_some(pid);
+        self.tid = (tid >= 0).then_some(tid);
+        self.kernel = self.ip.map_or(kern_mode != 0, is_kernel_address);
+        self.guest = kern_mode == abi::IBS_MODE_GUEST as i32;
     }
 
     fn op(op: Op) -> Self {
@@ -217,38 +220,52 @@ impl Sample {
         }
     }
 
-    /// A PEBS record has perf's data source too, so its decoder does most of the work.
-    fn perf(cpu: &Cpu, raw: &PerfRecord) -> Self {
+    /// All that follows from the `data_src` and the `flags` of a [`PerfRecord`]. A PEBS record has
+    /// perf's data source too, so its decoder does most of the work.
+    pub(crate) fn of_data_src(cpu: &Cpu, raw: &PerfRecord) -> Self {
         let is_ibs = raw.is(PerfRecord::IBS_OP);
         let mut pebs = raw.to_pebs();
         pebs.data_source = data_src::normalise(raw.data_src, is_ibs);
-        let known = |value: u64| (value != 0).then_some(value);
         let mut sample = Self::pebs(&pebs);
-        sample.period = known(raw.period).and_then(|period| period.try_into().ok());
-        sample.physical_address = known(raw.phys_addr);
-        sample.page_size = known(raw.data_page_size);
         let tlb = data_src::TLB_HIT | data_src::TLB_L1 | data_src::TLB_L2;
         if raw.data_src & tlb == data_src::TLB_HIT | data_src::TLB_L2 {
             sample.tlb = Some(Tlb::L2Hit);
         }
         if is_ibs {
-            sample.correct_for_ibs(cpu, raw, pebs.data_source);
+            sample.correct_for_ibs(cpu, pebs.data_source);
         } else if !raw.is(PerfRecord::PEBS) {
             sample.engine = Engine::Perf;
-            // After an ordinary interrupt, nobody knows how far the event lies back.
-            sample.exact_ip = sample.exact_ip.filter(|&is_exact| is_exact);
         }
         sample
     }
 
+    /// Completes what [`Self::of_data_src`] has given for a record like `raw`.
+    #[inline(always)]
+    pub(crate) fn set_fields(&mut self, raw: &PerfRecord) {
+        let known = |value: u64| (value != 0).then_some(value);
+        let (is_exact, is_ibs) = (raw.is(PerfRecord::EXACT_IP), raw.is(PerfRecord::IBS_OP));
+        // Without a valid address of the op, Linux gives that of the interrupt.
+        self.ip = known(raw.ip).filter(|_| is_exact || !is_ibs);
+        // After an ordinary interrupt, nobody knows how far the event lies back.
+        let is_precise = is_exact || raw.is(PerfRecord::PEBS);
+        self.exact_ip = (self.ip.is_some() && is_precise).then_some(is_exact);
+        self.period = known(raw.period).and_then(|period| period.try_into().ok());
+        self.data_address = known(raw.addr);
+        self.physical_address = known(raw.phys_addr);
+        self.page_size = known(raw.data_page_size);
+        self.latency = known(raw.latency());
+        self.tsx = known(raw.transaction);
+        let second_weight = (raw.weight >> 32) as u16;
+        let is_timed = is_ibs && raw.is(PerfRecord::WEIGHT_STRUCT) && second_weight != 0;
+        self.tag_to_retire = is_timed.then_some(second_weight);
+        self.set_task(raw.tsc, [raw.cpu, raw.pid, raw.tid, raw.kern_mode]);
+    }
+
     /// Undoes Linux's `perf_ibs_parse_ld_st_data()` as far as `word` allows, so that the sample
     /// says what its registers would.
-    fn correct_for_ibs(&mut self, cpu: &Cpu, raw: &PerfRecord, word: u64) {
+    fn correct_for_ibs(&mut self, cpu: &Cpu, word: u64) {
         use data_src::*;
         self.engine = Engine::Op;
-        // Without a valid address of the op, Linux gives that of the interrupt.
-        self.ip = self.ip.filter(|_| raw.is(PerfRecord::EXACT_IP));
-        self.exact_ip = self.ip.map(|_| true);
         self.load = Some(word & OP_LOAD != 0);
         self.store = Some(word & OP_STORE != 0);
         self.l3_miss = None;
@@ -279,8 +296,5 @@ impl Sample {
         self.hit_modified = self
             .hit_modified
             .filter(|&modified| modified || has_state && !cpu.quirks.no_cache_state());
-        let second_weight = (raw.weight >> 32) as u16;
-        self.tag_to_retire =
-            (raw.is(PerfRecord::WEIGHT_STRUCT) && second_weight != 0).then_some(second_weight);
     }
 }

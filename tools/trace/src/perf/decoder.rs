@@ -91,7 +91,7 @@ impl Decoder {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sample<'a>(
         &self,
         misc: u16,

@@ -71,7 +71,7 @@ pub struct PerfSample<'a> {
 }
 
 impl<'a> PerfSample<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse(
         attr: &Attr,
         engine: Engine,

@@ -19,17 +19,46 @@ use crate::perf::abi::record::SAMPLE;
 use crate::perf::cursor::{Cursor, Malformed};
 use crate::perf::file::record as user;
 use crate::perf::{original, Decoded};
-use crate::{Error, Header, Warning};
+use crate::{Error, Header, Record, Warning};
 use batches::Batches;
 pub(super) use batches::Staged;
 use evlist::Evlist;
 use features::Features;
 use records::{RawRecord, Records};
 use side_band::SideBand;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 /// The header is complete only with the first sample. So many events may wait for that.
 const MAX_EVENTS_AHEAD: usize = 50_000;
+
+/// What the file system tells about a recording.
+#[derive(Default)]
+pub(super) struct Origin {
+    /// If it is a folder, the files beside `data`.
+    parts: Option<Vec<PathBuf>>,
+    /// When it was last written to, in nanoseconds since 1970 UTC.
+    written_ns: Option<i64>,
+}
+
+impl Origin {
+    /// Opens the file at `path`, or the first of a folder from `perf record --threads`.
+    pub(super) fn open(path: &Path) -> io::Result<(File, Self)> {
+        let first = Some(path.join("data")).filter(|first| first.is_file());
+        let file = File::open(first.as_deref().unwrap_or(path))?;
+        let parts = (0..).map(|number| path.join(format!("data.{number}")));
+        let status = file.metadata()?;
+        let whole_seconds = status.mtime().saturating_mul(1_000_000_000);
+        let origin = Self {
+            parts: first.map(|_| parts.take_while(|part| part.is_file()).collect()),
+            written_ns: (status.is_file())
+                .then(|| whole_seconds.saturating_add(status.mtime_nsec())),
+        };
+        Ok((file, origin))
+    }
+}
 
 /// The state of reading a `perf.data`.
 pub(super) struct PerfData {
@@ -51,6 +80,7 @@ struct Converter {
     exported_header: Option<Header>,
     /// The name of the only event whose samples are wanted.
     only: Option<String>,
+    wants_only_data: bool,
     /// Something has been learnt since the header was last made.
     has_news: bool,
     stack: Vec<u8>,
@@ -58,10 +88,9 @@ struct Converter {
 }
 
 impl PerfData {
-    /// `parts` are the other files of a recording that is a folder.
     pub(super) fn open(
         input: &mut Input,
-        parts: Option<Vec<PathBuf>>,
+        Origin { parts, written_ns }: Origin,
         only: Option<String>,
         warnings: &mut Warnings,
     ) -> Result<(Header, Self), Error> {
@@ -73,6 +102,7 @@ impl PerfData {
             features, evlist, ..
         } = &mut converter;
         let layout = container::read(input, parts.is_some(), features, evlist)?;
+        converter.side_band.written_ns = written_ns.unwrap_or(i64::MAX);
         converter.side_band.holds_mappings = layout.is_pipe && !input.is_pipe();
 
         let mut embedded = None;
@@ -110,6 +140,10 @@ impl PerfData {
     /// Whether `ibs export` wrote the file.
     pub(super) fn is_export(&self) -> bool {
         self.converter.exported_header.is_some()
+    }
+
+    pub(super) fn want_only_data(&mut self) {
+        self.converter.wants_only_data = true;
     }
 
     /// The batch that [`Self::next`] has just announced.
@@ -164,7 +198,11 @@ impl PerfData {
     ) -> Result<(), Error> {
         let converter = &mut self.converter;
         while let Some(record) = self.records.next(input, warnings)? {
-            if converter.convert(&record, want_samples)? {
+            let has_something = match record.kind {
+                SAMPLE => converter.sample(&record, want_samples)?,
+                _ => converter.other(&record).map(|()| true)?,
+            };
+            if has_something {
                 return Ok(());
             }
         }
@@ -174,13 +212,9 @@ impl PerfData {
 }
 
 impl Converter {
-    /// Gives whether the caller should look for something to hand on.
-    #[inline]
-    fn convert(&mut self, record: &RawRecord, want_samples: bool) -> Result<bool, Error> {
-        if record.kind == SAMPLE {
-            return self.sample(record, want_samples);
-        }
-        let too_short = |_| record.damaged("is shorter than its fields");
+    /// Takes in any record but a sample.
+    fn other(&mut self, record: &RawRecord) -> Result<(), Error> {
+        let too_short = |_| record.too_short();
         if record.kind == user::STAT_CONFIG {
             return Err(Error::PerfData(container::FROM_PERF_STAT.into()));
         } else if record.kind >= user::HEADER_ATTR {
@@ -198,7 +232,7 @@ impl Converter {
                 decoded => self.side_band.add(decoded),
             }
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Takes in one of perf's own records. In a pipe they stand in for the file's sections.
@@ -227,35 +261,48 @@ impl Converter {
         Ok(())
     }
 
-    #[inline]
+    /// Gives whether the sample has ended a batch, or was its event's first.
+    #[inline(always)]
     fn sample(&mut self, record: &RawRecord, want_samples: bool) -> Result<bool, Error> {
-        let too_short = |_| record.damaged("is shorter than its fields");
+        let too_short = |_| record.too_short();
         let event = self.evlist.of_sample(record)?;
         let is_first = event.samples == 0;
         event.samples += 1;
         if is_first {
-            let first = event.decoder.sample(record.misc, record.body);
-            let first = first.map_err(too_short)?;
-            event.identify(&self.features, Some(&first), self.only.as_deref());
-            self.features.first_time.get_or_insert(first.fields.tsc);
+            let time = event.first_sample(record, &self.features, self.only.as_deref())?;
+            self.features.first_time.get_or_insert(time);
             self.has_news = true;
         }
         if !(want_samples && event.is_wanted) {
             return Ok(false);
         }
+        if event.is_plain && self.exported_header.is_none() {
+            if self.wants_only_data && event.lacks_address(record) {
+                return Ok(false);
+            }
+            // This is all that `perf mem record` needs, and much the fastest way.
+            let sample = event.decoder.sample(record.misc, record.body);
+            let fields = sample.map_err(too_short)?.fields;
+            return Ok(self.batches.push(&Record::Perf(fields), &[]) || is_first);
+        }
         let sample = event.decoder.sample(record.misc, record.body);
         let mut sample = sample.map_err(too_short)?;
         self.stack.clear();
-        let converted = if self.exported_header.is_some() {
-            original::take(&event.decoder.attr, &sample, &mut self.stack).map_err(too_short)?
+        let has_batch = if self.exported_header.is_some() {
+            let original = original::take(&event.decoder.attr, &sample, &mut self.stack);
+            self.batches
+                .push(&original.map_err(too_short)?, &self.stack)
         } else {
             if !self.features.is_x86() {
                 sample.forget_user_registers();
             }
             sample.encode_stack(&mut self.scratch, &mut self.stack);
-            event.record(&sample)
+            match event.keeps_perfs_fields() {
+                true => self.batches.push(&Record::Perf(sample.fields), &self.stack),
+                false => self.batches.push(&sample.record(), &self.stack),
+            }
         };
-        Ok(self.batches.push(&converted, &self.stack) || is_first)
+        Ok(has_batch || is_first)
     }
 
     fn header(&mut self) -> Result<Header, Error> {

@@ -173,6 +173,7 @@ fn size(bytes: &[u8]) -> Option<usize> {
 }
 
 /// Appends what stands for a record without a stack: a size, and nothing else.
+#[inline]
 pub(crate) fn push_none(stacks: &mut Vec<u8>) {
     stacks.extend((SIZE_FIELD as u32).to_le_bytes());
 }

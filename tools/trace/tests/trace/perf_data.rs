@@ -300,6 +300,21 @@ fn perf_mem_record_on_intel() {
 }
 
 #[test]
+fn samples_without_a_data_address_can_be_passed_over() {
+    let mut file = intel();
+    file.data.extend(sample(101, 12, Some(0), &[0; 3]));
+    file.data.extend(sample(101, 13, Some(0x6000), &[0; 3]));
+    let mut reader = open(&file.to_file(), &Options::default()).unwrap();
+    reader.want_only_data();
+    let times = drain(reader)
+        .unwrap()
+        .samples
+        .into_iter()
+        .flat_map(|sample| sample.tsc);
+    assert!(times.eq([10, 11, 13]));
+}
+
+#[test]
 fn a_precise_core_event_on_amd_is_ibs() {
     let mut file = ibs();
     (

@@ -3,10 +3,11 @@
 //! Single records of perf events, laid out as `include/uapi/linux/perf_event.h` describes them.
 
 use crate::perf_file::*;
-use crate::read;
+use crate::{open, read};
+use fastrand::Rng;
 use ibs_core::cpu::Cpu;
 use ibs_trace::perf::{sample_type::*, Attr, Decoded, Decoder, PerfSample};
-use ibs_trace::{Engine, Event, Header, Record, Sample, Source, Tlb, Writer};
+use ibs_trace::{Engine, Event, Header, Item, PerfRecord, Record, Sample, Source, Tlb, Writer};
 
 fn attr(sample_type: u64) -> Attr {
     let mut attr = Attr::default();
@@ -234,4 +235,26 @@ fn side_band_records() {
             cpu: Some(3)
         })
     ));
+}
+
+#[test]
+fn a_batch_decodes_as_its_records_do() {
+    let (mut rng, header) = (Rng::with_seed(2), Header::default());
+    let sources = Vec::from_iter((0..200).map(|_| rng.u64(..)));
+    let records = Vec::from_iter((0..4000).map(|_| {
+        let mut record = PerfRecord::default();
+        (record.data_src, record.flags) = (sources[rng.usize(..200)], rng.u32(..16));
+        [record.ip, record.addr, record.weight, record.transaction] =
+            [(); 4].map(|()| rng.u64(..3));
+        record
+    }));
+    let mut writer = Writer::new(Vec::new(), &header).unwrap();
+    writer.write_records(&records).unwrap();
+    let mut reader = open(&writer.into_inner(), &Default::default()).unwrap();
+    let Some(Item::Batch(batch)) = reader.next_item().unwrap() else {
+        panic!();
+    };
+    let mut visited = Vec::new();
+    batch.for_each_sample(|&sample| visited.push(sample));
+    assert_eq!(visited, Vec::from_iter(batch.samples()));
 }

@@ -32,7 +32,7 @@ impl Batches {
 
     /// Adds a record with its stack, if that is not empty. Gives whether that has ended a batch,
     /// which must be taken before the next call.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, record: &Record, stack: &[u8]) -> bool {
         let (engine, form) = (record.sampled_by(), record.engine());
         let so_far = &self.filling;
@@ -44,7 +44,7 @@ impl Batches {
         record.append_to(&mut self.filling.records);
         match stack {
             [] => stack::push_none(&mut self.filling.stacks),
-            _ => self.filling.stacks.extend(stack),
+            _ => self.filling.stacks.extend_from_slice(stack),
         }
         self.is_ready
     }

@@ -6,8 +6,8 @@ use super::features::Features;
 use super::records::RawRecord;
 use crate::perf::abi::{misc, pmu, sample_type::*};
 use crate::perf::cursor::Cursor;
-use crate::perf::{ibs, Attr, Decoder, PerfSample};
-use crate::{printable, Engine, Error, Record};
+use crate::perf::{ibs, Attr, Decoder};
+use crate::{printable, Engine, Error};
 use ibs_core::pebs_events::LOADS_AUXILIARY;
 use std::collections::BTreeMap;
 
@@ -59,6 +59,8 @@ pub(super) struct Evsel {
     pub(super) losses: Losses,
     /// The options ask for its samples.
     pub(super) is_wanted: bool,
+    /// Its samples have no stacks, and [`Self::keeps_perfs_fields`].
+    pub(super) is_plain: bool,
     /// What the raw data of its first sample looked like, and the capabilities in it.
     pub(super) raw_ibs: Option<(Engine, u32)>,
     index: usize,
@@ -87,19 +89,26 @@ impl Evsel {
         }
     }
 
-    /// Works out its name and hardware from what is known so far.
-    pub(super) fn identify(
+    /// Learns what it can from its first sample, and gives the time of that.
+    #[cold]
+    pub(super) fn first_sample(
         &mut self,
+        record: &RawRecord,
         features: &Features,
-        first_sample: Option<&PerfSample>,
         only: Option<&str>,
-    ) {
+    ) -> Result<u64, Error> {
+        let sample = self.decoder.sample(record.misc, record.body);
+        let sample = sample.map_err(|_| record.too_short())?;
+        self.raw_ibs = ibs::recognise(sample.raw);
+        self.identify(features, only);
+        Ok(sample.fields.tsc)
+    }
+
+    /// Works out its name and hardware from what is known so far.
+    fn identify(&mut self, features: &Features, only: Option<&str>) {
         let attr = self.decoder.attr;
         if let Some(name) = features.event_names.get(self.index) {
             self.name.clone_from(name);
-        }
-        if let Some(sample) = first_sample {
-            self.raw_ibs = ibs::recognise(sample.raw);
         }
         let without_modifiers = self.name.rsplit_once(':').map(|(name, _)| name);
         let is_only = |only| self.name == only || without_modifiers == Some(only);
@@ -127,17 +136,28 @@ impl Evsel {
                 None => Engine::Perf,
             },
         };
+        self.is_plain = self.keeps_perfs_fields() && !attr.has(CALLCHAIN | STACK_USER);
     }
 
-    /// The form of record that keeps the most of `sample`.
+    /// Whether its sample in `record` has no `PERF_SAMPLE_ADDR`, or has 0 for it.
     #[inline]
-    pub(super) fn record(&self, sample: &PerfSample) -> Record {
-        // A PEBS record has no period, physical address or page size.
+    pub(super) fn lacks_address(&self, record: &RawRecord) -> bool {
         let attr = &self.decoder.attr;
-        let has_more = attr.freq || attr.has(PHYS_ADDR | DATA_PAGE_SIZE);
+        let position = [IDENTIFIER, IP, TID, TIME].map(|field| usize::from(attr.has(field)));
+        !attr.has(ADDR) || word(record.body, position.iter().sum()) == Some(0)
+    }
+
+    /// Whether its samples are best kept as [`crate::PerfRecord`]s.
+    #[inline]
+    pub(super) fn keeps_perfs_fields(&self) -> bool {
+        let attr = &self.decoder.attr;
         match self.decoder.engine {
-            Engine::Pebs if has_more || !attr.has(REGS_INTR) => Record::Perf(sample.fields),
-            _ => sample.record(),
+            Engine::Op | Engine::Fetch => !attr.has(RAW),
+            // A PEBS record has the registers, but no period, physical address or page size.
+            Engine::Pebs => {
+                attr.freq || attr.has(PHYS_ADDR | DATA_PAGE_SIZE) || !attr.has(REGS_INTR)
+            }
+            Engine::Perf => true,
         }
     }
 }
@@ -159,6 +179,7 @@ impl Evlist {
             samples: 0,
             losses: Losses::default(),
             is_wanted: true,
+            is_plain: false,
             raw_ibs: None,
             index,
         });
@@ -245,7 +266,7 @@ impl Evlist {
             return Err(Error::PerfData(why.into()));
         }
         for event in &mut self.events {
-            event.identify(features, None, only);
+            event.identify(features, only);
         }
         match only {
             Some(name) if self.wanted().next().is_none() => {

@@ -46,6 +46,11 @@ impl RawRecord<'_> {
     pub(super) fn damaged(&self, what: &str) -> Error {
         damaged(self.offset, what)
     }
+
+    #[cold]
+    pub(super) fn too_short(&self) -> Error {
+        self.damaged("is shorter than its fields")
+    }
 }
 
 #[cold]
@@ -63,7 +68,7 @@ struct Head {
 
 impl Head {
     /// `None` if `bytes` are too few.
-    #[inline]
+    #[inline(always)]
     fn read(bytes: &[u8], offset: u64) -> Result<Option<Self>, Error> {
         let Ok(word) = Cursor(bytes).u64() else {
             return Ok(None);
@@ -120,7 +125,7 @@ impl Unpacker {
             COMPRESSED => Ok(body.0),
             _ => body.u64().and_then(|size| body.bytes(size)),
         };
-        let packed = packed.map_err(|_| record.damaged("is shorter than its fields"))?;
+        let packed = packed.map_err(|_| record.too_short())?;
         packed.clone_into(&mut self.packed);
         (self.offset, self.used) = (record.offset, 0);
         Ok(())
@@ -181,7 +186,7 @@ impl Records {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn next<'a>(
         &'a mut self,
         input: &'a mut Input,
@@ -210,7 +215,7 @@ impl Records {
     }
 
     /// The head of the next record in `input`, which then has all of that record at hand.
-    #[inline]
+    #[inline(always)]
     fn next_head(&self, input: &mut Input, warnings: &mut Warnings) -> Result<Option<Head>, Error> {
         let offset = input.offset();
         if self.end.is_some_and(|end| offset >= end) {
@@ -258,7 +263,7 @@ impl Records {
                 return self.unpacker.insert(unpacker).feed(&record);
             }
         };
-        let extra = extra.map_err(|_| record.damaged("is shorter than its fields"))?;
+        let extra = extra.map_err(|_| record.too_short())?;
         let end = input.offset().saturating_add(extra);
         if self.end.is_some_and(|limit| end > limit) {
             return Err(damaged(offset, "goes beyond the end of the data"));

@@ -17,6 +17,8 @@ pub(super) struct SideBand {
     /// In the pipe format, `perf inject --build-ids` gives a file's id only with its first sample.
     /// Whoever reads a live pipe cannot wait for that.
     pub(super) holds_mappings: bool,
+    /// [`Mapping::mapped_before_ns`].
+    pub(super) written_ns: i64,
     held: VecDeque<Event>,
     ready: VecDeque<Event>,
 }
@@ -59,7 +61,10 @@ impl SideBand {
         match &mut event {
             Event::Mapping(mapping) if mapping.build_id.is_empty() => {
                 let known = features.build_ids.get(&mapping.path);
-                mapping.build_id = known.cloned().unwrap_or_default();
+                match known.filter(|id| !id.is_empty()) {
+                    Some(id) => mapping.build_id.clone_from(id),
+                    None => mapping.mapped_before_ns = self.written_ns,
+                }
             }
             Event::Kernel(kernel) if kernel.build_id.is_empty() => {
                 kernel.build_id.clone_from(&features.kernel_build_id);
