@@ -40,10 +40,8 @@ impl Binary {
     pub fn from_bytes(bytes: Bytes, paths: &SearchPaths) -> Result<Self, Unusable> {
         let elf = Elf::new(bytes).map_err(unreadable)?;
         let file = File {
-            path: Default::default(),
             build_id: elf.build_id.clone(),
-            size: 0,
-            modified_ns: 0,
+            ..File::default()
         };
         Ok(Self::new(elf, Search::new(file, paths)))
     }

@@ -130,6 +130,22 @@ impl Elf {
         self.bytes.slice(offset..segment.offsets.end)
     }
 
+    /// Whether a loader would map these `offsets` as code. If the code comes first, it maps enough
+    /// for all segments, and then puts the others on top.
+    pub fn maps_code_as(&self, offsets: &Range<u64>) -> bool {
+        const PAGE: u64 = 4096;
+        let pages = |bytes: &Range<u64>| bytes.start / PAGE..bytes.end.div_ceil(PAGE);
+        let last = self.segments.last().map_or(0, |last| last.addresses.end);
+        let mut code = self.segments.iter().filter(|segment| segment.is_code);
+        code.any(|code| {
+            let all =
+                (code.offsets.start).saturating_add(last.saturating_sub(code.addresses.start));
+            [code.offsets.end, all]
+                .map(|end| pages(&(code.offsets.start..end)))
+                .contains(&pages(offsets))
+        })
+    }
+
     /// The name and CRC of its separate debug file.
     pub fn debug_link(&self) -> Option<(PathBuf, u32)> {
         let (name, crc) = self.parse()?.gnu_debuglink().ok()??;

@@ -11,12 +11,24 @@ use std::path::PathBuf;
 pub(crate) type FileId = u32;
 
 /// A file, as it was when it was mapped.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(crate) struct File {
     pub path: PathBuf,
     pub build_id: Vec<u8>,
     pub size: u64,
     pub modified_ns: i64,
+    /// What there is to go by, if perf saved no build id.
+    pub clues: Option<Clues>,
+}
+
+/// What perf says of any file that is mapped.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Clues {
+    /// As [`Mapping::mapped_before_ns`].
+    pub mapped_before_ns: i64,
+    pub inode: u64,
+    /// The part of the file that was first mapped as code.
+    pub code: Option<Range<u64>>,
 }
 
 /// One mapping of a process. It stays the same region when it grows, as a heap does, and when a
@@ -180,10 +192,21 @@ impl Regions {
             build_id: mapping.build_id.clone(),
             size: if needs_stat { mapping.file_size } else { 0 },
             modified_ns: if needs_stat { mapping.modified_ns } else { 0 },
+            clues: (mapping.mapped_before_ns != 0).then_some(Clues {
+                mapped_before_ns: mapping.mapped_before_ns,
+                inode: mapping.inode,
+                code: None,
+            }),
         };
-        *self.file_ids.entry(file).or_insert_with_key(|file| {
+        let id = *self.file_ids.entry(file).or_insert_with_key(|file| {
             self.files.push(file.clone());
             (self.files.len() - 1) as FileId
-        })
+        });
+        let clues = self.files[id as usize].clues.as_mut();
+        if let Some(clues) = clues.filter(|_| mapping.executable) {
+            let end = mapping.offset.saturating_add(mapping.end - mapping.start);
+            clues.code.get_or_insert(mapping.offset..end);
+        }
+        id
     }
 }

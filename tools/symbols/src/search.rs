@@ -63,6 +63,7 @@ pub fn executable_key(mapping: &Mapping) -> Option<String> {
         build_id: mapping.build_id.clone(),
         size: mapping.file_size,
         modified_ns: mapping.modified_ns,
+        clues: None,
     };
     file.key(EXECUTABLE)
 }
@@ -88,6 +89,10 @@ impl File {
         let may_be_cut = self.build_id.len() == KERNEL_BUILD_ID_BYTES;
         elf.build_id == self.build_id || (may_be_cut && elf.build_id.starts_with(&self.build_id))
     }
+}
+
+fn modified_ns(file: &std::fs::Metadata) -> i128 {
+    i128::from(file.mtime()) * 1_000_000_000 + i128::from(file.mtime_nsec())
 }
 
 /// The search for the files of one binary.
@@ -161,11 +166,18 @@ impl Search {
         let is_same = if !file.build_id.is_empty() {
             file.has_build_id_of(&elf)
         } else if file.size != 0 && file.modified_ns != 0 {
-            path.metadata().is_ok_and(|now| {
-                let modified_ns =
-                    i128::from(now.mtime()) * 1_000_000_000 + i128::from(now.mtime_nsec());
-                (now.len(), modified_ns) == (file.size, file.modified_ns.into())
-            })
+            let then = (file.size, file.modified_ns.into());
+            (path.metadata()).is_ok_and(|now| (now.len(), modified_ns(&now)) == then)
+        } else if let Some(clues) = &file.clues {
+            let now = path.metadata().map_err(unreadable)?;
+            // Another inode may be a copy, or the same file seen through another mount.
+            let has_code_there = |code| elf.maps_code_as(code);
+            if now.ino() != clues.inode && !clues.code.as_ref().is_none_or(has_code_there) {
+                let why = "perf saved no build id, and mapped a file with another layout";
+                return Err((Status::Rebuilt, why.into()));
+            }
+            // A copy under `symfs` may well be newer than the recording.
+            self.paths.symfs.is_some() || modified_ns(&now) <= clues.mapped_before_ns.into()
         } else {
             let why = "the trace has no build id to check it against";
             return Err((Status::Unverified, why.into()));

@@ -14,7 +14,7 @@ use crate::image::Image;
 use crate::kernel::Kernel;
 use crate::layout::RegionId;
 use crate::location::{Location, GUEST, KERNEL, UNKNOWN};
-use crate::region::FileId;
+use crate::region::{FileId, Region};
 use crate::search::{hex, SearchPaths, Unusable};
 use crate::spaces::{AddressSpaces, Place};
 use crate::status::{Object, Status};
@@ -243,16 +243,18 @@ impl<'a> Symbolizer<'a> {
     /// page in `.bss` does that, and so do the large sections of `-mcmodel=medium`.
     fn past_anonymous(&mut self, place: &Place) -> Option<(FileId, u64)> {
         let spaces = self.spaces;
-        let own = spaces.region(place.region?);
-        (own.follows_anonymous && own.shared.is_none()).then_some(())?;
-        let code = spaces.code_below(place)?;
+        let own = place.region.map(|id| spaces.region(id));
+        // Without -d, perf records only the mappings of code.
+        let may_follow = |own: &Region| own.follows_anonymous && own.shared.is_none();
+        own.map_or(!spaces.is_partial, may_follow).then_some(())?;
+        let (code, own_file) = (spaces.code_below(place)?, own.and_then(|own| own.file));
         let file = code
             .file
-            .filter(|&file| own.file.is_none_or(|own| own == file))?;
+            .filter(|&file| own_file.is_none_or(|own| own == file))?;
         let image = &self.binary(file)?.image;
         // A trace need not say that a library was unloaded, and other memory may have its place.
         let is_loaded =
-            own.file.is_some() || image.elf.is_program || code.extent.contains(&place.ip);
+            own_file.is_some() || image.elf.is_program || code.extent.contains(&place.ip);
         let address =
             image.address_beside_code(code.offset(code.extent.start), code.offset(place.address));
         Some((file, address.filter(|_| is_loaded)?))

@@ -187,6 +187,33 @@ fn without_a_build_id_the_size_and_time_must_match() {
 }
 
 #[test]
+fn variables_are_named_from_the_mappings_of_code_alone() {
+    let mut subject = Subject::new("");
+    subject.mappings.retain(|mapping| mapping.executable);
+    subject.assert_named(&Options::default());
+}
+
+#[test]
+fn a_file_that_perf_did_not_identify_must_be_older_and_laid_out_alike() {
+    const YEAR_2020_NS: i64 = 1_577_836_800_000_000_000;
+    let mut subject = Subject::new("");
+    for mapping in &mut subject.mappings {
+        (mapping.build_id, mapping.mapped_before_ns) = (vec![], YEAR_2020_NS);
+    }
+    shell(&subject.dir, "touch -d 2021-01-01 subject");
+    subject.assert_nameless(Status::Rebuilt);
+    let mut vouched_for = Options::default();
+    vouched_for.search.symfs = Some("/".into());
+    subject.assert_named(&vouched_for);
+    shell(&subject.dir, "touch -d 2019-01-01 subject");
+    subject.assert_named(&Options::default());
+
+    let other = "-static && touch -d 2019-01-01 subject";
+    shell(&subject.dir, &format!("{BUILD} {other}"));
+    subject.assert_nameless(Status::Rebuilt);
+}
+
+#[test]
 fn a_separate_debug_file_is_found_by_build_id_or_link() {
     let subject = Subject::new("");
     let run = |script| shell(&subject.dir, script);
