@@ -34,6 +34,7 @@ test: machine tools
 bench: machine tools
 	@tests/bench/run
 	@tests/bench/tools/run
+	@tests/bench/tools/perf-data
 
 KERNELS ?= 6.12 6.12-rt 6.18 7.0 7.3
 

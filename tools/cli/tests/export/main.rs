@@ -3,6 +3,7 @@
 //! `ibs export`, as a user runs it.
 
 mod failures;
+mod perf;
 mod support;
 mod tables;
 mod toolkit;

@@ -11,6 +11,7 @@ mod perf_data;
 mod support;
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use fastrand::Rng;
@@ -21,6 +22,7 @@ use support::*;
 const SAMPLES: usize = 2000;
 
 /// perf's text for one sample.
+#[derive(PartialEq)]
 struct Dump(String);
 
 impl Dump {
@@ -169,6 +171,28 @@ fn expected_fetch(cpu: Cpu, perf: &Dump) -> Expected {
     expected
 }
 
+fn dump(file: &Path, pmu: &str) -> Vec<Dump> {
+    let perf = Command::new("perf")
+        .args(["report", "-D", "-i"])
+        .arg(file)
+        .output()
+        .unwrap();
+    assert!(
+        perf.status.success(),
+        "{}",
+        String::from_utf8_lossy(&perf.stderr)
+    );
+    let (text, first_word) = (String::from_utf8_lossy(&perf.stdout), format!("{pmu}_ctl:"));
+    let samples = text.split(&first_word).skip(1).map(|text| {
+        // The next line starts with the time or the offset of the record.
+        let registers = text
+            .lines()
+            .take_while(|line| !line.contains("PERF_RECORD"));
+        Dump(Vec::from_iter(registers.filter(|line| !line.is_empty())).join("\n"))
+    });
+    samples.collect()
+}
+
 /// Gives the columns that were compared but never had a value.
 fn compare<R: RawRecord>(
     cpu: Cpu,
@@ -177,23 +201,10 @@ fn compare<R: RawRecord>(
 ) -> BTreeSet<&'static str> {
     let pmu = format!("ibs_{}", R::ENGINE.name());
     let file = file_of(&perf_data::file(cpu, &pmu, &registers));
-    let perf = Command::new("perf")
-        .args(["report", "-D", "-i"])
-        .arg(&file)
-        .output()
-        .unwrap();
-    assert!(
-        perf.status.success(),
-        "{}",
-        String::from_utf8_lossy(&perf.stderr)
-    );
-    let text = String::from_utf8_lossy(&perf.stdout);
-    let first_word = format!("{pmu}_ctl:");
-    let dumps = text.split(&first_word).skip(1);
-    let dumps: Vec<_> = dumps
-        .map(|text| Dump(text.split("PERF_RECORD").next().unwrap().into()))
-        .collect();
-    let ours = rows(&export(&trace(cpu, &records), ""));
+    let (dumps, trace) = (dump(&file, &pmu), trace(cpu, &records));
+    // perf finds the same registers in an export.
+    assert!(dump(&file_of(&export(&trace, "--format perf")), &pmu) == dumps);
+    let ours = rows(&export(&trace, ""));
     assert_eq!((dumps.len(), ours.len()), (SAMPLES, SAMPLES));
 
     let mut unused: BTreeSet<_> = expect(cpu, &dumps[0])
