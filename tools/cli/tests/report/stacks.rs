@@ -55,7 +55,7 @@ fn trace(stacks: &[Sampled]) -> TempDir {
         let record = ibs_op {
             op_ctl: 0x100,
             op_rip: sampled.as_ref().map_or(frames[0], &mut address),
-            op_data3: load.with_dc_miss_lat(cycles.into()).into(),
+            op_data3: load.with_dc_miss_lat(cycles).into(),
             ..Default::default()
         };
         writer

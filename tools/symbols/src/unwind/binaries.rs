@@ -62,7 +62,14 @@ impl Code {
         let decode = || {
             let length = end.checked_sub(start).filter(|&n| n <= MAX_FUNCTION_BYTES);
             let code = self.image.code(start)?.slice(0..length?)?;
-            Some(Rc::new(Calls::new(&code, start, self.image.bitness())))
+            let mut calls = Calls::new(&code, start, self.image.bitness());
+            // A function and its cold part can have hundreds of jumps to each other.
+            let to_start = |&exit| match exit {
+                Target::Direct(to) => Target::Direct(self.function(to).map_or(to, |f| f.start)),
+                Target::Indirect => exit,
+            };
+            calls.exits = calls.exits.iter().map(to_start).collect();
+            Some(Rc::new(calls))
         };
         let mut decoded = self.decoded.borrow_mut();
         decoded.entry(start).or_insert_with(decode).clone()
@@ -85,16 +92,15 @@ impl Code {
     }
 
     fn follow(&self, target: Target, callee: &Range<u64>, tail_calls: u32) -> Option<Link> {
-        let is_callee = |target| matches!(target, Target::Direct(to) if callee.contains(&to));
         let calls = match target {
-            _ if is_callee(target) => return Some(Link::Direct),
+            Target::Direct(address) if callee.contains(&address) => return Some(Link::Direct),
             Target::Direct(address) => self.calls(address),
             Target::Indirect => None,
         };
         let Some(calls) = calls else {
             return Some(Link::Indirect);
         };
-        let nested = calls.targets().any(is_callee).then_some(Link::Nested);
+        let nested = calls.has_call_of(callee).then_some(Link::Nested);
         let exits = calls.exits.iter();
         let jumped =
             exits.filter_map(|&exit| self.follow(exit, callee, tail_calls.checked_sub(1)?));

@@ -2,7 +2,8 @@
 
 //! The calls and jumps in a function's machine code. All addresses are link-time addresses.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use foldhash::HashSet;
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind};
@@ -12,7 +13,7 @@ const MAX_CALLS_BACK: u32 = 8;
 const MAX_PLACES: usize = 1024;
 
 /// Where a call or jump goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Target {
     Direct(u64),
     Indirect,
@@ -27,8 +28,10 @@ pub(super) struct Calls {
     jumps: Vec<(u64, u64)>,
     /// The addresses of the indirect jumps, as of a `switch`.
     indirect_jumps: Vec<u64>,
-    /// The targets of the jumps that may leave the function, as a tail call does.
-    pub exits: Vec<Target>,
+    /// The targets of its calls.
+    pub targets: BTreeSet<Target>,
+    /// Those of the jumps that may leave it, as a tail call does.
+    pub exits: BTreeSet<Target>,
     /// It has a `ret`, or the epilogue that precedes a tail call.
     pub returns: bool,
 }
@@ -50,7 +53,7 @@ impl Calls {
             match (mnemonic, target) {
                 (Mnemonic::Call, _) => calls.ends.push((end, Some(target))),
                 (_, Target::Direct(to)) if own.contains(&to) => calls.jumps.push((to, address)),
-                (_, Target::Direct(_)) => calls.exits.push(target),
+                (_, Target::Direct(_)) => calls.exits.extend([target]),
                 (Mnemonic::Jmp, Target::Indirect) => calls.indirect_jumps.push(address),
                 (Mnemonic::Ret | Mnemonic::Leave | Mnemonic::Pop, _) => calls.returns = true,
                 _ => {}
@@ -60,14 +63,18 @@ impl Calls {
             }
         }
         calls.jumps.sort_unstable();
+        calls.targets = calls.ends.iter().filter_map(|end| end.1).collect();
         if !calls.indirect_jumps.is_empty() {
-            calls.exits.push(Target::Indirect);
+            calls.exits.insert(Target::Indirect);
         }
         calls
     }
 
-    pub fn targets(&self) -> impl Iterator<Item = Target> + '_ {
-        self.ends.iter().filter_map(|&(_, target)| target)
+    /// Whether it has a direct call into `function`.
+    pub fn has_call_of(&self, function: &Range<u64>) -> bool {
+        let mut from = self.targets.range(Target::Direct(function.start)..);
+        from.next()
+            .is_some_and(|&to| to < Target::Direct(function.end))
     }
 
     /// The target of the call that returns to `address`.
@@ -81,6 +88,7 @@ impl Calls {
     pub fn before(&self, address: u64) -> Vec<(Target, u32)> {
         let (mut found, mut seen) = (Vec::new(), HashSet::default());
         let mut places = VecDeque::from([(address, 0)]);
+        let mut indirect_jumps = self.indirect_jumps.iter();
         while let Some((place, between)) = places.pop_front() {
             if seen.len() == MAX_PLACES || between == MAX_CALLS_BACK {
                 break;
@@ -100,8 +108,7 @@ impl Calls {
                     places.push_back((end.saturating_sub(1), between + 1));
                 }
                 Some((_, None)) => {
-                    let unseen = self.indirect_jumps.iter().filter(|at| !seen.contains(at));
-                    unseen.for_each(|&from| places.push_front((from, between)));
+                    (indirect_jumps.by_ref()).for_each(|&from| places.push_front((from, between)));
                 }
                 None => {}
             }
@@ -147,9 +154,7 @@ mod tests {
         );
         assert_eq!(calls.returning_to(0x100a), Some(Indirect));
         assert_eq!(calls.returning_to(0x1016), None);
-        assert_eq!(
-            (&*calls.exits, calls.returns),
-            (&[Direct(0x4000)][..], false)
-        );
+        assert!(calls.exits.iter().eq(&[Direct(0x4000)]) && !calls.returns);
+        assert!(calls.has_call_of(&(0x3000..0x3001)) && !calls.has_call_of(&(0x2001..0x3000)));
     }
 }

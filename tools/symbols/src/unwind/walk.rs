@@ -164,18 +164,20 @@ impl Walk<'_, '_, '_> {
         let (last, skipped) = (self.last(), self.task.instruction(frame));
         // A function without calls, such as a PLT stub, jumped on to the one that is missing.
         let decoded = skipped.decoded();
-        let Some((code, _, calls)) = decoded.filter(|(_, _, c)| c.targets().next().is_some())
-        else {
+        let Some((code, _, calls)) = decoded.filter(|(_, _, c)| !c.targets.is_empty()) else {
             return self.frames.push(Frame::UNKNOWN);
         };
         let callee = last.function_for(skipped);
-        let links = calls.targets().filter_map(|call| code.link(call, &callee));
-        let link = links.filter(|&link| link != Link::Nested).max();
         // A function that realigns its stack has a frame pointer for longer than its table shows.
-        if last.is_in_function_of(skipped) && link != Some(Link::Direct) {
+        if last.is_in_function_of(skipped) && !calls.has_call_of(&callee) {
             return;
         }
-        if link.is_none() || last.is_signal() {
+        let may_be_call = |&call| {
+            code.link(call, &callee)
+                .is_some_and(|link| link != Link::Nested)
+        };
+        let calls_last = calls.has_call_of(&callee) || calls.targets.iter().any(may_be_call);
+        if !calls_last || last.is_signal() {
             self.frames.push(Frame::UNKNOWN);
         }
         self.frames.push(frame);
