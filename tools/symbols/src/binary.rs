@@ -3,7 +3,7 @@
 //! The names in one binary, from all the sources that it has.
 
 use crate::bytes::Bytes;
-use crate::dwarf::Dwarf;
+use crate::dwarf::{self, Dwarf, Reader};
 use crate::eh_frame::Fdes;
 use crate::elf::Elf;
 use crate::gopclntab::GoTable;
@@ -15,6 +15,8 @@ use crate::search::{unreadable, Search, SearchPaths, Unusable};
 use crate::status::Status;
 use crate::symtab::Symtab;
 use crate::table::Table;
+use addr2line::SplitDwarfLoad;
+use gimli::SectionId;
 use std::cell::OnceCell;
 use std::mem;
 use std::sync::Arc;
@@ -113,10 +115,28 @@ impl Binary {
         debug.iter().chain([elf]).find(|elf| elf.has_dwarf)
     }
 
-    fn frames(&self, address: u64) -> Vec<Frame> {
-        let note = |error| (self.search).note(format!("its DWARF cannot be read: {error}"));
+    /// Its DWARF with the sections that only types need.
+    pub fn whole_dwarf(&self) -> Option<gimli::Dwarf<Reader>> {
+        let macros = [SectionId::DebugMacinfo, SectionId::DebugMacro];
+        dwarf::sections(self.dwarf_file()?, &self.search, &macros).ok()
+    }
+
+    pub fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
+        self.dwarf()?.split_unit(load, &self.search)
+    }
+
+    fn note_unreadable(&self, error: gimli::Error) {
+        (self.search).note(format!("its DWARF cannot be read: {error}"));
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf> {
+        let note = |error| self.note_unreadable(error);
         let load = || (Dwarf::load(self.dwarf_file()?, &self.search).map_err(note)).ok();
-        let dwarf = self.dwarf.get_or_init(load).as_ref();
+        self.dwarf.get_or_init(load).as_ref()
+    }
+
+    fn frames(&self, address: u64) -> Vec<Frame> {
+        let (dwarf, note) = (self.dwarf(), |error| self.note_unreadable(error));
         let frames = dwarf.and_then(|d| d.frames(address, &self.search).map_err(note).ok());
         let from_go = || Some(vec![self.go.as_ref()?.frame(address)?]);
         let frames = frames.filter(|frames| !frames.is_empty());

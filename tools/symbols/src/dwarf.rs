@@ -15,7 +15,7 @@ use gimli::{
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-type Reader = EndianReader<LittleEndian, Bytes>;
+pub(crate) type Reader = EndianReader<LittleEndian, Bytes>;
 
 /// These are large, are often compressed, and say nothing of lines.
 const UNUSED_SECTIONS: [SectionId; 5] = [
@@ -39,14 +39,24 @@ fn section(elf: &Elf, name: Option<&str>) -> gimli::Result<Reader> {
     Ok(Reader::new(data.unwrap_or_default(), LittleEndian))
 }
 
+/// The sections of a file and of its supplement, but for the `unused` ones.
+pub(crate) fn sections(
+    elf: &Elf,
+    search: &Search,
+    unused: &[SectionId],
+) -> gimli::Result<gimli::Dwarf<Reader>> {
+    let name = |id: SectionId| (!unused.contains(&id)).then(|| id.name());
+    let mut dwarf = gimli::Dwarf::load(|id| section(elf, name(id)))?;
+    if let Some(supplement) = search.supplement(elf) {
+        dwarf.load_sup(|id| section(&supplement, name(id)))?;
+    }
+    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+    Ok(dwarf)
+}
+
 impl Dwarf {
     pub fn load(elf: &Arc<Elf>, search: &Search) -> gimli::Result<Self> {
-        let name = |id: SectionId| (!UNUSED_SECTIONS.contains(&id)).then(|| id.name());
-        let mut dwarf = gimli::Dwarf::load(|id| section(elf, name(id)))?;
-        if let Some(supplement) = search.supplement(elf) {
-            dwarf.load_sup(|id| section(&supplement, name(id)))?;
-        }
-        dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
+        let dwarf = sections(elf, search, &UNUSED_SECTIONS)?;
         Ok(Self {
             elf: elf.clone(),
             context: Context::from_dwarf(dwarf)?,
@@ -61,8 +71,7 @@ impl Dwarf {
             lookup = match lookup {
                 LookupResult::Output(found) => break found?,
                 LookupResult::Load { load, continuation } => {
-                    let unit = self.packaged(&load, search).or_else(|| dwo(&load, search));
-                    continuation.resume(unit.map(Arc::new))
+                    continuation.resume(self.split_unit(&load, search).map(Arc::new))
                 }
             }
         };
@@ -88,6 +97,10 @@ impl Dwarf {
         let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
         let mut ranges = unit.die_ranges(&unit.entry(function).ok()?).ok()?;
         Some(ranges.next().ok()??.begin == 0)
+    }
+
+    pub fn split_unit(&self, load: &SplitDwarfLoad<Reader>, search: &Search) -> Option<SplitUnit> {
+        self.packaged(load, search).or_else(|| dwo(load, search))
     }
 
     /// A split unit from a `.dwp` file.

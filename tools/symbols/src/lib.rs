@@ -54,6 +54,7 @@ mod status;
 mod symbolizer;
 mod symtab;
 mod table;
+mod types;
 mod unwind;
 
 pub use bytes::Bytes;
@@ -66,4 +67,5 @@ pub use search::{executable_key, SearchPaths, Store};
 pub use spaces::{AddressSpaces, Place, SpaceId};
 pub use status::{Object, Status};
 pub use symbolizer::{Site, Symbolizer, VariableId, VariableInfo};
+pub use types::{FieldId, FieldInfo, InBlock, MemberInfo, TypeId, Types};
 pub use unwind::{CallStack, FrameId, Truncation, Unwinder};

@@ -107,7 +107,7 @@ impl<'a> Symbolizer<'a> {
         kernel.as_ref().ok()
     }
 
-    fn binary(&mut self, file: FileId) -> Option<&Binary> {
+    pub(crate) fn binary(&mut self, file: FileId) -> Option<&Binary> {
         let open = || Binary::open(self.spaces.file(file), self.paths);
         self.binaries.entry(file).or_insert_with(open).as_ref().ok()
     }
@@ -178,11 +178,16 @@ impl<'a> Symbolizer<'a> {
 
     /// The binary that has an instruction, and the link-time address of that instruction.
     pub fn image(&mut self, site: Site) -> Option<(Image, u64)> {
+        let (file, address) = self.code_address(site)?;
+        Some((self.binary(file)?.image.clone(), address))
+    }
+
+    /// The file that has an instruction, and the link-time address of that instruction.
+    pub(crate) fn code_address(&mut self, site: Site) -> Option<(FileId, u64)> {
         let Code::File { file, offset } = site.code else {
             return None;
         };
-        let image = &self.binary(file)?.image;
-        Some((image.clone(), image.code_address(offset)?))
+        Some((file, self.binary(file)?.image.code_address(offset)?))
     }
 
     fn locate_code(&mut self, code: Code) -> Location {
@@ -222,7 +227,7 @@ impl<'a> Symbolizer<'a> {
 
     /// The binary that may have a variable at `place`, and the address that `place` has in it.
     #[inline]
-    fn link_address(&mut self, place: &Place) -> Option<(FileId, u64)> {
+    pub(crate) fn link_address(&mut self, place: &Place) -> Option<(FileId, u64)> {
         let spaces = self.spaces;
         let own = spaces.region(place.region?);
         let known = match own.lazy {

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! What one instruction does to a [`State`].
+
+use super::catalog::Catalog;
+use super::code::{number, writes, Op, RAX, RBP, RDI, RSP};
+use super::hints::Hints;
+use super::number::Number;
+use super::shape::{Byte, Position, Type};
+use super::state::State;
+use super::statics::{Got, Statics};
+use super::value::{stored_at, Pointer, Target, Value};
+use super::variables::Base;
+use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
+use std::cmp::Reverse;
+use std::rc::Rc;
+
+/// A function returns a larger value through memory.
+const MAX_RETURNED: u64 = 16;
+
+pub(super) struct Step<'a> {
+    pub catalog: &'a Catalog,
+    pub statics: &'a Statics,
+    pub hints: &'a Hints,
+    pub op: &'a Op,
+    pub state: &'a mut State,
+}
+
+fn constant(value: i64) -> Value {
+    Number::constant(value).into()
+}
+
+impl Step<'_> {
+    fn instruction(&self) -> &Instruction {
+        &self.op.instruction
+    }
+
+    pub fn width(&self) -> u64 {
+        self.instruction().memory_size().size() as u64
+    }
+
+    fn register(&self, register: Register) -> Value {
+        match number(register).map(|index| &self.state.registers[index]) {
+            Some(value) if register.is_gpr64() => value.clone(),
+            // An index that a program computes in 32 bits does not overflow them.
+            Some(value) if register.is_gpr32() => value.number.into(),
+            _ => Value::UNKNOWN,
+        }
+    }
+
+    fn immediate(&self, value: u64) -> Value {
+        let address = (self.statics.is_fixed).then(|| self.statics.address(self.catalog, value));
+        Value {
+            number: Number::constant(value as i64),
+            ..address.unwrap_or(Value::UNKNOWN)
+        }
+    }
+
+    /// That of the operand in memory.
+    pub fn address(&self) -> Value {
+        let instruction = self.instruction();
+        let displacement = instruction.memory_displacement64();
+        if instruction.is_ip_rel_memory_operand() {
+            return self.statics.address(self.catalog, displacement);
+        }
+        let mut address = self.immediate(displacement);
+        let (base, index) = (instruction.memory_base(), instruction.memory_index());
+        let scale = instruction.memory_index_scale();
+        for (register, scale) in [(base, 1), (index, scale)] {
+            address = match (register, scale) {
+                (Register::None, _) => continue,
+                (_, 1) => address.plus(&self.register(register)),
+                _ => address.plus(&self.register(register).number.times(scale.into()).into()),
+            };
+        }
+        match instruction.segment_prefix() {
+            Register::FS => address.plus(&Value::from_iter([Pointer::new(Target::Thread, 0)])),
+            Register::GS => Value::UNKNOWN,
+            _ => address,
+        }
+    }
+
+    /// Where an access to `address` goes: in the outermost type, if all that is known agrees.
+    pub fn position(&self, address: &Value) -> Option<Position> {
+        let mut found = self.positions(address);
+        found.sort_by_key(|found| {
+            let outer = found.byte().without_arrays();
+            let is_exact = found.choice == 0;
+            Reverse((
+                outer.ty.is_struct(),
+                is_exact,
+                outer.path().count(),
+                outer.ty.size,
+            ))
+        });
+        let (best, others) = found.split_first()?;
+        let agrees = |other: &Position| {
+            let has_fields = other.byte().without_arrays().ty.is_struct();
+            // Overlapping members end a path, so the type of one of them is not found in it.
+            let in_union = best.byte().leaf().ty.is_struct() && other.ty.size <= best.ty.size;
+            !has_fields
+                || other.choice != 0
+                || in_union
+                || best.contains(other)
+                || is_same_field(best, other)
+        };
+        others.iter().all(agrees).then(|| best.clone())
+    }
+
+    fn positions(&self, address: &Value) -> Vec<Position> {
+        let (width, mut found) = (self.width(), Vec::new());
+        // A hash table's one pointer leads to its elements below, and to its control bytes above.
+        let end = address
+            .pointers
+            .iter()
+            .find(|p| matches!(p.target, Target::End(_)));
+        if let Some(end) = end.filter(|end| end.at.offset < 0) {
+            return Vec::from_iter(end.position(width));
+        }
+        let is_element = |p: &&Pointer| {
+            end.is_some_and(|end| {
+                Option::zip(p.target.ty(), end.target.ty())
+                    .is_some_and(|(a, b)| a.identity == b.identity)
+            })
+        };
+        for pointer in address.pointers.iter().filter(|p| !is_element(p)) {
+            // A pointer to a member moves on with the pointer to its struct. That is no array.
+            let is_member = |ty: &Rc<Type>| {
+                let start = Position::exact(Byte::new(ty, 0));
+                let back = Number::constant(pointer.at.offset.wrapping_neg());
+                let others = address
+                    .pointers
+                    .iter()
+                    .filter(|other| other.target != pointer.target);
+                others
+                    .filter_map(|other| other.plus(back).position(1))
+                    .any(|outer| outer.ty.size > ty.size && outer.contains(&start))
+            };
+            let has_left = |ty: &&Rc<Type>| !ty.has(pointer.at.offset as u64);
+            if !pointer.target.ty().filter(has_left).is_some_and(is_member) {
+                found.extend(pointer.position(width));
+            }
+            found.extend(self.statics.thread_local(self.catalog, pointer, width));
+        }
+        if let Some((frame, at)) = address.in_frame() {
+            let base = move |base| match base {
+                Base::Cfa => frame.is_none().then_some(0),
+                Base::Register(register) => {
+                    let (own, at) = self.state.registers[register].in_frame()?;
+                    at.as_constant().filter(|_| own == frame)
+                }
+            };
+            found.extend(
+                self.hints
+                    .in_frame(self.instruction().ip(), (at, width), base),
+            );
+        }
+        found
+    }
+
+    fn got(&self, address: &Value) -> Option<Got> {
+        address
+            .pointers
+            .iter()
+            .find_map(|pointer| match pointer.target {
+                Target::Got(at) if pointer.at.as_constant() == Some(0) => {
+                    self.statics.got.get(&at).copied()
+                }
+                _ => None,
+            })
+    }
+
+    fn load(&self) -> Value {
+        let (address, width) = (self.address(), self.width());
+        match self.got(&address) {
+            Some(Got::Address(address)) => return self.statics.address(self.catalog, address),
+            Some(Got::ThreadOffset(at)) => {
+                return Value::from_iter([Pointer::new(Target::ThreadLocal, at)])
+            }
+            _ => {}
+        }
+        // The first word that `%fs` points to is that pointer itself.
+        if address.pointers == [Pointer::new(Target::Thread, 0)] {
+            return Value::from_iter(address.pointers);
+        }
+        let mut value = self
+            .state
+            .load(&address, width)
+            .cloned()
+            .unwrap_or(Value::UNKNOWN);
+        if width == 8 && self.position(&address).is_some() {
+            for position in self.positions(&address) {
+                let pointers = stored_at(self.catalog, position.byte());
+                pointers.into_iter().for_each(|pointer| value.add(pointer));
+            }
+        }
+        value
+    }
+
+    pub fn operand(&self, index: u32) -> Value {
+        let instruction = self.instruction();
+        match instruction.op_kind(index) {
+            OpKind::Register => self.register(instruction.op_register(index)),
+            OpKind::Memory => self.load(),
+            OpKind::Immediate32 => self.immediate(instruction.immediate32() as i32 as u64),
+            _ => (instruction.try_immediate(index))
+                .map_or(Value::UNKNOWN, |value| self.immediate(value)),
+        }
+    }
+
+    /// The new value of the first operand.
+    fn result(&self) -> Option<Value> {
+        use Mnemonic::*;
+        let instruction = self.instruction();
+        let (first, second) = (|| self.operand(0), || self.operand(1));
+        let is_twice = instruction.op1_kind() == OpKind::Register
+            && instruction.op0_register() == instruction.op1_register();
+        Some(match instruction.mnemonic() {
+            Mov | Movsxd => second(),
+            Lea => self.address(),
+            Xor | Sub if is_twice => constant(0),
+            Add => first().plus(&second()),
+            Sub => first().minus(&second()),
+            Inc => first().plus(&constant(1)),
+            Dec => first().plus(&constant(-1)),
+            Neg => first().number.times(-1).into(),
+            Not => Number::constant(-1).minus(first().number).into(),
+            Shl => first()
+                .number
+                .times(1 << (second().number.as_constant()? & 63))
+                .into(),
+            And if instruction.op0_register() == Register::RSP => {
+                Value::from_iter([Pointer::new(Target::Frame(Some(instruction.ip())), 0)])
+            }
+            And => first().number.and(second().number).into(),
+            // A compiler adds by `or` where it knows that the low bits are 0.
+            Or => {
+                let (first, bits) = (first(), second().number.as_constant()?);
+                let zeros = first.number.divisor().trailing_zeros().min(32);
+                (0..1 << zeros)
+                    .contains(&bits)
+                    .then(|| first.plus(&constant(bits)))?
+            }
+            Imul if instruction.op_count() > 1 => {
+                let last = instruction.op_count() - 1;
+                let (a, b) = (self.operand(last - 1).number, self.operand(last).number);
+                match (a.as_constant(), b.as_constant()) {
+                    (_, Some(by)) => a.times(by),
+                    (Some(by), _) => b.times(by),
+                    _ => Number::multiple_of(a.divisor().checked_mul(b.divisor())?),
+                }
+                .into()
+            }
+            // A conditional move.
+            _ if instruction.condition_code() != ConditionCode::None
+                && instruction.op_count() == 2
+                && instruction.op0_kind() == OpKind::Register =>
+            {
+                first().join(&second(), false)
+            }
+            _ => return Option::None,
+        })
+    }
+
+    /// What a call leaves in `%rax`.
+    fn returned(&self) -> Value {
+        let instruction = self.instruction();
+        for register in [RDI, RAX] {
+            if let Some(Got::ThreadIndex(at)) = self.got(&self.state.registers[register]) {
+                return Value::from_iter([Pointer::new(Target::ThreadLocal, at)]);
+            }
+        }
+        let callee = match self.op.memory.and_then(|_| self.got(&self.address())) {
+            Some(Got::Address(address)) => address,
+            _ => instruction.near_branch_target(),
+        };
+        let ty = match self.catalog.functions(callee)[..] {
+            [only] => self.catalog.type_of(only),
+            _ => None,
+        };
+        let ty = ty.filter(|ty| ty.size <= MAX_RETURNED);
+        let typed = ty
+            .iter()
+            .flat_map(|ty| stored_at(self.catalog, Byte::new(ty, 0)));
+        typed
+            .chain([Pointer::new(Target::Returned(instruction.next_ip()), 0)])
+            .collect()
+    }
+
+    /// `symbol` is for the unknown that the instruction may make.
+    pub fn run(self, symbol: u32) {
+        let instruction = *self.instruction();
+        let first = instruction.op0_register();
+        let stack =
+            |step: &Self, register: usize, by| step.state.registers[register].plus(&constant(by));
+        let mut results = Vec::new();
+        match instruction.mnemonic() {
+            Mnemonic::Call => {
+                results.push((RAX, self.returned()));
+                self.state.forget_constants();
+                (self.state.registers[RDI].pointers)
+                    .retain(|p| !matches!(p.target, Target::Got(_)));
+            }
+            Mnemonic::Push => {
+                let (top, value) = (stack(&self, RSP, -8), self.operand(0));
+                self.state.store(&top, 8, value);
+                results.push((RSP, top));
+            }
+            Mnemonic::Pop => {
+                let value = self.state.load(&self.state.registers[RSP], 8).cloned();
+                results.push((RSP, stack(&self, RSP, 8)));
+                results.extend(number(first).zip(value));
+            }
+            Mnemonic::Leave => results.push((RSP, stack(&self, RBP, 8))),
+            Mnemonic::Cdqe => results.push((RAX, self.register(Register::EAX))),
+            Mnemonic::Xchg => {
+                results.extend(number(first).map(|to| (to, self.operand(1))));
+                results.extend(number(instruction.op1_register()).map(|to| (to, self.operand(0))));
+            }
+            _ if first.is_gpr64() || first.is_gpr32() => {
+                let register = number(first).filter(|&register| self.op.changes(register));
+                results.extend(register.and_then(|register| Some((register, self.result()?))));
+            }
+            _ => {}
+        }
+        if self.op.memory.is_some_and(writes) {
+            let address = self.address();
+            if address.in_frame().is_some() {
+                let value = self.result().unwrap_or(Value::UNKNOWN);
+                self.state.store(&address, self.width(), value);
+            }
+        }
+        for register in (0..16).filter(|&register| self.op.changes(register)) {
+            let known = results.iter().position(|result| result.0 == register);
+            let mut value = known.map_or(Value::UNKNOWN, |at| results.swap_remove(at).1);
+            value.number = value.number.named(symbol << 4 | register as u32);
+            self.state.registers[register] = value;
+        }
+    }
+}
+
+/// Two wrappers of one struct, such as a `Box`'s content and a `MaybeUninit`, contain not each other.
+fn is_same_field(a: &Position, b: &Position) -> bool {
+    let inner = |position: &Position| {
+        let structs = position.byte().path().filter(|byte| byte.ty.is_struct());
+        structs
+            .last()
+            .map(|byte| (byte.ty.identity, byte.first().offset))
+    };
+    let is_library = a.ty.is_library || b.ty.is_library;
+    is_library && inner(a) == inner(b)
+}
