@@ -35,6 +35,7 @@ bench: machine tools
 	@tests/bench/run
 	@tests/bench/tools/run
 	@tests/bench/tools/perf-data
+	@tests/bench/fields/run
 
 KERNELS ?= 6.12 6.12-rt 6.18 7.0 7.3
 

@@ -40,6 +40,8 @@ $(STAGE):
 	mkdir -p $@
 	ln -sf /usr /lib /lib64 $(OUT)
 
+include fields/programs.mk
+
 # The client library's tests, which need the driver.
 client-test: | $(STAGE)
 	cd $(ROOT) && cargo test --quiet --locked --workspace --test devices --no-run \

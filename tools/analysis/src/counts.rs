@@ -169,6 +169,16 @@ impl Traffic {
         self.remote_dram += from(Source::RemoteDram);
         self.cxl += from(Source::Cxl);
     }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.accesses += other.accesses;
+        self.stores += other.stores;
+        self.cycles += other.cycles;
+        self.tlb_walks += other.tlb_walks;
+        self.local_dram += other.local_dram;
+        self.remote_dram += other.remote_dram;
+        self.cxl += other.cxl;
+    }
 }
 
 /// The loads that one level of memory served.

@@ -7,6 +7,7 @@ mod site;
 mod stacks;
 mod table;
 
+pub(crate) use blocks::{Block, StackId};
 pub use site::AllocationSite;
 pub(crate) use stacks::{Heap, HeapBuilder};
 pub use table::Allocation;

@@ -23,6 +23,7 @@
 mod code;
 mod counts;
 mod data;
+mod fields;
 mod heap;
 mod heat;
 mod hot_pages;
@@ -34,20 +35,24 @@ mod report;
 mod settings;
 mod sharing;
 mod stacks;
+mod typing;
 mod unmeasured;
 
 pub use code::{Function, Line};
 pub use counts::{Counts, Level, Ratio, Traffic};
 pub use data::{Area, Page, Process, Variable};
+pub use fields::{Field, Layout, Member, Usage};
 pub use heap::{Allocation, AllocationSite};
 pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
-pub use ibs_symbols::{Address, Frame, Location, Object, SearchPaths, Status, Truncation};
+pub use ibs_symbols::{
+    Address, FieldInfo, Frame, Location, MemberInfo, Object, SearchPaths, Status, Truncation,
+};
 pub use latency::{Bucket, Latency};
 pub use passes::{analyse, call_tree, Options};
 pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;
-pub use sharing::{Access, ContendedLine, Sharing};
+pub use sharing::{Access, ContendedLine, HeapObject, Sharing};
 pub use stacks::{
     Call, CallFigures, CallGraph, CallNode, CallTree, FunctionName, Weight, Weights,
     MAX_CALL_TREE_NODES, TRUNCATED,

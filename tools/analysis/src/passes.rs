@@ -5,6 +5,7 @@
 use crate::code::Sites;
 use crate::counts::{cycles, is_access, is_load, Levels};
 use crate::data::Data;
+use crate::fields::Fields;
 use crate::heap::{Allocations, Heap, HeapBuilder};
 use crate::heat::Heat;
 use crate::latency::Latencies;
@@ -12,6 +13,7 @@ use crate::recording::RecordingBuilder;
 use crate::report::Report;
 use crate::sharing::{Candidates, Contention};
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
+use crate::typing::Typing;
 use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer};
 use ibs_trace::{Engine, Error, Event, Item, Reader, Sample, Stack};
 
@@ -31,6 +33,8 @@ pub struct Options {
     pub children: bool,
     /// If not empty, a call graph has a row for just the functions with these names.
     pub symbols: Vec<String>,
+    /// If not empty, the report lays out the structs with these names, and no others.
+    pub types: Vec<String>,
 }
 
 impl Default for Options {
@@ -42,6 +46,7 @@ impl Default for Options {
             inline: true,
             children: true,
             symbols: Vec::new(),
+            types: Vec::new(),
         }
     }
 }
@@ -84,18 +89,23 @@ pub fn analyse<E: From<Error>>(
     let mut pages = sums.data.top_pages(top);
     let mut contention = Contention::new(sums.candidates, top, reader.header());
     let mut heat = Heat::new(&sums.data, recording.times.clone(), &spaces);
+    let (typing, mut fields) = (&mut sums.typing, Fields::default());
     if sums.data.totals.accesses > 0 {
         let mut again = open()?;
         again.want_only_data();
         for_each_sample(&mut again, |sample, _| {
             if let Some(place) = data_place(sample, &spaces) {
                 pages.add(sample, &place, symbols);
-                contention.add(sample, &place, symbols);
+                let block = heap.block(sample);
+                let field = typing.field(sample, &place, block, symbols);
+                field.inspect(|&field| fields.add(sample, field));
+                contention.add(sample, &place, (block, field), symbols);
                 heat.add(sample, &place);
             }
         })?;
     }
 
+    let (layouts, unknown_types) = fields.layouts(&options.types, top, &mut typing.types);
     let ops = sums.ops.by_line(symbols);
     let fetches = sums.fetches.by_line(symbols);
     Ok(Report {
@@ -116,10 +126,15 @@ pub fn analyse<E: From<Error>>(
         traffic: sums.data.totals,
         variables: sums.data.variables(top, symbols),
         heap: heap.stats.clone(),
-        allocations: (sums.allocations).finish(top, &heap, symbols, |_, _| None),
+        allocations: (sums.allocations)
+            .finish(top, &heap, symbols, |stack, _| typing.type_of(stack)),
+        fields: fields.top(top, &typing.types),
+        typed_traffic: fields.totals(),
+        types: layouts,
+        unknown_types,
         mappings: sums.data.areas(top, &spaces),
         pages: pages.finish(symbols),
-        contended_lines: contention.finish(top, symbols),
+        contended_lines: contention.finish(top, (&heap, typing), symbols),
         heat_map: heat.finish(),
         fetch_totals: fetches.totals(),
         fetch_latency: sums.fetch_latencies.summary(),
@@ -190,6 +205,7 @@ struct Sums {
     data: Data,
     allocations: Allocations,
     candidates: Candidates,
+    typing: Typing,
 }
 
 impl Sums {
@@ -206,6 +222,7 @@ impl Sums {
         if let Some(place) = data_place(sample, symbols.spaces()) {
             self.data.add(sample, &place, symbols);
             self.allocations.add(sample, heap, symbols);
+            self.typing.learn(sample, &place, heap, symbols);
             self.candidates.add(sample, &place, symbols.spaces());
         }
     }

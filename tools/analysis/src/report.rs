@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::code::{Function, Line};
 use crate::counts::{Counts, Level, Traffic};
 use crate::data::{Area, Page, Variable};
+use crate::fields::{Field, Layout};
 use crate::heap::Allocation;
 use crate::heat::HeatMap;
 use crate::latency::Latency;
@@ -51,6 +52,15 @@ pub struct Report {
     pub heap: Option<HeapStats>,
     /// Allocation sites by load latency, and then by accesses.
     pub allocations: Vec<Allocation>,
+    /// Fields by load latency, and then by accesses.
+    pub fields: Vec<Field>,
+    /// The sum of the accesses whose type is known.
+    pub typed_traffic: Traffic,
+    /// The structs that were asked for, or else the top ones, ranked as fields are.
+    pub types: Vec<Layout>,
+    /// The names that were asked for, but that no struct has.
+    #[serde(skip)]
+    pub unknown_types: Vec<String>,
     /// Mappings, ranked as variables are.
     pub mappings: Vec<Area>,
     /// Pages, ranked as variables are.

@@ -17,10 +17,12 @@ use self::transfer::{Thread, Transfer, LEAST_TRANSFERS};
 use self::verdict::Footprints;
 use crate::counts::{cycles, is_load, is_store};
 use crate::data::{AreaId, Process};
+use crate::heap::{AllocationSite, Block, Heap};
 use crate::rank;
+use crate::typing::Typing;
 use foldhash::HashMap;
 use ibs_core::abi::PEBS_STORE_PERIOD_FACTOR;
-use ibs_symbols::{Address, Location, Place, Site, SpaceId, Symbolizer, VariableId};
+use ibs_symbols::{Address, FieldId, Location, Place, Site, SpaceId, Symbolizer, VariableId};
 use ibs_trace::{Engine, Header, Sample};
 use serde::Serialize;
 use std::cmp::Reverse;
@@ -74,6 +76,17 @@ pub struct Access {
     pub variable: Option<String>,
     /// The offset in that variable.
     pub variable_offset: Option<u64>,
+    /// The type there, as in [`crate::FieldInfo`].
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    /// The field of that type.
+    pub field: Option<String>,
+    /// The offset of that field in the type.
+    pub field_offset: Option<u64>,
+    /// Its size in bytes.
+    pub field_size: Option<u64>,
+    /// The block of the heap there, if `ibs record --heap` tracked it.
+    pub allocation: Option<HeapObject>,
     /// The code.
     #[serde(flatten)]
     pub location: Location,
@@ -85,12 +98,30 @@ pub struct Access {
     pub transfers: u64,
 }
 
+/// One block of the heap.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HeapObject {
+    /// Where it was allocated.
+    #[serde(flatten)]
+    pub site: AllocationSite,
+    /// As in [`crate::Allocation::type_name`].
+    #[serde(rename = "type")]
+    pub type_name: Option<String>,
+    /// Its first address.
+    pub start: Address,
+    /// Its size in bytes.
+    pub size: u64,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct User {
     tid: i32,
     space: SpaceId,
     offset: u64,
     variable: Option<(VariableId, u64)>,
+    field: Option<FieldId>,
+    block: Option<Block>,
 }
 
 /// Loads, stores and transfers.
@@ -115,7 +146,7 @@ impl Uses {
         self.history.moves(misses_show_writes) >= LEAST_TRANSFERS
     }
 
-    fn accesses(&self, symbols: &mut Symbolizer) -> Vec<Access> {
+    fn accesses(&self, (heap, typing): (&Heap, &Typing), symbols: &mut Symbolizer) -> Vec<Access> {
         let mut by_line = BTreeMap::<_, Tally>::new();
         for (&(user, site), tally) in &self.users {
             let sum = by_line.entry((user, symbols.locate(site))).or_default();
@@ -123,19 +154,32 @@ impl Uses {
         }
         let accesses = by_line
             .into_iter()
-            .map(|((user, location), [loads, stores, transfers])| Access {
-                tid: user.tid,
-                thread: symbols
-                    .spaces()
-                    .thread_name(user.space, user.tid)
-                    .map(String::from),
-                offset: user.offset,
-                variable: user.variable.map(|(id, _)| symbols.describe(id).name),
-                variable_offset: user.variable.map(|(_, within)| within),
-                location,
-                loads,
-                stores,
-                transfers,
+            .map(|((user, location), [loads, stores, transfers])| {
+                let field = user.field.map(|id| typing.types.describe(id));
+                Access {
+                    tid: user.tid,
+                    thread: symbols
+                        .spaces()
+                        .thread_name(user.space, user.tid)
+                        .map(String::from),
+                    offset: user.offset,
+                    variable: user.variable.map(|(id, _)| symbols.describe(id).name),
+                    variable_offset: user.variable.map(|(_, within)| within),
+                    allocation: user.block.map(|block| HeapObject {
+                        site: heap.site(block.stack, symbols),
+                        type_name: typing.type_of(block.stack),
+                        start: Address(block.start),
+                        size: block.size,
+                    }),
+                    field_offset: field.as_ref().map(|info| info.offset),
+                    field_size: field.as_ref().map(|info| info.size),
+                    field: field.as_ref().and_then(|info| info.field.clone()),
+                    type_name: field.map(|info| info.type_name),
+                    location,
+                    loads,
+                    stores,
+                    transfers,
+                }
             });
         let mut accesses: Vec<_> = accesses.collect();
         accesses.sort_by_key(|access| Reverse((access.transfers, access.loads + access.stores)));
@@ -165,7 +209,13 @@ impl Contention {
         }
     }
 
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
+    pub fn add(
+        &mut self,
+        sample: &Sample,
+        place: &Place,
+        (block, field): (Option<Block>, Option<FieldId>),
+        symbols: &mut Symbolizer,
+    ) {
         let line = self.lines.get_mut(&LineId::of(place, symbols.spaces()));
         let (Some(uses), Some(thread), Some(tid)) = (line, Thread::of(sample), sample.tid) else {
             return;
@@ -184,6 +234,8 @@ impl Contention {
             space: place.space,
             offset: place.address % LINE_BYTES,
             variable: symbols.variable(place),
+            field,
+            block,
         };
         let [loads, stores, transfers] =
             uses.users.entry((user, symbols.site(sample))).or_default();
@@ -192,7 +244,12 @@ impl Contention {
         *transfers += u64::from(transfer != Transfer::No);
     }
 
-    pub fn finish(&self, limit: usize, symbols: &mut Symbolizer) -> Vec<ContendedLine> {
+    pub fn finish(
+        &self,
+        limit: usize,
+        objects: (&Heap, &Typing),
+        symbols: &mut Symbolizer,
+    ) -> Vec<ContendedLine> {
         let contended = (self.lines.iter()).filter(|(_, uses)| uses.is_contended(self.background));
         let rows = rank::top(contended, limit, |uses| (uses.transfers, 0)).into_iter();
         rows.filter_map(|(_, uses)| {
@@ -207,7 +264,7 @@ impl Contention {
                 transfers: uses.transfers,
                 hit_modified: uses.hit_modified,
                 cycles: uses.cycles,
-                accesses: uses.accesses(symbols),
+                accesses: uses.accesses(objects, symbols),
             })
         })
         .collect()

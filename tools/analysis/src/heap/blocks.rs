@@ -12,7 +12,7 @@ use ibs_trace::{HeapBlock, HeapKind};
 
 /// Identifies the call stack that allocated a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct StackId(pub(super) u32);
+pub(crate) struct StackId(pub u32);
 
 /// One allocation. It is the same in a child that has inherited it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,6 +2,7 @@
 
 //! Reports of synthetic traces, whose right answers are known.
 
+mod fields;
 mod heap;
 mod recordings;
 mod sharing;

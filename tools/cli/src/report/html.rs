@@ -12,6 +12,7 @@ use ibs_analysis::Report;
 use ibs_trace::printable;
 use maud::{html, Markup, PreEscaped, DOCTYPE};
 
+use super::layout;
 use super::stacks::{self, View};
 use super::summary::Summary;
 use super::table::{Cell, Table};
@@ -28,6 +29,7 @@ pub fn page(report: &Report, title: &str, view: &View) -> Markup {
     let tables = tables::all(report, view);
     let flames = stacks::graphs(report).map(|graph| graph.flame);
     let anchors = flames.chain(tables.iter().map(|table| (table.id, table.title)));
+    let anchors = anchors.chain(report.types.first().map(|_| ("types", "Structs")));
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -48,6 +50,7 @@ pub fn page(report: &Report, title: &str, view: &View) -> Markup {
                     @for each in stacks::graphs(report) { (flame::section(each.flame, &each.graph.tree)) }
                     (charts::all(report))
                     @for each in &tables { (table(each)) }
+                    (layouts(report))
                 }
                 script { (PreEscaped(SCRIPT)) }
             }
@@ -99,6 +102,27 @@ fn table(table: &Table) -> Markup {
                     tbody {
                         @for row in table.rows() {
                             tr { @for (each, class) in row.iter().zip(&classes) { (cell(each, class)) } }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn layouts(report: &Report) -> Markup {
+    html! {
+        div id="types" {
+            @for each in &report.types {
+                section {
+                    h2 { (printable(&each.type_name)) " " span { (layout::caption(each, report.traffic.cycles)) } }
+                    pre.scroll {
+                        @for line in layout::draw(each) {
+                            @match line.heat {
+                                Some(heat) => span style=(format!("--share:{:.1}%", heat * 100.0)) { (line.text) },
+                                None => span.remark { (line.text) },
+                            }
+                            "\n"
                         }
                     }
                 }

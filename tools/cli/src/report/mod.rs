@@ -3,8 +3,10 @@
 //! `ibs report`.
 
 mod allocations;
+mod fields;
 mod findings;
 mod html;
+mod layout;
 mod names;
 mod stacks;
 mod summary;
@@ -43,6 +45,11 @@ pub struct Args {
     #[arg(long, short = 'n', value_name = "N", value_parser = number::parse::<usize>)]
     top: Option<usize>,
 
+    /// Draw this struct with its holes, cache lines and the traffic of each field, instead of
+    /// printing tables; may be repeated
+    #[arg(long = "type", value_name = "NAME")]
+    types: Vec<String>,
+
     #[command(flatten)]
     search: Search,
 
@@ -64,6 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for problem in args.stacks.unmatched(&report) {
         errors::warn(format_args!("{problem}"));
     }
+    fields::check_found(&report)?;
 
     if let Some(path) = &args.html {
         let view = args.stacks.page(args.top.is_none());
@@ -78,7 +86,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else if args.html.is_none() {
         let styled = wants_style();
         let view = args.stacks.terminal(args.top.is_none());
-        text::Text { out, styled }.report(&report, &view)?;
+        let mut text = text::Text { out, styled };
+        match args.types.is_empty() {
+            true => text.report(&report, &view)?,
+            false => text.layouts(&report)?,
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -112,6 +124,7 @@ impl Args {
             None => TERMINAL_ROWS,
         };
         options.search = self.search.paths()?;
+        options.types = self.types.clone();
         self.stacks.apply(&mut options);
         Ok(options)
     }

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use ibs_analysis::{Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing};
 
+use super::fields;
 use super::table::{file_name, Cell};
 
 pub const NO_SYMBOL: &str = "[no symbol]";
@@ -108,17 +109,27 @@ pub fn holder(variable: Option<&str>, mapping: &str) -> Cell {
     variable.map_or_else(|| Cell::path(mapping), Cell::text)
 }
 
-/// The variables in a line, or else its mapping.
+/// Where the block that an access goes to was allocated.
+pub fn block(access: &Access) -> Option<String> {
+    Some(line(&access.allocation.as_ref()?.site.location).text)
+}
+
+/// The variables, fields and blocks in a line, or else its mapping.
 pub fn contents(line: &ContendedLine) -> Cell {
-    let variables = line
-        .accesses
-        .iter()
-        .filter_map(|access| access.variable.as_deref());
-    let variables = Vec::from_iter(BTreeSet::from_iter(variables)).join(", ");
-    holder(
-        Some(&*variables).filter(|all| !all.is_empty()),
-        &line.mapping,
-    )
+    let object = |access: &Access| match (&access.variable, &access.field) {
+        (Some(variable), Some(field)) => Some(fields::label(variable, Some(field))),
+        (Some(variable), None) => Some(variable.clone()),
+        (None, _) => match (fields::of_access(access), block(access)) {
+            (field, None) => field,
+            (field, Some(site)) => Some(format!(
+                "{} from {site}",
+                field.as_deref().unwrap_or("a block")
+            )),
+        },
+    };
+    let objects = BTreeSet::from_iter(line.accesses.iter().filter_map(object));
+    let objects = Vec::from_iter(objects).join(", ");
+    holder(Some(&*objects).filter(|all| !all.is_empty()), &line.mapping)
 }
 
 /// `NAME+OFFSET`.

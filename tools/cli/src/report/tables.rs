@@ -6,6 +6,7 @@ use ibs_analysis::{
     Access, ContendedLine, Counts, Function, Latency, Level, Line, Report, Sharing, Traffic,
 };
 
+use super::fields;
 use super::names;
 use super::stacks::{self, View};
 use super::table::{percent, Cell, Field, Table};
@@ -23,6 +24,7 @@ pub fn all(report: &Report, view: &View) -> Vec<Table> {
         lines,
         levels,
         tlb_lines,
+        fields::table,
         variables,
         super::allocations::table,
         mappings,
@@ -271,6 +273,12 @@ fn contenders(report: &Report) -> Option<Table> {
                 names::task(a.thread.as_deref(), Some(a.tid))
             }),
             ("Variable", &|(_, a)| names::variable(a)),
+            ("Field", &|(_, a)| {
+                fields::of_access(a).map(Cell::text).unwrap_or_default()
+            }),
+            ("Allocated at", &|(_, a)| {
+                names::block(a).map(Cell::text).unwrap_or_default()
+            }),
             ("Line", &|(_, a)| names::line(&a.location)),
             ("Function", &|(_, a)| names::function(&a.location)),
         ],

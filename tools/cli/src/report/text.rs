@@ -8,6 +8,7 @@ use ibs_analysis::Report;
 use ibs_trace::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::layout;
 use super::stacks::View;
 use super::summary::Summary;
 use super::table::{Column, Table};
@@ -20,6 +21,9 @@ const LAST_WIDTH: usize = 100;
 /// A longer chain of inlined functions loses its middle.
 const LINES_BELOW: usize = 3;
 
+/// A member with this much of its struct's latency is in bold type.
+const HOT_SHARE: f64 = 0.1;
+
 pub struct Text<W> {
     pub out: W,
     /// Whether to use bold and faint type.
@@ -31,6 +35,23 @@ impl<W: Write> Text<W> {
         self.summary(&Summary::new(report))?;
         for table in tables::all(report, view) {
             self.table(&table)?;
+        }
+        self.out.flush()
+    }
+
+    pub fn layouts(&mut self, report: &Report) -> io::Result<()> {
+        for (index, each) in report.types.iter().enumerate() {
+            let caption = layout::caption(each, report.traffic.cycles);
+            let gap = if index == 0 { "" } else { "\n" };
+            writeln!(self.out, "{gap}{}", self.faint(&format!("/* {caption} */")))?;
+            for line in layout::draw(each) {
+                let text = match line.heat {
+                    None => self.faint(&line.text),
+                    Some(heat) if heat >= HOT_SHARE => self.bold(&line.text),
+                    Some(_) => line.text,
+                };
+                writeln!(self.out, "{text}")?;
+            }
         }
         self.out.flush()
     }
