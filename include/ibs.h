@@ -547,6 +547,7 @@ struct ibs_ring {
 #define IBS_SAMPLE_OP		_IOWR(IBS_IOCTL_TYPE, 32, struct ibs_config)
 #define IBS_SAMPLE_FETCH	_IOWR(IBS_IOCTL_TYPE, 33, struct ibs_config)
 #define IBS_SAMPLE_PEBS		_IOWR(IBS_IOCTL_TYPE, 34, struct ibs_config)
+#define IBS_SET_STACKS		_IOWR(IBS_IOCTL_TYPE, 35, struct ibs_stack_config)
 #define IBS_START		_IOWR(IBS_IOCTL_TYPE, 40, struct ibs_recording)
 #define IBS_SET_PERIOD		_IOWR(IBS_IOCTL_TYPE, 41, struct ibs_period)
 #define IBS_GET_RECORDING_STATS	_IOWR(IBS_IOCTL_TYPE, 42, struct ibs_recording_stats)
@@ -657,6 +658,22 @@ struct ibs_header {
 
 #define IBS_MAX_FRAMES		1024
 #define IBS_MAX_STACK_COPY	65528
+#define IBS_MAX_STACK_RECORD_SIZE 65528	/* with stacks, read() may need this much room */
+
+/* ibs_stack_config.flags */
+#define IBS_FRAME_POINTERS	(1U << 0)	/* walk user frames; keep only BP and SP, and copy up to BP */
+
+/*
+ * Gives each sample of a recording its call stack. The `misc` of a sample's header
+ * is then the offset of its struct ibs_stack in the record; without stacks it is 0.
+ */
+struct ibs_stack_config {
+	__u32 size;
+	__u32 flags;
+	struct ibs_refusal refusal;	/* written by the driver */
+	__u32 max_frames;	/* of each kind, from 1 */
+	__u32 copy_size;	/* the most bytes of user stack to copy, a multiple of 8 */
+};
 
 /* ibs_stack.kernel_end and user_end: why there are no more frames of that kind. */
 #define IBS_STACK_COMPLETE	0	/* the outermost was reached, or there are none to give */

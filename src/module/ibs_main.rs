@@ -20,6 +20,8 @@
 //! none. [`recording`] has further locks, which come before all of them.
 
 #![deny(unsafe_code)]
+// Linux 6.12's `pin_init!` recurses for each member of a struct.
+#![recursion_limit = "256"]
 
 mod device;
 mod driver;

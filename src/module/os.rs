@@ -29,6 +29,7 @@ pub(crate) mod perf;
 pub(crate) mod power;
 pub(crate) mod rcu;
 pub(crate) mod ring_buffer;
+pub(crate) mod stack;
 pub(crate) mod sync;
 pub(crate) mod task;
 pub(crate) mod task_work;

@@ -15,6 +15,7 @@
 //! A followed thread may block on `mmap_lock`, on a file or on the reader for as long as it likes,
 //! so it holds none of these meanwhile. `read` has a lock that nothing else takes.
 
+mod callers;
 mod cpus;
 mod events;
 mod file;
@@ -29,6 +30,7 @@ mod session;
 mod setup;
 mod short_way;
 mod sleep;
+mod stack;
 mod start;
 mod stats;
 mod task_ring;

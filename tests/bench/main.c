@@ -11,6 +11,8 @@
 
 #include "bench.h"
 
+#define STACK_DEPTH 10
+
 static const struct row rows[] = {
 	{ .name = "op-floor", .sampler = &floor_sampler },
 	{ .name = "op-perf", .sampler = &perf_sampler },
@@ -57,13 +59,23 @@ static void measure(const char *name)
 	errx(2, "no row is called '%s'", name);
 }
 
+/* Runs the workload below so many functions that have frame pointers. */
+__attribute__((noipa, optimize("no-omit-frame-pointer", "no-optimize-sibling-calls")))
+static void call_workload(int depth, uint64_t rounds)
+{
+	if (depth > 1)
+		call_workload(depth - 1, rounds);
+	else
+		workload(workload_memory(), rounds);
+}
+
 int main(int argc, char **argv)
 {
 	if (argc == 3 && !strcmp(argv[1], "workload")) {
 		uint64_t rounds = strtoull(argv[2], NULL, 10);
 
 		if (rounds)
-			workload(workload_memory(), rounds);
+			call_workload(STACK_DEPTH, rounds);
 		return 0;
 	}
 	setlinebuf(stdout);

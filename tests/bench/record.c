@@ -38,6 +38,9 @@ const struct recorder recorders[] = {
 	{ "perf-buildid", NULL, WITH_PERIOD(PERF_RECORD, PERIOD), PERF_COUNT },
 	{ "ibs", "ibs", WITH_PERIOD("/run/ibs record", PERIOD), IBS_COUNT },
 	{ "ibs-confined", "ibs", WITH_PERIOD(AS_NOBODY " /run/ibs record", PERIOD), IBS_COUNT },
+	{ "perf-g", NULL, WITH_PERIOD(PERF_RECORD " -B -g", PERIOD), PERF_COUNT },
+	{ "ibs-g", "ibs", WITH_PERIOD("/run/ibs record -g", PERIOD), IBS_COUNT },
+	{ "ibs-confined-g", "ibs", WITH_PERIOD(AS_NOBODY " /run/ibs record -g", PERIOD), IBS_COUNT },
 	{},
 };
 

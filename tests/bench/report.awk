@@ -16,7 +16,8 @@
 function cost(row) { return value[row, "instructions"] }
 function engine(row) { return substr(row, 1, index(row, "-")) }
 function above_floor(row) { return cost(row) - cost(engine(row) "floor") }
-function of_perf(row) { return cost(row) / cost(engine(row) "perf") }
+function perf_row(row) { return engine(row) "perf" (row ~ /-g$/ ? "-g" : "") }
+function of_perf(row) { return cost(row) / cost(perf_row(row)) }
 
 function judge(what, format, figure, target, met) {
     printf "%-58s %8s  %-14s %s\n", what, sprintf(format, figure), target, met ? "met" : "MISSED"
@@ -67,7 +68,7 @@ function print_costs(    i, row, format) {
     print ""
 }
 
-function perfs_share(row) { return (engine(row) "perf" in ran) ? sprintf("%.2f", of_perf(row)) : "-" }
+function perfs_share(row) { return (perf_row(row) in ran) ? sprintf("%.2f", of_perf(row)) : "-" }
 
 # Prints the rows whose names start with `prefix`: their instructions, and one or two more columns.
 function print_group(prefix, title, key, heading, format,    names, count, i, row) {
@@ -85,7 +86,7 @@ function print_group(prefix, title, key, heading, format,    names, count, i, ro
 }
 
 function share_at_most(what, row, limit) {
-    if (row in ran && engine(row) "perf" in ran)
+    if (row in ran && perf_row(row) in ran)
         at_most(what ": share of perf's instructions", "%.2f", of_perf(row), limit)
 }
 
@@ -110,6 +111,8 @@ END {
         at_most("op, mmap: instructions above the floor", "%.0f", above_floor("op-mmap"), 120)
     share_at_most("ibs record, a sample", "record-ibs", 0.55)
     share_at_most("the same, confined", "record-ibs-confined", 0.55)
+    share_at_most("ibs record -g, a sample", "record-ibs-g", 0.60)
+    share_at_most("the same, confined", "record-ibs-confined-g", 0.60)
     share_at_most("ibs record, starting", "start-ibs", 0.49)
     share_at_most("the same, confined", "start-ibs-confined", 0.49)
     switch_at_most("to or from a followed task", "one")

@@ -85,6 +85,21 @@ TEST(a_recording_labels_them_and_looks_up_no_mapping)
 	}
 }
 
+TEST(their_stacks_are_not_read)
+{
+	struct guest guest = make_guest();
+	int fd = record_stacks(OP, (struct ibs_config){ .period = PERIOD }, BY_FRAME_POINTERS(.copy_size = 64), MYSELF);
+	struct trace *trace;
+
+	run_both(guest, OP);
+	trace = stop_recording(fd);
+	CHECK_ENOUGH(COUNT_SAMPLES(trace, sample->is_guest), PERIODS);
+	FOR_EACH_SAMPLE(sample, trace) {
+		CHECK_EQ(sample->stack->user_end == IBS_STACK_GUEST, sample->is_guest);
+		CHECK_EQ(sample->stack->size == sizeof(*sample->stack), sample->is_guest);
+	}
+}
+
 TEST(a_device_labels_them)
 {
 	struct guest guest = make_guest();

@@ -82,6 +82,12 @@ AT(ibs_recording_stats, missed_threads, 16);
 AT(ibs_recording_stats, enabled_ns, 48);
 AT(ibs_recording_stats, samples, 64);
 
+SIZE(ibs_stack_config, 64);
+AT(ibs_stack_config, max_frames, 56);
+SIZE(ibs_stack, 16);
+AT(ibs_stack, register_mask, 8);
+AT(ibs_stack, kernel_end, 14);
+
 SIZE(ibs_header, 8);
 AT(ibs_header, size, 6);
 

@@ -113,6 +113,7 @@ bool audit_recording(int unused)
 		OF_CHILDREN, .flags = ONE_IN(2) * IBS_LOSSLESS, .ring_size = 4096, .task_ring_size = 16384,
 	};
 	struct ibs_config config = { .flags = IBS_SOFTWARE_FILTERS, .require = IBS_REQUIRE_USER };
+	struct ibs_stack_config stacks = { .flags = ONE_IN(2) * IBS_FRAME_POINTERS, .max_frames = 16, .copy_size = 256 };
 	int fd = try_open_recording();
 	bool sampled;
 	uint64_t seed = random_word();
@@ -123,6 +124,8 @@ bool audit_recording(int unused)
 	if (fd < 0)
 		return false;
 	choose_engine(fd, OP, config);
+	if (ONE_IN(2))
+		OK(TEMP_FAILURE_RETRY(try_set_stacks(fd, &stacks)));
 	start_recording(fd, recording);
 	child = IN_CHILD(seed_random(seed); live_at_random());
 	trace = new_trace(fd);

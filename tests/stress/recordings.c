@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What the threads of a worker do, at random, to the recordings that they share. */
+#include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "perf_ibs.h"
-#include "recording.h"
+#include "stacks.h"
 #include "stress.h"
 
 #define IOCTL(fd, request, argument) \
@@ -46,6 +47,17 @@ static bool count(int fd)
 	};
 
 	return IOCTL(fd, IBS_SET_COUNTERS, &counters);
+}
+
+/* The longer ones do not fit the rings, which IBS_START must then refuse. */
+static bool take_stacks(int fd)
+{
+	struct ibs_stack_config config = {
+		.size = sizeof(config), .flags = ONE_IN(2) * IBS_FRAME_POINTERS,
+		.max_frames = ONE_OF(1, 16, 127), .copy_size = ONE_OF(0, 64, 1024, 1024, 8192),
+	};
+
+	return IOCTL(fd, IBS_SET_STACKS, &config);
 }
 
 static int open_random_cgroup(void)
@@ -92,6 +104,8 @@ static bool open_it(int fd)
 	SUCCEEDS(dup3(opened, fd, O_CLOEXEC), EBUSY);
 	OK(close(opened));
 	/* Most actions are of interest only on a recording that has started. */
+	if (ONE_IN(3))
+		take_stacks(fd);
 	if (!ONE_IN(3) && choose(fd))
 		start(fd);
 	return true;
@@ -165,6 +179,22 @@ static bool work(int fd)
 	return true;
 }
 
+/* All threads write and drop this one page, so its frames change and vanish while an NMI reads them. */
+static bool work_on_rubbish(int fd)
+{
+	static uintptr_t words[512] __attribute__((aligned(4096)));
+
+	(void)fd;
+	for (int i = 0; i < 64; i++)
+		words[BELOW(512)] = ONE_IN(8) ? awkward_value() : (uintptr_t)&words[BELOW(512)];
+	words[0] = (uintptr_t)&words[2];
+	if (ONE_IN(3))
+		OK(madvise(words, sizeof(words), MADV_DONTNEED));
+	/* Signals come here, so the stack pointer stays. The walk gets to the page by a step down. */
+	spin_periods_on(2, (uintptr_t[]){ ONE_IN(8) ? awkward_value() : (uintptr_t)words, 1 }, NULL);
+	return true;
+}
+
 /* The child inherits the recordings, and may be killed while it reads one or waits for a reader. */
 static bool fork_and_kill(int fd)
 {
@@ -187,6 +217,7 @@ const struct action recording_actions[] = {
 	{ "close", close_it, 3 },
 	{ "choose", choose, 10 },
 	{ "count", count, 6 },
+	{ "stacks", take_stacks, 4 },
 	{ "start", start, 12 },
 	{ "disable", disable, 2 },
 	{ "pause", pause_or_resume, 8 },
@@ -201,6 +232,7 @@ const struct action recording_actions[] = {
 	{ "unmap", unmap, 4 },
 	{ "scribble", scribble, 3 },
 	{ "work", work, 14 },
+	{ "rubbish", work_on_rubbish, 4 },
 	{ "fork", fork_and_kill, 4 },
 	{ "audit", audit_recording, 2 },
 };

@@ -37,6 +37,7 @@ first_released_with_size! {
     ibs_period: 64,
     ibs_recording: 104,
     ibs_recording_stats: 328,
+    ibs_stack_config: 64,
     ibs_stats: 264,
     ibs_time: 16,
     ibs_workarounds: 16,

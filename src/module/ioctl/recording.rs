@@ -29,6 +29,9 @@ pub(crate) fn call(recording: &Recording, command: u32, address: UserPtr) -> Res
         _ if is(command, IBS_SET_COUNTERS) => {
             explain(recording.set_counters(&sized::read(address)?), address)
         }
+        _ if is(command, IBS_SET_STACKS) => {
+            explain(recording.set_stacks(&sized::read(address)?), address)
+        }
         _ if is(command, IBS_START) => explain(recording.start(&sized::read(address)?), address),
         _ if is(command, IBS_SET_PERIOD) => {
             let wanted: ibs_period = sized::read(address)?;

@@ -6,7 +6,9 @@ use crate::failure::Failure;
 use crate::os::uaccess::{Plain, UserPtr};
 use core::marker::PhantomData;
 use core::mem::offset_of;
-use ibs_core::abi::{ibs_config, ibs_counters, ibs_period, ibs_recording, ibs_refusal};
+use ibs_core::abi::{
+    ibs_config, ibs_counters, ibs_period, ibs_recording, ibs_refusal, ibs_stack_config,
+};
 use ibs_core::sized::{Extensible, UserMemory, UserStruct};
 use kernel::ioctl::{_IOC_DIR, _IOC_NR, _IOC_TYPE};
 use kernel::prelude::*;
@@ -15,6 +17,7 @@ const REFUSAL: usize = offset_of!(ibs_config, refusal);
 static_assert!(REFUSAL == offset_of!(ibs_counters, refusal));
 static_assert!(REFUSAL == offset_of!(ibs_period, refusal));
 static_assert!(REFUSAL == offset_of!(ibs_recording, refusal));
+static_assert!(REFUSAL == offset_of!(ibs_stack_config, refusal));
 
 /// Whether `command` is `known`, perhaps from a release whose struct has another size.
 pub(super) fn is(command: u32, known: u32) -> bool {

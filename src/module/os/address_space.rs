@@ -105,3 +105,26 @@ impl Drop for Mapping {
         }
     }
 }
+
+/// The lowest address from `address` on that `task` may execute, and the address space's count of
+/// changes. This fails and blocks as [`Mapping::find`] does.
+pub(crate) fn next_code(task: &Task, address: u64) -> Result<(Option<u64>, u32)> {
+    let mut changes = 0;
+    // SAFETY: The task is held, and `changes` is valid for the write.
+    let found = unsafe { c::ibs_next_code(task.as_ptr(), address as usize, &mut changes) };
+    let found = u64::try_from(found).map_err(|_| ESRCH)?;
+    Ok(((found != 0).then_some(found), changes))
+}
+
+/// Of `numbers`, at least one in each mapping that the caller may execute and that they touch.
+pub(crate) fn keep_code(numbers: &mut [u64]) -> Result<&[u64]> {
+    // SAFETY: The pointer is valid for that many numbers.
+    let kept = unsafe { c::ibs_keep_code(numbers.as_mut_ptr(), numbers.len()) };
+    Ok(&numbers[..usize::try_from(kept).map_err(|_| EINTR)?])
+}
+
+/// How many mappings the caller has.
+pub(crate) fn own_mapping_count() -> usize {
+    // SAFETY: It has no requirements.
+    unsafe { c::ibs_own_mapping_count() as usize }
+}

@@ -83,6 +83,12 @@ impl<'a> IrqContext<'a> {
         self.on
     }
 
+    /// The registers of the interrupted code, or [`KERNEL_REGS`].
+    #[inline]
+    pub(super) fn regs(self) -> &'a bindings::pt_regs {
+        self.regs
+    }
+
     /// `user_mode()` of the interrupted code.
     #[inline]
     pub(crate) fn user_mode(self) -> bool {

@@ -203,6 +203,24 @@ long ibs_file_path(struct file *file, unsigned char *buffer, int size);
 unsigned long ibs_read_file(struct file *file, unsigned char *buffer, unsigned long size,
 			    unsigned long long position, _Bool may_block);
 void ibs_put_file(struct file *file);
+long ibs_next_code(struct task_struct *task, unsigned long address, unsigned int *changes);
+long ibs_keep_code(unsigned long long *numbers, unsigned long count);
+unsigned int ibs_own_mapping_count(void);
+
+struct ibs_stack_limits {
+	unsigned short max_frames, copy_words;
+	_Bool frame_pointers, kernel_frames;
+	unsigned short unused;	/* makes it one word, which travels in a register */
+};
+
+struct ibs_taken_stack {
+	unsigned long words;
+	unsigned long long user_ip;	/* the first user frame, or 0 */
+};
+
+struct ibs_taken_stack ibs_take_stack(const struct pt_regs *regs, unsigned long long *words,
+				      struct ibs_stack_limits limits);
+_Bool ibs_take_own_stack(unsigned long long *words, struct ibs_stack_limits limits);
 
 /* The members of perf_event_attr that the module sets. */
 struct ibs_perf_request {

@@ -79,6 +79,7 @@ plain! {
     ibs_recording,
     ibs_recording_stats,
     ibs_refusal,
+    ibs_stack_config,
     ibs_stats,
     ibs_time,
     ibs_workarounds,

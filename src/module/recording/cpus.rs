@@ -9,10 +9,11 @@ use super::session::{CpuEngine, Session, SessionCpu, Source};
 use super::setup::EngineSetup;
 use crate::driver::Driver;
 use crate::os::cpu::CpuId;
+use crate::os::stack::StackWalker;
 use crate::os::time;
 use crate::os::{cpu_cell::CpuCell, irq_work::IrqWork, perf::Place, timer::Timer};
 use crate::os::{ring_buffer::RingBuffer, task::OpenerCreds};
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ibs_core::recording::plan::{Follow, Plan};
 use ibs_core::sampler::Sampler;
 use ibs_core::writer::Filter;
@@ -75,13 +76,16 @@ impl SessionCpu {
         let engines = [engine(0)?, engine(1)?];
         let is_simple = |engine: &CpuEngine| !engine.filter.needs_all_steps() && !engine.signals;
         let may_go_short = engines.iter().all(is_simple) && !has_cgroup && creds.has_global_ids();
+        let stacks =
+            (template.setup.stacks).map(|options| StackWalker::new(options, !creds.is_confined()));
         let wakeup = IrqWork::new(id, WakeReaders(readers.clone()))?;
         let cpu = pin_init!(Self {
             id,
             samplers,
             may_go_short,
             is_confined: creds.is_confined(),
-            budget: AtomicU32::new(0),
+            stacks,
+            budgets: Default::default(),
             last_named: Default::default(),
             engines,
             ring,

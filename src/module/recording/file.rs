@@ -17,8 +17,10 @@ use crate::task::Shared;
 use core::sync::atomic::Ordering::Relaxed;
 use ibs_core::abi::{
     self, ibs_config, ibs_counter, ibs_counters, ibs_recording, ibs_recording_stats,
+    ibs_stack_config,
 };
 use ibs_core::intel::event::store_event_period;
+use ibs_core::recording::stacks::StackOptions;
 use ibs_core::{device::Device, events::EventMask, settings::Settings, when};
 use kernel::{
     new_mutex,
@@ -102,12 +104,22 @@ impl Recording {
         self.before_start(|control| control.setup.set_counters(self.platform(), wanted, mask))
     }
 
+    pub(crate) fn set_stacks(&self, wanted: &ibs_stack_config) -> Result<(), Failure> {
+        self.before_start(|control| {
+            control.setup.stacks = Some(StackOptions::new(wanted)?);
+            Ok(())
+        })
+    }
+
     pub(crate) fn start(&self, wanted: &ibs_recording) -> Result<(), Failure> {
         // This copies from user space, so it comes before the lock.
         let request = Request::new(wanted, &self.creds);
         self.before_start(|control| {
             let request = request?;
             (control.setup.engines.iter().flatten().next()).ok_or(EINVAL)?;
+            if let Some(stacks) = &control.setup.stacks {
+                stacks.check_rings(&request.plan)?;
+            }
             let opener = Opener {
                 recordings: &self.recordings,
                 creds: &self.creds,

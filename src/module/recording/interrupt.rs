@@ -65,11 +65,26 @@ impl Source {
 #[inline(always)]
 pub(crate) fn nmi(last: &CpuEvents<Source>, unit: Unit, context: IrqContext<'_>) -> Option<bool> {
     let (_, source) = last.active(context.on_cpu(), unit as usize)?;
-    let handled = match unit {
-        Unit::Op => short_way::nmi::<false>(source, context),
-        Unit::Fetch => short_way::nmi::<true>(source, context),
-    };
-    Some(handled.unwrap_or_else(|| long_way(source, unit, context)))
+    let handled = try_short_way::<false>(source, unit, context);
+    Some(handled.unwrap_or_else(|| unusual_nmi(source, unit, context)))
+}
+
+#[inline(always)]
+fn try_short_way<const STACKS: bool>(
+    source: &Source,
+    unit: Unit,
+    context: IrqContext<'_>,
+) -> Option<bool> {
+    match unit {
+        Unit::Op => short_way::nmi::<false, STACKS>(source, context),
+        Unit::Fetch => short_way::nmi::<true, STACKS>(source, context),
+    }
+}
+
+/// Stacks come second, so that a recording without them pays nothing for them.
+#[inline(never)]
+fn unusual_nmi(source: &Source, unit: Unit, context: IrqContext<'_>) -> bool {
+    try_short_way::<true>(source, unit, context).unwrap_or_else(|| long_way(source, unit, context))
 }
 
 #[inline(never)]

@@ -65,12 +65,23 @@ fn identity(record: &MappingRecord<'_>) -> [u64; 9] {
 struct Entries {
     tree: RBTree<u64, Entry>,
     count: usize,
+    code: Code,
+}
+
+/// How far the reader has been told the executable mappings of one version of the address space.
+#[derive(Default)]
+struct Code {
+    version: Version,
+    /// The stacks that have been looked at since the last attempt to report them all.
+    stacks: usize,
+    /// The time from which the reader has them all.
+    complete_since: Option<u64>,
 }
 
 impl Entries {
     fn new() -> Self {
-        let (tree, count) = (RBTree::new(), 0);
-        Self { tree, count }
+        let (tree, count, code) = (RBTree::new(), 0, Code::default());
+        Self { tree, count, code }
     }
 
     fn first_in(&mut self, range: Range<u64>) -> Option<Entry> {
@@ -117,6 +128,29 @@ impl Maps {
     /// Forgets everything, as the reader does at an exec.
     pub(super) fn clear(&self) {
         *self.entries.lock() = Entries::new();
+    }
+
+    /// Counts a stack of the time `tsc` and the version `then`, and gives the count for that version.
+    /// Gives `None` if the reader has every executable mapping that the stack can need.
+    pub(super) fn count_stack(&self, (tsc, then): (u64, Version)) -> Option<usize> {
+        let code = &mut self.entries.lock().code;
+        if code.version != then {
+            *code = Code {
+                version: then,
+                ..Default::default()
+            };
+        }
+        code.stacks += 1;
+        (code.complete_since.is_none_or(|since| since > tsc)).then_some(code.stacks)
+    }
+
+    /// Notes an attempt to report every executable mapping, for a stack that has been counted.
+    pub(super) fn end_code_scan(&self, (tsc, then): (u64, Version), is_complete: bool) {
+        let code = &mut self.entries.lock().code;
+        if code.version == then {
+            code.stacks = 0;
+            code.complete_since = is_complete.then_some(tsc).or(code.complete_since);
+        }
     }
 
     /// Makes the reader right about `address` at the time `tsc`, when its space was at `then`.

@@ -21,8 +21,9 @@ use crate::os::ring_buffer::RingBuffer;
 use crate::os::wait::{Fasync, WaitQueue};
 use crate::os::{uaccess::UserPtr, vma::VmaNew};
 use core::sync::atomic::{AtomicBool, Ordering};
-use ibs_core::abi::{ibs_header, pebs_record, IBS_MAX_RECORD_SIZE};
 use ibs_core::recording::plan::Plan;
+use ibs_core::recording::ring::MAX_RECORD_WORDS;
+use ibs_core::recording::stacks::{StackOptions, SAMPLE_WORDS};
 use ibs_core::ring::{Atomics, Geometry, WORD};
 use kernel::{
     new_mutex,
@@ -108,6 +109,7 @@ pub(crate) struct Output {
     /// In words.
     cpu_watermark: u32,
     task_watermark: u32,
+    longest_sample: usize,
     has_ended: AtomicBool,
     /// The threads that wait for the reader to make room.
     #[pin]
@@ -118,7 +120,12 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(readers: Arc<Readers>, plan: Plan, rings: Rings) -> impl PinInit<Self> {
+    pub(super) fn new(
+        readers: Arc<Readers>,
+        plan: Plan,
+        stacks: Option<StackOptions>,
+        rings: Rings,
+    ) -> impl PinInit<Self> {
         let Rings { tasks, cpus } = rings;
         pin_init!(Self {
             readers,
@@ -126,6 +133,7 @@ impl Output {
             cpus,
             cpu_watermark: plan.watermark_of(plan.ring_size),
             task_watermark: plan.watermark_of(plan.task_ring_size),
+            longest_sample: stacks.map_or(SAMPLE_WORDS, |stacks| stacks.record_words()),
             has_ended: AtomicBool::new(false),
             writers <- WaitQueue::new(),
             next_cpu <- new_mutex!(0),
@@ -201,9 +209,14 @@ impl Output {
         has_backlog
     }
 
+    /// In words.
+    fn longest_record(&self) -> usize {
+        self.longest_sample.max(MAX_RECORD_WORDS)
+    }
+
     /// Copies whole records to `buffer`, and gives their size in bytes.
     pub(crate) fn read(&self, buffer: UserPtr, length: usize, may_block: bool) -> Result<usize> {
-        if length < IBS_MAX_RECORD_SIZE as usize {
+        if length < self.longest_record() * WORD as usize {
             return Err(EINVAL);
         }
         loop {
@@ -235,14 +248,16 @@ impl Output {
         let mut drain = |ring: &RingBuffer| {
             // There is one batch up to the ring's end and one after that, and padding can make a third.
             for _ in 0..3 {
-                let Some(batch) = ring.records().peek((length - copied) / WORD as usize) else {
+                let room = (length - copied) / WORD as usize;
+                let Some(batch) = ring.records().peek_records_of(self.longest_record(), room)
+                else {
                     break;
                 };
                 ring.copy_to_user(batch.words.clone(), buffer.wrapping_byte_add(copied))?;
                 ring.records().consume(&batch);
                 copied += batch.words.len() * WORD as usize;
             }
-            Ok(length - copied >= size_of::<ibs_header>() + size_of::<pebs_record>())
+            Ok(length - copied >= self.longest_sample * WORD as usize)
         };
         let mut has_room: Result<bool> = drain(&self.tasks.buffer);
         for _ in 0..self.cpus.len() {

@@ -12,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use ibs_core::abi::{IBS_RECORD_EXEC, IBS_RECORD_FORK, IBS_RECORD_NAME};
 use ibs_core::recording::records::{MappingRecord, Name, TaskRecord};
 use ibs_core::recording::reported::{needs_mapping, Version};
-use ibs_core::recording::ring::parse_header;
+use ibs_core::recording::ring::{parse_header, LONGEST_RECORD_WORDS};
 use ibs_core::ring::Atomics;
 use ibs_core::writer::Touched;
 use kernel::sync::Arc;
@@ -107,6 +107,9 @@ impl Thread {
             let is_whole = matches!(ranges, [Some(lower), Some(upper)] if lower.end >= upper.start);
             (self.session.output.tasks.lost).fetch_add((!is_whole).into(), Relaxed);
         }
+        if lookups == Lookups::Allowed {
+            self.report_callers();
+        }
         self.drain_overflow_ring();
     }
 
@@ -147,24 +150,42 @@ impl Thread {
         };
         // The ring may have only one consumer.
         let _told = self.told.lock();
-        while let Some(batch) = ring.peek(ring.words.len()) {
+        while let Some(batch) = ring.peek_records_of(LONGEST_RECORD_WORDS, ring.words.len()) {
             let mut words = &ring.words[batch.words.clone()];
             while let Some((first, rest)) = words.split_first() {
-                let (kind, _, length) = parse_header(Lkmm::read_word(first));
+                let (kind, misc, length) = parse_header(Lkmm::read_word(first));
                 let body;
                 (body, words) = rest.split_at(length - 1);
-                self.write((kind, 0), body.iter().map(Lkmm::read_word));
+                self.write((kind, misc), body.iter().map(Lkmm::read_word));
             }
             ring.consume(&batch);
         }
     }
 }
 
-struct SampledThread<'a> {
+pub(super) struct SampledThread<'a> {
     thread: &'a Thread,
     ids: u64,
     execs: u32,
     lookups: Lookups,
+}
+
+impl<'a> SampledThread<'a> {
+    /// `thread` and its process's mappings, if the last that the reader has heard is of so many `execs`.
+    pub(super) fn of_program(thread: &'a Thread, execs: u32) -> Option<(Self, Arc<Maps>)> {
+        let told = thread.told.lock();
+        let told = (*told).as_ref().filter(|told| told.execs == execs)?;
+        let (ids, lookups) = (told.record.ids, Lookups::Allowed);
+        Some((
+            Self {
+                thread,
+                ids,
+                execs,
+                lookups,
+            },
+            Arc::clone(told.maps.as_ref()?),
+        ))
+    }
 }
 
 impl Sampled for SampledThread<'_> {

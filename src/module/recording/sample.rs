@@ -5,6 +5,7 @@
 
 use super::output::is_half_full;
 use super::session::{request, CpuEngine, Session, SessionCpu, Source, Thread};
+use super::stack::note_callers;
 use crate::os::atomics::Lkmm;
 use crate::os::context::{IrqContext, OnCpu};
 use crate::os::{rcu, ring_buffer::RingBuffer, task::TaskRef, time};
@@ -227,25 +228,38 @@ impl<'a> Steps for Writing<'a> {
     }
 
     fn reserve<const N: usize>(&self, kind: u32) -> Option<Room<'_, Lkmm>> {
-        let room = self.writer.cpu.ring.as_ref()?.records().reserve(kind, 0, N);
+        let cpu = self.writer.cpu;
+        let words = N.wrapping_add(cpu.stack_words());
+        let room = cpu.ring.as_ref()?.records().reserve(kind, 0, words);
         room.or_else(|| {
             let thread = self.lossless_thread()?;
             self.has_overflowed.set(true);
-            thread.overflow_ring.as_ref()?.records().reserve(kind, 0, N)
+            thread
+                .overflow_ring
+                .as_ref()?
+                .records()
+                .reserve(kind, 0, words)
         })
     }
 
-    fn publish<'s, const N: usize>(&'s self, room: Room<'s, Lkmm>, touched: Touched) -> Flow {
+    fn publish<'s, const N: usize>(&'s self, mut room: Room<'s, Lkmm>, touched: Touched) -> Flow {
         let Writer {
             cpu,
             engine,
             context,
             ..
         } = self.writer;
+        let stack =
+            (cpu.stacks.is_some()).then(|| cpu.add_stack(&mut room, N, touched.code, context));
         let is_filling = room.used >= cpu.watermark || self.has_overflowed.get();
         room.publish();
         engine.stats.stored.add(1);
-        let noted = self.with_thread(|thread| note_mappings(thread, touched, context.on_cpu()));
+        let noted = self.with_thread(|thread| {
+            note_mappings(thread, touched, context.on_cpu());
+            if let Some(stack) = stack {
+                note_callers(thread, stack, touched.tsc, context.on_cpu());
+            }
+        });
         if noted.is_none() {
             self.name_new_task(touched.tsc);
         }
@@ -253,7 +267,7 @@ impl<'a> Steps for Writing<'a> {
             if cpu.may_go_short {
                 // The short way knows no clock but the time-stamp counter.
                 let budget = (!time::is_tsc_unstable()).then(|| ring.budget(cpu.watermark));
-                cpu.budget.store(budget.unwrap_or(0), Relaxed);
+                cpu.budgets[usize::from(stack.is_some())].store(budget.unwrap_or(0), Relaxed);
             }
             if engine.signals {
                 self.signal(Lkmm::read_once(ring.tail));

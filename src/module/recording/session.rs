@@ -15,6 +15,7 @@ use crate::os::cgroup::{Cgroup, MemoryCgroup};
 use crate::os::cpu::CpuId;
 use crate::os::perf::CpuEvents;
 use crate::os::rcu::{self, Rcu};
+use crate::os::stack::StackWalker;
 use crate::os::task::{OpenerCreds, Pid, Task, TaskRef, Visibility};
 use crate::os::thread_work::{Memory, ThreadWork};
 use crate::os::{cpu_cell::CpuCell, irq_work::IrqWork, ring_buffer::RingBuffer};
@@ -26,10 +27,12 @@ use crate::platform::{Clock, SLOTS};
 use crate::task::{Entry, Registry, Shared, Table};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use ibs_core::late::LateNmis;
+use ibs_core::recording::callers::Callers;
 use ibs_core::recording::plan::Plan;
 use ibs_core::recording::records::TaskRecord;
 use ibs_core::recording::reported::Reported;
 use ibs_core::recording::ring::RecordRing;
+use ibs_core::recording::stacks::StackOptions;
 use ibs_core::sampler::Sampler;
 use ibs_core::stats::{EngineStats, Stat, SubscriberStats};
 use ibs_core::writer::{Counts, Filter, PendingSignal};
@@ -141,8 +144,10 @@ pub(super) struct SessionCpu {
     /// Whether its samples need none of the steps that only the long way has.
     pub(super) may_go_short: bool,
     pub(super) is_confined: bool,
-    /// The words that samples may still add to the ring by the short way.
-    pub(super) budget: AtomicU32,
+    pub(super) stacks: Option<StackWalker>,
+    /// The words that samples may still add to the ring by the short way: without stacks, and with
+    /// them. One of the two stays 0, so the way without stacks needs no test for them.
+    pub(super) budgets: [AtomicU32; 2],
     /// The ids and the name in the last task record of its ring.
     pub(super) last_named: [AtomicU64; 3],
     pub(super) wakeup: IrqWork<WakeReaders>,
@@ -224,6 +229,7 @@ pub(super) struct ThreadState {
     pub(super) is_holder: AtomicBool,
     pub(super) visibility: Visibility,
     pub(super) reported: Reported,
+    pub(super) callers: Callers,
     /// What its next work must do.
     pub(super) requests: AtomicU32,
     /// One more than its exec id when it registered for signals, or 0.
@@ -273,16 +279,18 @@ pub(super) struct Told {
 /// passes them to the task ring. Other threads can fill that ring while this one is in a system call.
 pub(super) struct OverflowRing {
     indices: [Atomic<u32>; 2],
-    words: KVec<Atomic<u64>>,
+    words: KVVec<Atomic<u64>>,
 }
 
 impl OverflowRing {
     /// One page, which is as small as a CPU's ring can be.
     const WORDS: usize = 512;
 
-    pub(super) fn new() -> Result<Arc<Self>> {
-        let mut words = KVec::with_capacity(Self::WORDS, GFP_KERNEL_ACCOUNT)?;
-        (0..Self::WORDS).try_for_each(|_| words.push(Atomic::new(0), GFP_KERNEL_ACCOUNT))?;
+    /// With `stacks` it also has room for their longest record, wherever that starts.
+    pub(super) fn new(stacks: Option<StackOptions>) -> Result<Arc<Self>> {
+        let length = Self::WORDS + stacks.map_or(0, |stacks| 2 * stacks.record_words());
+        let mut words = KVVec::with_capacity(length, GFP_KERNEL_ACCOUNT)?;
+        (0..length).try_for_each(|_| words.push(Atomic::new(0), GFP_KERNEL_ACCOUNT))?;
         let indices = [0, 0].map(Atomic::new);
         Ok(Arc::new(Self { indices, words }, GFP_KERNEL_ACCOUNT)?)
     }

@@ -11,6 +11,7 @@ use ibs_core::abi::{ibs_config, ibs_counters, IBS_MAX_COUNTERS};
 use ibs_core::device::Device;
 use ibs_core::events::EventMask;
 use ibs_core::recording::plan::engine_settings;
+use ibs_core::recording::stacks::StackOptions;
 use ibs_core::refusal::Refusal;
 use ibs_core::sampler::amd::claim;
 use ibs_core::{intel, settings::Settings};
@@ -73,6 +74,7 @@ pub(super) struct Setup {
     /// stores of `PEBS_EVENT_LOADS_AND_STORES`.
     pub(super) engines: [Option<EngineSetup>; SLOTS],
     pub(super) counters: [Option<CounterSetup>; COUNTERS],
+    pub(super) stacks: Option<StackOptions>,
 }
 
 impl Setup {

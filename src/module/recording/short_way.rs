@@ -9,6 +9,7 @@
 use super::host::Host;
 use super::sample::note_mappings;
 use super::session::{CpuEngine, SessionCpu, Source, Thread};
+use super::stack::note_callers;
 use crate::os::atomics::Lkmm;
 use crate::os::context::IrqContext;
 use crate::os::{rcu, task::TaskRef};
@@ -35,38 +36,51 @@ const fn unit(is_fetch: bool) -> Unit {
     }
 }
 
-/// Handles an NMI for the event of `source`, and says whether there was a sample. Gives `None` if that
-/// must take the long way.
 #[inline(always)]
-pub(super) fn nmi<const FETCH: bool>(source: &Source, context: IrqContext<'_>) -> Option<bool> {
+fn stack_words<const STACKS: bool>(cpu: &SessionCpu) -> usize {
+    if STACKS {
+        cpu.stack_words()
+    } else {
+        0
+    }
+}
+
+/// Handles an NMI for the event of `source`, and says whether there was a sample. Gives `None` if that
+/// must take the long way, or if `STACKS` is not as the recording has it.
+#[inline(always)]
+pub(super) fn nmi<const FETCH: bool, const STACKS: bool>(
+    source: &Source,
+    context: IrqContext<'_>,
+) -> Option<bool> {
     let cpu = source.session.cpu(context.on_cpu().id())?;
-    if cpu.budget.load(Relaxed) < MAX_WORDS || context.in_vcpu() {
+    let words = MAX_WORDS.wrapping_add(stack_words::<STACKS>(cpu) as u32);
+    if cpu.budgets[usize::from(STACKS)].load(Relaxed) < words || context.in_vcpu() {
         return None;
     }
     match &source.thread {
-        Some(thread) if !cpu.is_confined => take::<FETCH, false>(cpu, thread, context),
+        Some(thread) if !cpu.is_confined => take::<FETCH, false, STACKS>(cpu, thread, context),
         Some(thread) if thread.visibility.holds(context.on_cpu()) => {
-            take::<FETCH, true>(cpu, thread, context)
+            take::<FETCH, true, STACKS>(cpu, thread, context)
         }
         Some(_) => None,
-        None => take_for_cpu::<FETCH>(source, cpu, context),
+        None => take_for_cpu::<FETCH, STACKS>(source, cpu, context),
     }
 }
 
 /// Only an opener who is not confined has events for whole CPUs.
 #[inline(never)]
-fn take_for_cpu<const FETCH: bool>(
+fn take_for_cpu<const FETCH: bool, const STACKS: bool>(
     source: &Source,
     cpu: &SessionCpu,
     context: IrqContext<'_>,
 ) -> Option<bool> {
     let guard = rcu::read_lock();
     let thread = (source.session).thread(TaskRef::interrupted(context.on_cpu()), &guard)?;
-    take::<FETCH, false>(cpu, &thread, context)
+    take::<FETCH, false, STACKS>(cpu, &thread, context)
 }
 
 #[inline(always)]
-fn take<const FETCH: bool, const CONFINED: bool>(
+fn take<const FETCH: bool, const CONFINED: bool, const STACKS: bool>(
     cpu: &SessionCpu,
     thread: &Thread,
     context: IrqContext<'_>,
@@ -77,7 +91,7 @@ fn take<const FETCH: bool, const CONFINED: bool>(
         #[inline(always)]
         |samplers| {
             let (sampler, counts) = samplers[usize::from(FETCH)].as_mut()?;
-            let mut writer = Writer::<CONFINED> {
+            let mut writer = Writer::<CONFINED, STACKS> {
                 cpu,
                 engine,
                 counts,
@@ -90,7 +104,7 @@ fn take<const FETCH: bool, const CONFINED: bool>(
 }
 
 #[derive(Clone, Copy)]
-struct Writer<'a, const CONFINED: bool> {
+struct Writer<'a, const CONFINED: bool, const STACKS: bool> {
     cpu: &'a SessionCpu,
     engine: &'a CpuEngine,
     counts: &'a Counts,
@@ -98,7 +112,7 @@ struct Writer<'a, const CONFINED: bool> {
     context: IrqContext<'a>,
 }
 
-impl<C, const CONFINED: bool> Subscriber<C> for Writer<'_, CONFINED> {
+impl<C, const CONFINED: bool, const STACKS: bool> Subscriber<C> for Writer<'_, CONFINED, STACKS> {
     #[inline(always)]
     fn op<const ZEN: bool>(&mut self, sample: OpSample<'_, impl Msrs, ZEN>, _: C) -> Flow {
         write_op(*self, sample).unwrap_or(Flow::Continue)
@@ -115,7 +129,7 @@ impl<C, const CONFINED: bool> Subscriber<C> for Writer<'_, CONFINED> {
 }
 
 /// No filter on this way asks.
-impl<const CONFINED: bool> TaskTests for Writer<'_, CONFINED> {
+impl<const CONFINED: bool, const STACKS: bool> TaskTests for Writer<'_, CONFINED, STACKS> {
     fn is_target(&self) -> bool {
         true
     }
@@ -129,7 +143,7 @@ impl<const CONFINED: bool> TaskTests for Writer<'_, CONFINED> {
     }
 }
 
-impl<'a, const CONFINED: bool> Steps for Writer<'a, CONFINED> {
+impl<'a, const CONFINED: bool, const STACKS: bool> Steps for Writer<'a, CONFINED, STACKS> {
     type Context = IrqContext<'a>;
     type Slot<'s, const N: usize>
         = Room<'s, Lkmm>
@@ -176,15 +190,22 @@ impl<'a, const CONFINED: bool> Steps for Writer<'a, CONFINED> {
 
     #[inline(always)]
     fn reserve<const N: usize>(&self, kind: u32) -> Option<Room<'_, Lkmm>> {
-        self.cpu.ring.as_ref()?.records().append(kind, N)
+        let words = N.wrapping_add(stack_words::<STACKS>(self.cpu));
+        self.cpu.ring.as_ref()?.records().append(kind, words)
     }
 
     #[inline(always)]
-    fn publish<'s, const N: usize>(&'s self, room: Room<'s, Lkmm>, touched: Touched) -> Flow {
+    fn publish<'s, const N: usize>(&'s self, mut room: Room<'s, Lkmm>, touched: Touched) -> Flow {
+        let mut words = 1 + N as u32;
+        if STACKS {
+            let stack = (self.cpu).add_stack(&mut room, N, touched.code, self.context);
+            note_callers(self.thread, stack, touched.tsc, self.context.on_cpu());
+            words = words.wrapping_add(stack.words as u32);
+        }
         room.publish();
         self.engine.stats.stored.add(1);
-        let budget = &self.cpu.budget;
-        budget.store(budget.load(Relaxed).wrapping_sub(1 + N as u32), Relaxed);
+        let budget = &self.cpu.budgets[usize::from(STACKS)];
+        budget.store(budget.load(Relaxed).wrapping_sub(words), Relaxed);
         note_mappings(self.thread, touched, self.context.on_cpu());
         Flow::Continue
     }

@@ -65,7 +65,7 @@ impl Recordings {
 
 /// A `struct ibs_recording` that has been checked, with what it points to.
 pub(super) struct Request {
-    plan: Plan,
+    pub(super) plan: Plan,
     targets: Targets,
     cgroup: Option<Cgroup>,
     /// By CPU number.
@@ -186,7 +186,7 @@ fn create_session(
         template,
         cgroup,
         starter,
-        output <- Output::new(opener.readers.clone(), request.plan, rings),
+        output <- Output::new(opener.readers.clone(), request.plan, setup.stacks, rings),
         cpus,
         threads <- Rcu::new(),
         is_stopped: AtomicBool::new(false),

@@ -69,6 +69,7 @@ impl Thread {
             is_holder: AtomicBool::new(true),
             visibility: Default::default(),
             reported: Default::default(),
+            callers: Default::default(),
             requests: AtomicU32::new(0),
             registered: AtomicU64::new(0),
             waits_for: AtomicU32::new(0),
@@ -143,7 +144,8 @@ impl Thread {
         };
         self.prepare_for_fork()?;
         if session.plan.is_lossless {
-            self.overflow_ring.populate(OverflowRing::new()?);
+            self.overflow_ring
+                .populate(OverflowRing::new(session.template.setup.stacks)?);
         }
 
         let mut told = self.told.lock();

@@ -57,7 +57,8 @@ impl Tick {
         }
         if time::is_tsc_unstable() {
             // The short way would go on reading the time-stamp counter until its budget is spent.
-            (session.cpus()).for_each(|cpu| cpu.budget.store(0, Relaxed));
+            let budgets = session.cpus().flat_map(|cpu| &cpu.budgets);
+            budgets.for_each(|budget| budget.store(0, Relaxed));
         }
         let checks_stalls =
             !self.driver.platform().has_ibs() && count % INTERVALS_PER_STALL_CHECK == 0;

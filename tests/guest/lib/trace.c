@@ -34,7 +34,8 @@ void free_trace(struct trace *trace)
 static void check_whole(const struct ibs_header *record, const char *end)
 {
 	CHECK_GE(record->size, sizeof(*record));
-	CHECK_LE(record->size, IBS_MAX_RECORD_SIZE);
+	if (record->type > IBS_RECORD_PEBS || (record->type != IBS_RECORD_PAD && !record->misc))
+		CHECK_LE(record->size, IBS_MAX_RECORD_SIZE);
 	CHECK_EQ(record->size % 8, 0);
 	CHECK_LE(record->size, end - (const char *)record);
 }
@@ -88,7 +89,7 @@ void read_mapped(struct trace *trace, struct ibs_ring *ring)
 
 #define COMMON_TO(body) \
 	.record = body, .tsc = body->tsc, .tid = body->tid, .pid = body->pid, .cpu = body->cpu, \
-	.is_guest = body->kern_mode == IBS_MODE_GUEST
+	.is_guest = body->kern_mode == IBS_MODE_GUEST, .stack = check_stack(record, sizeof(*body), confined)
 
 static struct sample decode_sample(const struct ibs_header *record, bool confined)
 {
@@ -237,6 +238,8 @@ static void name_sample(const struct trace *trace, struct sample *sample, size_t
 		if (!since && task->pid == sample->pid && begins_program(task))
 			since = task->tsc;
 	}
+	sample->since = since;
+	sample->mappings = mappings;
 	if ((int64_t)sample->code > 0)
 		sample->code_mapping = find_mapping(trace, mappings, since, sample->pid, sample->code);
 	if ((int64_t)sample->data > 0)
@@ -344,6 +347,17 @@ const struct ibs_task_record *task_record(const struct trace *trace, uint32_t ty
 	while ((*task)->header.type != type || (*task)->tid != tid)
 		task++;
 	return *task;
+}
+
+const struct ibs_mapping_record *mapping_at(const struct trace *trace, const struct sample *sample,
+					    uint64_t address)
+{
+	const struct ibs_mapping_record *mapping =
+		find_mapping(trace, sample->mappings, sample->since, sample->pid, address);
+
+	if (!mapping)
+		FAIL("no record names %#llx", (unsigned long long)address);
+	return mapping;
 }
 
 const char *mapping_name(const struct ibs_mapping_record *mapping)

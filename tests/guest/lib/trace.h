@@ -3,7 +3,7 @@
 #ifndef GUEST_TRACE_H
 #define GUEST_TRACE_H
 
-#include "recording.h"
+#include "stacks.h"
 
 struct sample {
 	/* A struct ibs_op, ibs_fetch or pebs_record, by the IBS_DEVICE_* in `device`. */
@@ -14,9 +14,13 @@ struct sample {
 	pid_t tid, pid;
 	int cpu;
 	bool is_guest;
+	const struct ibs_stack *stack;
 	/* What the other records say of the thread and of its user addresses at that time. */
 	const char *name;
 	const struct ibs_mapping_record *code_mapping, *data_mapping;
+	/* When its program began, and how many mapping records are not later than it. */
+	uint64_t since;
+	size_t mappings;
 };
 
 struct trace {
@@ -57,6 +61,12 @@ void check_starts(int fd);
 #define FOR_EACH_SAMPLE(sample, trace) \
 	for (const struct sample *sample = (trace)->samples; \
 	     sample < (trace)->samples + (trace)->sample_count; sample++)
+/* Each `stack`, and its `sample`, whose interrupt came in user mode and in the loop of a workload. */
+#define FOR_EACH_STACK_IN(workload, stack_, trace)						\
+	FOR_EACH_SAMPLE(sample, trace)								\
+		for (const struct ibs_stack *stack_ = sample->stack;				\
+		     stack_ && !stack_->kernel_frames && stack_->user_frames &&			\
+		     IN_WORKLOAD(user_frames(stack_)[0], workload); stack_ = NULL)
 /* The number of samples that meet a condition on `sample`. */
 #define COUNT_SAMPLES(among, condition) ({		\
 	const struct trace *counted_ = (among);		\
@@ -74,6 +84,9 @@ bool mentions(const struct trace *trace, pid_t tid);
 int count_task_records(const struct trace *trace, uint32_t type, pid_t tid);
 /* The thread must have exactly one record of that type. */
 const struct ibs_task_record *task_record(const struct trace *trace, uint32_t type, pid_t tid);
+/* What the records say of any address at the time of a sample. There must be one. */
+const struct ibs_mapping_record *mapping_at(const struct trace *trace, const struct sample *sample,
+					    uint64_t address);
 const char *mapping_name(const struct ibs_mapping_record *mapping);
 
 #define CHECK_TEXT(text, expected) ({						\

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
-use ibs_trace::{Event, Exec, Exit, Fork, Mapping, Name, Unmap};
+use ibs_trace::{Event, Exec, Exit, Fork, Mapping, Name, Stack, Unmap};
 
 use crate::abi::{self, ibs_header, ibs_mapping_record, ibs_task_record};
 use crate::{Engine, Record};
@@ -29,6 +29,8 @@ pub struct Samples<'a> {
     engine: Engine,
     /// The size of each, with its header.
     size: usize,
+    /// Where the stack is in each, or 0.
+    stack_offset: usize,
     bytes: &'a [u8],
 }
 
@@ -54,6 +56,22 @@ impl<'a> Samples<'a> {
     pub fn arrays<const SIZE: usize>(&self) -> impl ExactSizeIterator<Item = &'a [u8; SIZE]> {
         let first = |record: &'a [u8]| record.first_chunk().expect("a record has SIZE bytes");
         self.bytes().map(first)
+    }
+
+    /// The bytes of each record's `struct ibs_stack`, unchecked, if the records have one.
+    #[inline]
+    pub fn stack_bytes(&self) -> Option<impl ExactSizeIterator<Item = &'a [u8]>> {
+        let offset = (1..self.size)
+            .contains(&self.stack_offset)
+            .then_some(self.stack_offset)?;
+        Some((self.bytes.chunks_exact(self.size)).map(move |record| &record[offset..]))
+    }
+
+    /// The call stack of each record, if [the recording takes them](crate::Recording::set_call_graph).
+    #[inline]
+    pub fn stacks(&self) -> impl ExactSizeIterator<Item = Option<Stack<'a>>> {
+        let mut stacks = self.stack_bytes();
+        (self.bytes()).map(move |_| Stack::from_bytes(stacks.as_mut()?.next()?))
     }
 
     /// Each record.
@@ -111,6 +129,7 @@ pub(crate) fn parse(bytes: &[u8], visit: &mut impl FnMut(Item<'_>)) -> usize {
     visit(Item::Samples(Samples {
         engine,
         size,
+        stack_offset: get!(bytes, ibs_header, misc as u16).into(),
         bytes: &bytes[..length],
     }));
     length

@@ -71,7 +71,7 @@ pub use device::Device;
 pub use error::{Allowed, Error, Refusal};
 pub use ibs_core::abi;
 pub use ibs_core::cpu::Cpu;
-pub use ibs_trace::{Engine, Event, Record, Sample, Source};
+pub use ibs_trace::{CallGraph, Engine, Event, Record, Sample, Source, Stack, StackEnd};
 pub use item::{Item, Samples};
 pub use recording::{Follow, Recording, StartOptions};
 pub use recording_ring::RecordingRing;

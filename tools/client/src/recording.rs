@@ -11,7 +11,7 @@ use rustix::io::Errno;
 use crate::item::{self, Item};
 use crate::node::Node;
 use crate::recording_ring::{RecordingRing, PAGE};
-use crate::{abi, sys, Config, Count, Engine, Error, Info, RecordingStats};
+use crate::{abi, sys, CallGraph, Config, Count, Engine, Error, Info, RecordingStats};
 
 /// Whose code a recording samples. Ids are those of the opener's pid namespace.
 #[derive(Clone, Copy, Debug)]
@@ -106,6 +106,19 @@ impl Recording {
     /// before the start.
     pub fn set_counters(&self, events: &[u64]) -> Result<(), Error> {
         self.node.set_counters(events, None)
+    }
+
+    /// Gives each sample its call stack, which [`crate::Samples::stacks`] has. Call this before the
+    /// start. Each CPU's ring must then hold four of the longest records; the default size does.
+    pub fn set_call_graph(&self, call_graph: &CallGraph) -> Result<(), Error> {
+        let mut raw = abi::ibs_stack_config {
+            flags: u32::from(call_graph.frame_pointers) * abi::IBS_FRAME_POINTERS,
+            max_frames: call_graph.max_frames,
+            copy_size: call_graph.copy_size,
+            ..Default::default()
+        };
+        let result = sys::SET_STACKS.call(self.as_fd(), &mut raw);
+        result.map_err(|source| self.node.refused("take stacks with", source, &raw.refusal))
     }
 
     /// Allocates the rings, and starts sampling. After a failure it may be tried again.
@@ -224,7 +237,7 @@ impl Recording {
         if !self.mapped.is_empty() {
             return Err(self.node.failed("read", Errno::BUSY.into()));
         }
-        let mut buffer = [0; 4 * abi::IBS_MAX_RECORD_SIZE as usize];
+        let mut buffer = [0; abi::IBS_MAX_STACK_RECORD_SIZE as usize];
         let length = self.node.read(&mut buffer)?;
         let mut taken = 0;
         while taken < length {

@@ -40,6 +40,8 @@ pub(crate) const SAMPLE_FETCH: WithStruct<{ abi::IBS_SAMPLE_FETCH }, abi::ibs_co
     WithStruct(PhantomData);
 pub(crate) const SAMPLE_PEBS: WithStruct<{ abi::IBS_SAMPLE_PEBS }, abi::ibs_config> =
     WithStruct(PhantomData);
+pub(crate) const SET_STACKS: WithStruct<{ abi::IBS_SET_STACKS }, abi::ibs_stack_config> =
+    WithStruct(PhantomData);
 pub(crate) const START: WithStruct<{ abi::IBS_START }, abi::ibs_recording> =
     WithStruct(PhantomData);
 pub(crate) const SET_PERIOD: WithStruct<{ abi::IBS_SET_PERIOD }, abi::ibs_period> =

@@ -17,7 +17,7 @@ use crate::error::{Conflict, CounterError, Error};
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
 use crate::setup::Setup;
-use crate::{clock, defaults, plan, targets};
+use crate::{clock, defaults, plan, stack_sizes, targets};
 
 /// A recording, with the settings of its engines.
 pub struct Driver {
@@ -43,6 +43,9 @@ impl Driver {
             }
         };
         let setups: Vec<_> = engines.iter().map(set_up).collect::<Result<_, Error>>()?;
+        if let Some(call_graph) = &options.call_graph {
+            recording.set_call_graph(call_graph)?;
+        }
         if !options.counters.is_empty() {
             let words = plan::counter_words(&options.counters, &setups[0].info)?;
             let set = recording.set_counters(&words);
@@ -94,7 +97,9 @@ impl Backend for Driver {
         };
         let mut start = StartOptions::default();
         start.cpus = options.cpus.iter().flat_map(|cpus| cpus.iter()).collect();
-        start.ring_size = defaults::ring_size(options.buffer_size, cpus.with_ring.0.len());
+        let plain = defaults::ring_size(options.buffer_size, cpus.with_ring.0.len());
+        start.ring_size =
+            stack_sizes::ring_size(options.call_graph, plain, options.buffer_size.is_some());
         start.task_ring_size = defaults::task_ring_size(start.ring_size, cpus.sampled.0.len());
         start.paused = options.delay != Delay::None;
         start.lossless = options.lossless;

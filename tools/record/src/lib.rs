@@ -43,6 +43,7 @@ pub mod procfs;
 mod recorder;
 mod session;
 mod setup;
+mod stack_sizes;
 mod stats;
 mod stream;
 mod targets;

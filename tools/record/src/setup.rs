@@ -8,7 +8,7 @@ use ibs_trace::Stream;
 use crate::cpus::Cpus;
 use crate::error::Error;
 use crate::options::Options;
-use crate::{defaults, plan};
+use crate::{defaults, plan, stack_sizes};
 
 /// One engine of a recording.
 pub struct Setup {
@@ -23,7 +23,8 @@ impl Setup {
     /// What `options` ask of `engine`, with a period that suits `cpus` if they name none.
     pub fn new(options: &Options, engine: Engine, info: Info, cpus: &Cpus) -> Self {
         let mut config = info.default_config();
-        let mut period = defaults::period(engine, cpus.usable, config.period);
+        let weight = stack_sizes::weight(options.call_graph, engine);
+        let mut period = defaults::period(engine, cpus.usable * weight, config.period);
         if engine == Engine::Pebs {
             config.event = options.pebs_event(defaults::pebs_event(&info));
             period = period.max(defaults::unthrottled_pebs_period(config.event, &info));

@@ -110,6 +110,20 @@ impl BatchBuffer {
         records.map(|bytes| Record::from_bytes(self.engine, bytes))
     }
 
+    /// Gives the last records their `stacks`, each a `struct ibs_stack` as the driver wrote it.
+    ///
+    /// # Panics
+    ///
+    /// If fewer records than that have been added since the last stack.
+    #[inline]
+    pub fn extend_stacks<'a>(&mut self, stacks: impl ExactSizeIterator<Item = &'a [u8]>) {
+        assert!(stacks.len() <= self.records - self.stacked);
+        (self.stacked..self.records - stacks.len())
+            .for_each(|_| stack::push_none(&mut self.stacks));
+        stacks.for_each(|stack| self.stacks.extend_from_slice(stack));
+        self.stacked = self.records;
+    }
+
     /// Computes the checksum.
     pub fn seal(&mut self) -> SealedBatch<'_> {
         let end = self.end();

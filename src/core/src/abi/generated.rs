@@ -121,6 +121,7 @@ pub const IBS_MAX_COUNTERS: u32 = 6;
 pub const IBS_SAMPLE_OP: u32 = 3231758624;
 pub const IBS_SAMPLE_FETCH: u32 = 3231758625;
 pub const IBS_SAMPLE_PEBS: u32 = 3231758626;
+pub const IBS_SET_STACKS: u32 = 3225467171;
 pub const IBS_START: u32 = 3228088616;
 pub const IBS_SET_PERIOD: u32 = 3225467177;
 pub const IBS_GET_RECORDING_STATS: u32 = 3242768682;
@@ -152,6 +153,8 @@ pub const IBS_RECORD_MAPPING: u32 = 20;
 pub const IBS_RECORD_UNMAP: u32 = 21;
 pub const IBS_MAX_FRAMES: u32 = 1024;
 pub const IBS_MAX_STACK_COPY: u32 = 65528;
+pub const IBS_MAX_STACK_RECORD_SIZE: u32 = 65528;
+pub const IBS_FRAME_POINTERS: u32 = 1;
 pub const IBS_STACK_COMPLETE: u32 = 0;
 pub const IBS_STACK_TOO_DEEP: u32 = 1;
 pub const IBS_STACK_UNREADABLE: u32 = 2;
@@ -427,6 +430,15 @@ pub struct ibs_header {
     pub type_: __u32,
     pub misc: __u16,
     pub size: __u16,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+pub struct ibs_stack_config {
+    pub size: __u32,
+    pub flags: __u32,
+    pub refusal: ibs_refusal,
+    pub max_frames: __u32,
+    pub copy_size: __u32,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]

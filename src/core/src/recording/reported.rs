@@ -23,7 +23,7 @@ pub struct Version(pub u64);
 
 impl Version {
     /// A thread would have to exec 2^32 times to reach this.
-    const NONE: u64 = u64::MAX;
+    pub(super) const NONE: u64 = u64::MAX;
 
     /// The version after so many execs, and so many changes to the present address space.
     #[inline]

@@ -8,16 +8,19 @@
 //! User space may write anything to a mapped `tail` and to the words. Nothing read from them
 //! reaches an index unchecked, so rubbish spoils only the stream itself.
 
-use crate::abi::{IBS_MAX_RECORD_SIZE, IBS_RECORD_PAD};
+use crate::abi::{IBS_MAX_RECORD_SIZE, IBS_MAX_STACK_RECORD_SIZE, IBS_RECORD_PAD};
 use crate::ring::{pair, Atomics, Reserved, WORD};
 use core::ops::Range;
 
-const MAX_RECORD_WORDS: usize = (IBS_MAX_RECORD_SIZE / WORD) as usize;
+/// The most words of a record that has no stack.
+pub const MAX_RECORD_WORDS: usize = (IBS_MAX_RECORD_SIZE / WORD) as usize;
+/// The most that a header can describe.
+pub const LONGEST_RECORD_WORDS: usize = (IBS_MAX_STACK_RECORD_SIZE / WORD) as usize;
 
 /// `struct ibs_header`, for a record of so many `words` in all.
 #[inline]
 pub fn header(kind: u32, misc: u16, words: usize) -> u64 {
-    // CAST: No record is longer than `IBS_MAX_RECORD_SIZE`.
+    // CAST: No record is longer than `LONGEST_RECORD_WORDS`.
     pair(
         kind,
         u32::from(misc) | (words as u32).wrapping_mul(WORD) << 16,
@@ -55,7 +58,11 @@ impl<A: Atomics> Copy for RecordRing<'_, A> {}
 pub struct Room<'a, A: Atomics> {
     head: &'a A::Index,
     mapped_head: &'a A::Index,
+    kind: u32,
+    header: &'a A::Word,
     body: &'a [A::Word],
+    /// The index of the header.
+    start: u32,
     next_head: u32,
     /// The words that will be in use, with this record. The consumer may have freed some since.
     /// [`RecordRing::append`] leaves this at 0.
@@ -77,6 +84,19 @@ impl<A: Atomics> Reserved for Room<'_, A> {
 }
 
 impl<A: Atomics> Room<'_, A> {
+    /// Sets the header's `misc`, and gives back all but so many words after the header.
+    #[inline]
+    pub fn shorten(&mut self, misc: u16, body: usize) {
+        let body = body.min(self.body.len());
+        let (unused, length) = (self.body.len().wrapping_sub(body), body.wrapping_add(1));
+        A::write_once(self.header, header(self.kind, misc, length));
+        if unused != 0 {
+            // CAST: Both are within the ring.
+            self.next_head = self.start.wrapping_add(length as u32);
+            self.used = self.used.saturating_sub(unused as u32);
+        }
+    }
+
     /// Gives the record to the consumer.
     #[inline]
     pub fn publish(self) {
@@ -123,12 +143,15 @@ impl<'a, A: Atomics> RecordRing<'a, A> {
         };
         let (first, body) = self.words.get(start..end)?.get(..length)?.split_first()?;
         A::write_once(first, header(kind, misc, length));
-        // CAST: Both are within the ring.
-        let (next_head, used) = (next_head as u32, used as u32);
+        // CAST: All are within the ring.
+        let (start, next_head, used) = (start as u32, next_head as u32, used as u32);
         Some(Room {
             head: self.head,
             mapped_head: self.mapped_head,
+            kind,
+            header: first,
             body,
+            start,
             next_head,
             used,
         })
@@ -156,8 +179,11 @@ impl<'a, A: Atomics> RecordRing<'a, A> {
         Some(Room {
             head: self.head,
             mapped_head: self.mapped_head,
+            kind,
+            header: first,
             body,
-            // CAST: It is within the ring.
+            // CAST: Both are within the ring.
+            start: head as u32,
             next_head: end as u32,
             used: 0,
         })
@@ -194,12 +220,17 @@ impl<'a, A: Atomics> RecordRing<'a, A> {
 
     /// The oldest records that lie side by side and fit in `limit` words, if there are any.
     pub fn peek(self, limit: usize) -> Option<Batch> {
+        self.peek_records_of(MAX_RECORD_WORDS, limit)
+    }
+
+    /// [`Self::peek`], where a record can have as many as `longest` words.
+    pub fn peek_records_of(self, longest: usize, limit: usize) -> Option<Batch> {
         let (tail, head) = self.indices();
         let last = if head < tail { self.words.len() } else { head };
         let mut end = tail;
         while end < last {
             let (kind, _, length) = parse_header(A::read_word(&self.words[end]));
-            let is_whole = (1..=MAX_RECORD_WORDS.min(last - end)).contains(&length);
+            let is_whole = (1..=longest.min(last - end)).contains(&length);
             if !is_whole || kind == IBS_RECORD_PAD {
                 let (words, next_tail) = (tail..end, last);
                 return Some(Batch { words, next_tail });

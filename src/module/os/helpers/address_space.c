@@ -43,6 +43,12 @@ static void describe_memory(struct vm_area_struct *area, struct ibs_mapping *map
 #endif
 }
 
+/* This is an int in older kernels, and in newer ones a seqcount that starts with its count. */
+static unsigned int count_of_changes(struct mm_struct *mm)
+{
+	return *(unsigned int *)&mm->mm_lock_seq;
+}
+
 /* `mapping` must be zeroed. */
 int ibs_find_mapping(struct task_struct *task, unsigned long address, struct ibs_mapping *mapping)
 {
@@ -55,8 +61,7 @@ int ibs_find_mapping(struct task_struct *task, unsigned long address, struct ibs
 		mmput(mm);
 		return -EINTR;
 	}
-	/* This is an int in older kernels, and in newer ones a seqcount that starts with its count. */
-	mapping->changes = *(unsigned int *)&mm->mm_lock_seq;
+	mapping->changes = count_of_changes(mm);
 	area = vma_lookup(mm, address);
 	if (area) {
 		mapping->start = area->vm_start;
@@ -131,4 +136,60 @@ unsigned long ibs_read_file(struct file *file, unsigned char *buffer, unsigned l
 void ibs_put_file(struct file *file)
 {
 	fput(file);
+}
+
+/*
+ * Gives the lowest address from `address` on that `task` may execute, or 0, and the address space's
+ * count of changes.
+ */
+long ibs_next_code(struct task_struct *task, unsigned long address, unsigned int *changes)
+{
+	struct mm_struct *mm = get_task_mm(task);
+	struct vm_area_struct *area;
+	struct vma_iterator areas;
+	long found = -EINTR;
+
+	if (!mm)
+		return -ESRCH;
+	if (!mmap_read_lock_killable(mm)) {
+		*changes = count_of_changes(mm);
+		vma_iter_init(&areas, mm, address);
+		do
+			area = vma_next(&areas);
+		while (area && !(area->vm_flags & VM_EXEC));
+		/* Address 0 needs no mapping, even where one starts there. */
+		found = area ? max3(area->vm_start, address, 1UL) : 0;
+		mmap_read_unlock(mm);
+	}
+	mmput(mm);
+	return found;
+}
+
+/*
+ * Moves those `numbers` that the caller may execute to the front, and gives their count. One in the
+ * same mapping as the last is left out.
+ */
+long ibs_keep_code(u64 *numbers, unsigned long count)
+{
+	struct vm_area_struct *area = NULL;
+	struct mm_struct *mm = current->mm;
+	long kept = 0;
+
+	if (!mm || mmap_read_lock_killable(mm))
+		return -EINTR;
+	for (u64 *number = numbers; number < numbers + count; number++) {
+		if (*number < PAGE_SIZE || *number >= TASK_SIZE_MAX ||
+		    (area && in_range(*number, (u64)area->vm_start, (u64)(area->vm_end - area->vm_start))))
+			continue;
+		area = vma_lookup(mm, *number);
+		if (area && area->vm_flags & VM_EXEC)
+			numbers[kept++] = *number;
+	}
+	mmap_read_unlock(mm);
+	return kept;
+}
+
+unsigned int ibs_own_mapping_count(void)
+{
+	return current->mm ? READ_ONCE(current->mm->map_count) : 0;
 }

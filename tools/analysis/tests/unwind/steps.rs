@@ -48,6 +48,11 @@ impl Step {
         };
         parts.user_frames = &frames;
         parts.copy = &self.stack[..self.stack.len().min(mode.copy_size as usize)];
+        if mode.frame_pointers {
+            // The driver copies nothing from the first frame on.
+            let below = self.registers[Stack::BP].wrapping_sub(self.registers[Stack::SP]);
+            parts.copy = &parts.copy[..parts.copy.len().min(below as usize)];
+        }
         for (number, register) in parts.registers.iter_mut().enumerate() {
             let is_stored = !mode.frame_pointers || [Stack::SP, Stack::BP].contains(&number);
             *register = (is_stored && mode.copy_size > 0).then_some(self.registers[number]);

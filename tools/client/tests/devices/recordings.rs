@@ -4,6 +4,7 @@
 
 use std::process::Command;
 
+use ibs_client::{CallGraph, Stack, StackEnd};
 use ibs_client::{Config, Engine, Error, Event, Follow, Item, Recording, Require, StartOptions};
 
 use crate::{this_thread, work};
@@ -17,6 +18,36 @@ fn recording() -> (Recording, Engine) {
     config.require = Require::USER;
     recording.sample(engine, &config).unwrap();
     (recording, engine)
+}
+
+#[test]
+fn each_sample_has_the_stack_that_was_asked_for() {
+    let (mut recording, _) = recording();
+    let error = recording.set_call_graph(&CallGraph::dwarf(4)).unwrap_err();
+    assert!(matches!(&error, Error::Refused(refusal) if refusal.field == "copy_size"));
+    recording.set_call_graph(&CallGraph::dwarf(256)).unwrap();
+    let (threads, options) = ([this_thread()], StartOptions::default());
+    recording
+        .start(Follow::Threads(&threads), &options)
+        .unwrap();
+    work();
+    recording.disable().unwrap();
+
+    let mut copies = 0;
+    let mut take = |item: Item<'_>| {
+        let Item::Samples(samples) = item else { return };
+        assert_eq!(samples.stacks().len(), samples.records().len());
+        let is_whole = |stack: &Stack<'_>| {
+            stack.user_end() == StackEnd::NotWalked && stack.copy().len() == 256
+        };
+        copies += samples
+            .stacks()
+            .map(Option::unwrap)
+            .filter(is_whole)
+            .count();
+    };
+    while recording.read(&mut take).unwrap() {}
+    assert!(copies > 5, "{copies}");
 }
 
 #[test]

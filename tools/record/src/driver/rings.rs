@@ -5,9 +5,9 @@
 use std::mem::offset_of;
 use std::thread;
 
-use ibs_client::abi::{ibs_fetch, ibs_op, pebs_record};
+use ibs_client::abi::{ibs_fetch, ibs_op, ibs_stack, pebs_record};
 use ibs_client::{Engine, Item, Recording, RecordingRing, Samples};
-use ibs_trace::BatchBuffer;
+use ibs_trace::{BatchBuffer, Stack};
 use rustix::io::Errno;
 
 use crate::cpus::CpuList;
@@ -183,16 +183,43 @@ impl Batches {
                     ])
                 })),
         }
+        if let Some(stacks) = samples.stack_bytes() {
+            let batch = match samples.engine() {
+                Engine::Op => &mut self.op,
+                Engine::Fetch => &mut self.fetch,
+                _ => &mut self.pebs,
+            };
+            batch.extend_stacks(stacks.inspect(|stack| note_kernel_frames(kernel, stack)));
+        }
     }
 
-    /// Writes each batch that has at least so many `records`.
+    /// Writes each batch that has at least so many `records`, or is full of stacks.
     fn write(&mut self, records: usize, output: &Output) {
         for batch in [&mut self.op, &mut self.fetch, &mut self.pebs] {
-            if batch.len() >= records {
+            if batch.len() >= records || batch.is_full() {
                 output.batch(batch);
                 batch.clear();
             }
         }
+    }
+}
+
+#[inline]
+fn note_kernel_frames(kernel: &mut KernelAddresses, stack: &[u8]) {
+    #[cold]
+    fn note(kernel: &mut KernelAddresses, stack: &[u8]) {
+        // A return address can be the first of the next function, and its call is before that.
+        let frames = Stack::from_bytes(stack)
+            .into_iter()
+            .flat_map(Stack::kernel_frames);
+        for (index, frame) in frames.enumerate() {
+            kernel.note([frame.wrapping_sub((index > 0).into())]);
+        }
+    }
+
+    const COUNT: usize = offset_of!(ibs_stack, kernel_frames);
+    if stack.get(COUNT..COUNT + size_of::<u16>()) != Some(&[0, 0]) {
+        note(kernel, stack);
     }
 }
 

@@ -102,6 +102,17 @@ fn the_writer_puts_stacks_in_a_chunk_before_their_batch() {
 }
 
 #[test]
+fn the_drivers_bytes_go_to_the_last_records() {
+    let mut batch = BatchBuffer::new(Engine::Fetch);
+    batch.extend([fetch(1), fetch(2), fetch(3)].iter());
+    batch.extend_stacks([described(2), described(3)].iter().map(Vec::as_slice));
+    let mut writer = Writer::new(Vec::new(), &Header::default()).unwrap();
+    writer.write_sealed(batch.seal()).unwrap();
+    let expected = [(1, None), (2, Some(described(2))), (3, Some(described(3)))];
+    assert_eq!(stacks_of(&writer.into_inner()), expected);
+}
+
+#[test]
 fn samples_with_and_without_stacks_can_be_mixed() {
     let mut header = Header::default();
     header.call_graph = Some(CallGraph::dwarf(512));

@@ -1,0 +1,305 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Call stacks, as an NMI may take them. They go straight to a ring that user space can change, so
+ * nothing here reads back what it has written.
+ */
+
+#include <linux/sched/task_stack.h>
+#include <linux/uaccess.h>
+
+#include <asm/cpu_entry_area.h>
+#include <asm/unwind.h>
+
+#include "../../../../include/ibs.h"
+
+#define HEADER_WORDS (sizeof(struct ibs_stack) / sizeof(u64))
+/* The highest address whose upper bits are those of user space. */
+#define USER_BITS (TASK_SIZE_MAX | ~PAGE_MASK)
+/* No address is in this page, or near it. */
+#define NO_PAGE BIT(63)
+
+/* A stack that is being written. The functions below are inlined, so that it stays in registers. */
+struct stack_writer {
+	struct ibs_stack header;
+	u64 *to;
+	unsigned long page;	/* the last one that was found to be ordinary memory */
+};
+
+static __always_inline void put_word(struct stack_writer *stack, u64 word)
+{
+	WRITE_ONCE(*stack->to++, word);
+}
+
+/* Adds from 1 to `max_frames` frames, and says why they end. */
+static __always_inline u8 put_kernel_frames(struct stack_writer *stack, struct pt_regs *regs,
+					    unsigned int max_frames)
+{
+	u64 *first = stack->to;
+	struct unwind_state state;
+
+	put_word(stack, regs->ip);
+	unwind_start(&state, current, regs, NULL);
+	for (; !unwind_done(&state); unwind_next_frame(&state)) {
+		struct pt_regs *entry = unwind_get_entry_regs(&state, NULL);
+		unsigned long address = unwind_get_return_address(&state);
+
+		if (entry && user_mode(entry))
+			return IBS_STACK_COMPLETE;
+		if (!address)
+			return IBS_STACK_BROKEN;
+		if (stack->to == first + max_frames)
+			return IBS_STACK_TOO_DEEP;
+		put_word(stack, address);
+	}
+	/* An unwinder that finds no stack to start from reports no error. */
+	return unwind_error(&state) || stack->to == first + 1 ? IBS_STACK_BROKEN : IBS_STACK_COMPLETE;
+}
+
+/* The entry for `address` in the page table that `above` points to. */
+static __always_inline u64 table_entry(u64 above, unsigned long address, unsigned int shift)
+{
+	const u64 *table = __va(above & PTE_PFN_MASK);
+
+	return READ_ONCE(table[(address >> shift) % PTRS_PER_PTE]);
+}
+
+/*
+ * Whether the page of a user address is present, and is cached RAM. A read from a device can have
+ * effects or never end, and a page fault would let a second NMI in. With interrupts off, no page
+ * table is freed under this walk, just as under that of get_user_pages_fast().
+ */
+static __always_inline bool is_ordinary_page(unsigned long address)
+{
+	const u64 present = _PAGE_PRESENT | _PAGE_USER;
+	const u64 unusual = _PAGE_SPECIAL | _PAGE_PCD | _PAGE_PWT;
+	u64 entry = table_entry(__native_read_cr3(), address, PGDIR_SHIFT);
+
+	if (PGDIR_SHIFT != P4D_SHIFT && (entry & (present | _PAGE_PSE)) == present)
+		entry = table_entry(entry, address, P4D_SHIFT);
+	/* An entry that is absent, or is a huge page, fails each further test and so is the last. */
+	if ((entry & (present | _PAGE_PSE)) == present)
+		entry = table_entry(entry, address, PUD_SHIFT);
+	if ((entry & (present | _PAGE_PSE)) == present)
+		entry = table_entry(entry, address, PMD_SHIFT);
+	if ((entry & (present | _PAGE_PSE)) == present)
+		entry = table_entry(entry, address, PAGE_SHIFT);
+	return (entry & (present | unusual)) == present;
+}
+
+/* How many of the `size` bytes at `address`, which are all in user space, may be read. */
+static __always_inline unsigned long readable(struct stack_writer *stack, unsigned long address,
+					      unsigned long size)
+{
+	for (unsigned long page = address & PAGE_MASK; page < address + size; page += PAGE_SIZE) {
+		if (page != stack->page && !is_ordinary_page(page))
+			return max(page, address) - address;
+		stack->page = page;
+	}
+	return size;
+}
+
+/*
+ * Reads the frame pointer and the return address at `frame`, each of a `word`. After a fault the
+ * address is -EFAULT. The program chooses `frame`, so `user_bits` keep even speculation out of the kernel.
+ */
+#define READ_FRAME(load, word, frame, user_bits, next, address)					\
+	asm volatile("	and %[bits], %[at]\n"							\
+		     "1:	mov (%[at]), %" load "[fp]\n"					\
+		     "2:	mov %c[size](%[at]), %" load "[ip]\n"				\
+		     "3:\n"									\
+		     _ASM_EXTABLE_TYPE_REG(1b, 3b, EX_TYPE_EFAULT_REG, %[ip])			\
+		     _ASM_EXTABLE_TYPE_REG(2b, 3b, EX_TYPE_EFAULT_REG, %[ip])			\
+		     : [at] "+r"(frame), [fp] "=&r"(next), [ip] "=r"(address)			\
+		     : [bits] "r"(user_bits), [size] "i"(word) : "cc")
+
+/*
+ * Adds up to `count` frames from `first` outwards, and says why they end. The caller has begun user
+ * access.
+ *
+ * Frames lead up the stack, except where a signal handler or a coroutine has a stack of its own. So a
+ * step down is taken, but none into the addresses that earlier frames span, which would be a loop.
+ */
+static __always_inline u8 put_callers(struct stack_writer *stack, unsigned long first,
+				      unsigned long sp, unsigned int count, bool is_32_bit)
+{
+	const unsigned long word = is_32_bit ? sizeof(u32) : sizeof(u64), user_bits = USER_BITS;
+	/* The lowest and the last frame on this stack, and the span of the stacks before it. */
+	unsigned long lowest = first, last = sp - 1, earlier = ULONG_MAX, earlier_end = 0;
+	const u64 *limit = stack->to + count;
+
+	for (unsigned long frame = first; frame;) {
+		unsigned long next, address, highest;
+
+		if (unlikely(frame <= last)) {
+			if (frame >= lowest)
+				return IBS_STACK_BROKEN;
+			earlier = min(earlier, lowest);
+			earlier_end = max(earlier_end, last);
+			lowest = frame;
+		}
+		if (frame % word || frame > TASK_SIZE_MAX - 2 * word ||
+		    unlikely(frame >= earlier && frame <= earlier_end))
+			return IBS_STACK_BROKEN;
+		if (unlikely(frame - stack->page > PAGE_SIZE - 2 * word) &&
+		    readable(stack, frame, 2 * word) != 2 * word)
+			return IBS_STACK_UNREADABLE;
+
+		/* The frames that follow in the same page need only the loop's tests. */
+		highest = stack->page + PAGE_SIZE - 2 * word;
+		if (frame < earlier)
+			highest = min(highest, earlier - 1);
+		do {
+			if (is_32_bit)
+				READ_FRAME("k", sizeof(u32), frame, user_bits, next, address);
+			else
+				READ_FRAME("q", sizeof(u64), frame, user_bits, next, address);
+			if (unlikely(!address))
+				return IBS_STACK_COMPLETE;
+			if (unlikely(address > user_bits))
+				return address == -EFAULT ? IBS_STACK_UNREADABLE : IBS_STACK_BROKEN;
+			if (unlikely(stack->to == limit))
+				return IBS_STACK_TOO_DEEP;
+			put_word(stack, address);
+			last = frame;
+			frame = next;
+		} while (likely(frame > last && frame <= highest && !(frame % word)));
+	}
+	return IBS_STACK_COMPLETE;
+}
+
+/* Adds BP and SP, or all 16 in DWARF's order, and gives their mask. */
+static __always_inline u16 put_registers(struct stack_writer *stack, const struct pt_regs *regs, bool all)
+{
+#define AT(name) offsetof(struct pt_regs, name)
+	static const u8 offsets[] = {
+		AT(ax), AT(dx), AT(cx), AT(bx), AT(si), AT(di), AT(bp), AT(sp),
+		AT(r8), AT(r9), AT(r10), AT(r11), AT(r12), AT(r13), AT(r14), AT(r15),
+	};
+#undef AT
+
+	if (!all) {
+		put_word(stack, regs->bp);
+		put_word(stack, regs->sp);
+		return BIT(IBS_REGISTER_BP) | BIT(IBS_REGISTER_SP);
+	}
+	for (unsigned int i = 0; i < ARRAY_SIZE(offsets); i++)
+		put_word(stack, *(const u64 *)((const u8 *)regs + offsets[i]));
+	return U16_MAX;
+}
+
+/* Adds the frames, the registers and the copy. `regs` are those of the current task's user mode. */
+static __always_inline void put_user_part(struct stack_writer *stack, const struct pt_regs *regs,
+					  struct ibs_stack_limits limits, bool walks, bool is_32_bit)
+{
+	unsigned long sp = is_32_bit ? (u32)regs->sp : regs->sp;
+	unsigned long bp = is_32_bit ? (u32)regs->bp : regs->bp, size = 0;
+	struct mm_struct *mm = current->mm;
+	u64 *first = stack->to;
+
+	stack->header.flags = is_32_bit ? IBS_STACK_32_BIT : 0;
+	stack->header.user_end = walks ? IBS_STACK_UNREADABLE : IBS_STACK_NOT_WALKED;
+	put_word(stack, regs->ip);
+	/* A protection key, or another thread's munmap(), can still make a read fault. */
+	pagefault_disable();
+	/* This is nmi_uaccess_okay(), which is not exported: a switch may have loaded other tables. */
+	if (likely(mm && mm->pgd == __va(__native_read_cr3() & PTE_PFN_MASK) && sp < TASK_SIZE_MAX)) {
+		size = min(limits.copy_words * sizeof(u64), TASK_SIZE_MAX - sp);
+		/* The return addresses that frame pointers skip are all below the first frame. */
+		if (walks && bp - sp < size)
+			size = min(size, round_up(bp - sp, sizeof(u64)));
+		size = readable(stack, sp, size);
+		/* This is user_access_begin() of all user space. Its barrier also covers the test of `sp`. */
+		__uaccess_begin_nospec();
+		if (walks)
+			stack->header.user_end = put_callers(stack, bp, sp, limits.max_frames - 1, is_32_bit);
+		__uaccess_end();
+	}
+	stack->header.user_frames = stack->to - first;
+	stack->header.register_mask = put_registers(stack, regs, !walks);
+	size = round_down(size, sizeof(u64));
+	if (size)
+		size = round_down(size - raw_copy_from_user(stack->to, (void __user *)sp, size), sizeof(u64));
+	pagefault_enable();
+	stack->header.copy_size = size;
+	stack->to += size / sizeof(u64);
+}
+
+/* Writes the header to `words`, and gives the length of the whole stack. */
+static __always_inline unsigned long finish_stack(struct stack_writer *stack, u64 *words)
+{
+	const struct ibs_stack *header = &stack->header;
+	unsigned long length = stack->to - words;
+
+	WRITE_ONCE(words[0], length * sizeof(u64) | (u64)header->kernel_frames << 32 |
+			     (u64)header->user_frames << 48);
+	WRITE_ONCE(words[1], header->register_mask | (u64)header->copy_size << 16 |
+			     (u64)header->flags << 32 | (u64)header->kernel_end << 48 |
+			     (u64)header->user_end << 56);
+	return length;
+}
+
+/* The registers with which the current task left user mode, or NULL and the reason. `sp` is the kernel's. */
+static struct pt_regs *saved_user_regs(unsigned long sp, u8 *end)
+{
+	struct pt_regs *user = task_pt_regs(current);
+	struct mm_struct *mm = current->mm;
+	/* Entry code starts on the user's stack or on a CPU's own, and then fills `user` from the top. */
+	bool is_entering = sp < TASK_SIZE_MAX || sp - CPU_ENTRY_AREA_BASE < CPU_ENTRY_AREA_MAP_SIZE ||
+			   (sp > (unsigned long)user && sp <= (unsigned long)(user + 1));
+
+	if (current->flags & (PF_KTHREAD | PF_USER_WORKER))
+		*end = IBS_STACK_COMPLETE;
+	else if (!mm)
+		*end = IBS_STACK_UNREADABLE;
+	/* exec sets `end_code` last. Until then the registers are those of the old program. */
+	else if (is_entering || !mm->end_code || !user_mode(user))
+		*end = IBS_STACK_NO_REGISTERS;
+	else
+		return user;
+	return NULL;
+}
+
+static noinline struct ibs_taken_stack take_any_stack(struct pt_regs *regs, u64 *words,
+						      struct ibs_stack_limits limits)
+{
+	struct stack_writer stack = { .to = words + HEADER_WORDS, .page = NO_PAGE };
+
+	if (!user_mode(regs)) {
+		if (limits.kernel_frames)
+			stack.header.kernel_end = put_kernel_frames(&stack, regs, limits.max_frames);
+		stack.header.kernel_frames = stack.to - words - HEADER_WORDS;
+		regs = saved_user_regs(regs->sp, &stack.header.user_end);
+	}
+	if (regs)
+		put_user_part(&stack, regs, limits, limits.frame_pointers, !user_64bit_mode(regs));
+	return (struct ibs_taken_stack){ finish_stack(&stack, words), regs ? regs->ip : 0 };
+}
+
+/*
+ * Writes a struct ibs_stack of the interrupted code to `words`. Interrupts must be off, and
+ * `max_frames` above 0. After the header there must be room for `max_frames` kernel frames and for
+ * `copy_words`; with frame pointers also for `max_frames` and 2 registers, and without for 1 and 16.
+ */
+struct ibs_taken_stack ibs_take_stack(const struct pt_regs *regs, u64 *words,
+				      struct ibs_stack_limits limits)
+{
+	struct stack_writer stack = { .to = words + HEADER_WORDS, .page = NO_PAGE };
+
+	/* The usual case has a copy of the code to itself, without the others' tests. */
+	if (unlikely(regs->cs != __USER_CS || !limits.frame_pointers))
+		return take_any_stack((struct pt_regs *)regs, words, limits);
+	put_user_part(&stack, regs, limits, true, false);
+	return (struct ibs_taken_stack){ finish_stack(&stack, words), regs->ip };
+}
+
+/* The same for the user mode of the caller, which may have interrupts on. Says whether that is 32-bit. */
+bool ibs_take_own_stack(u64 *words, struct ibs_stack_limits limits)
+{
+	u8 end;
+	struct pt_regs *regs = saved_user_regs((unsigned long)task_pt_regs(current), &end);
+
+	guard(irqsave)();
+	if (regs)
+		take_any_stack(regs, words, limits);
+	return regs && !user_64bit_mode(regs);
+}
