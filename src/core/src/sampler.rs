@@ -9,6 +9,6 @@ mod host;
 mod interrupt;
 mod state;
 
-pub use amd::words::uses_hardware_filters;
+pub use amd::words::{uses_hardware_filters, words as control_words};
 pub use host::{EventState, Host};
 pub use state::Sampler;

@@ -88,6 +88,19 @@ impl BatchBuffer {
         }
     }
 
+    /// Appends one record.
+    ///
+    /// # Panics
+    ///
+    /// If `record` is not of [`Engine::record_size`], or the batch [is full](Self::is_full).
+    #[inline]
+    pub fn push(&mut self, record: &[u8]) {
+        assert!(record.len() == self.engine.record_size() && !self.is_full());
+        self.chunk.truncate(self.end());
+        self.chunk.extend_from_slice(record);
+        self.records += 1;
+    }
+
     /// Appends a record and its stack.
     ///
     /// # Panics
@@ -95,12 +108,9 @@ impl BatchBuffer {
     /// If `record` is not of [`Engine::record_size`], or the batch [is full](Self::is_full).
     #[inline]
     pub fn push_with_stack(&mut self, record: &[u8], stack: Stack<'_>) {
-        assert!(record.len() == self.engine.record_size() && !self.is_full());
-        (self.stacked..self.records).for_each(|_| stack::push_none(&mut self.stacks));
+        self.push(record);
+        (self.stacked + 1..self.records).for_each(|_| stack::push_none(&mut self.stacks));
         self.stacks.extend_from_slice(stack.as_bytes());
-        self.chunk.truncate(self.end());
-        self.chunk.extend_from_slice(record);
-        self.records += 1;
         self.stacked = self.records;
     }
 

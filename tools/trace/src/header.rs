@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 pub struct Header {
     /// The program that wrote the trace, with its version.
     pub writer: String,
+    /// What took the samples for `ibs record`: `driver` or `perf`.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub backend: String,
     /// The CPU that took the samples.
     pub processor: Processor,
     /// The machine.

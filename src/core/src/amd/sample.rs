@@ -40,6 +40,20 @@ pub struct OpSample<'a, M, const ZEN: bool> {
     pub(crate) tsc: u64,
 }
 
+impl<'a, M: Msrs> OpSample<'a, M, false> {
+    /// The sample that is in `msrs`, which was taken at `tsc`.
+    #[inline]
+    pub fn new(cpu: &'a Cpu, msrs: M, tsc: u64) -> Self {
+        let ctl = msrs.read(Msr::OpCtl);
+        Self {
+            cpu,
+            msrs,
+            ctl,
+            tsc,
+        }
+    }
+}
+
 impl<M: Msrs, const ZEN: bool> OpSample<'_, M, ZEN> {
     /// The CPU, by whose rules the record is decoded.
     #[inline]
@@ -110,7 +124,19 @@ pub struct FetchSample<'a, M> {
     pub(crate) address: u64,
 }
 
-impl<M: Msrs> FetchSample<'_, M> {
+impl<'a, M: Msrs> FetchSample<'a, M> {
+    /// The sample that is in `msrs`, which was taken at `tsc`.
+    #[inline]
+    pub fn new(cpu: &'a Cpu, msrs: M, tsc: u64) -> Self {
+        Self {
+            cpu,
+            msrs,
+            ctl: msrs.read(Msr::FetchCtl),
+            tsc,
+            address: msrs.read(Msr::FetchLinAd),
+        }
+    }
+
     /// A record with the time, the control word and the virtual address.
     #[inline]
     pub fn begin_record(self) -> ibs_fetch {

@@ -18,6 +18,13 @@ impl<'a> Words<'a> {
         Cursor(self.0.get(index.checked_mul(8)?..)?).u64().ok()
     }
 
+    /// `N` words, from `index` on.
+    #[inline]
+    pub(crate) fn array<const N: usize>(&self, index: usize) -> Option<[u64; N]> {
+        let mut bytes = Cursor(self.0.get(8 * index..)?.get(..8 * N)?);
+        Some(std::array::from_fn(|_| bytes.u64().unwrap_or(0)))
+    }
+
     /// All of them.
     pub fn iter(&self) -> impl Iterator<Item = u64> + Clone + 'a {
         let mut cursor = Cursor(self.0);

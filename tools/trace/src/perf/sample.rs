@@ -43,6 +43,26 @@ impl<'a> Registers<'a> {
             .get((self.mask & (bit - 1)).count_ones() as usize)
     }
 
+    /// FLAGS and the general registers in the order of `struct pebs_record`, if it has them all.
+    #[inline]
+    fn of_pebs(&self) -> Option<(u64, [u64; 16])> {
+        // These are two runs of numbers, so two searches find all of them.
+        let run = |first: u32, count: u32| {
+            let bits = ((1 << count) - 1) << first;
+            let index = (self.mask & ((1 << first) - 1)).count_ones();
+            (self.mask & bits == bits).then_some(index as usize)
+        };
+        let [low, high] = [0, 8].map(|index| run(register::GENERAL[index], 8));
+        let (low, high) = (
+            self.values.array::<8>(low?)?,
+            self.values.array::<8>(high?)?,
+        );
+        let mut general = [0; 16];
+        general[..8].copy_from_slice(&low);
+        general[8..].copy_from_slice(&high);
+        Some((self.get(register::FLAGS)?, general))
+    }
+
     /// Whether they are a 32-bit task's.
     pub fn is_32_bit(&self) -> bool {
         self.abi == register::ABI_32
@@ -184,19 +204,16 @@ impl<'a> PerfSample<'a> {
         with_task.unwrap_or(Record::Perf(self.fields))
     }
 
+    #[inline]
     fn pebs(&self) -> pebs_record {
         let mut record = self.fields.to_pebs();
         if self.sample_type & TRANSACTION != 0 {
             record.valid |= u64::from(abi::PEBS_VALID_TSX);
         }
-        if let Some(flags) = self.registers.get(register::FLAGS) {
-            let general = register::GENERAL.map(|number| self.registers.get(number));
-            if general.iter().all(Option::is_some) {
-                // perf keeps `PERF_EFLAGS_EXACT` in a reserved bit.
-                record.flags = flags & !(1 << 3);
-                record.registers = general.map(Option::unwrap_or_default);
-                record.valid |= u64::from(abi::PEBS_VALID_REGISTERS);
-            }
+        if let Some((flags, general)) = self.registers.of_pebs() {
+            // perf keeps `PERF_EFLAGS_EXACT` in a reserved bit.
+            (record.flags, record.registers) = (flags & !(1 << 3), general);
+            record.valid |= u64::from(abi::PEBS_VALID_REGISTERS);
         }
         record
     }

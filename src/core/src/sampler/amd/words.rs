@@ -52,7 +52,7 @@ fn fetch_words(settings: &Settings) -> (u64, u64) {
 }
 
 /// The two control words, without period, count or En.
-pub(super) fn words(unit: Unit, settings: &Settings) -> (u64, u64) {
+pub fn words(unit: Unit, settings: &Settings) -> (u64, u64) {
     match unit {
         Unit::Op => op_words(settings),
         Unit::Fetch => fetch_words(settings),
