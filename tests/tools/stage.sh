@@ -25,15 +25,21 @@ before_case() {
     [ -z "${CONFINED:-}" ] || become_confined
 }
 
-# Makes the recorder an ordinary user who may open the devices, but may not use perf.
+# Makes the recorder an ordinary user who may open the devices, but may not use perf. With
+# BACKEND=perf it is the other way round.
 become_confined() {
+    as=(setpriv --reuid 65534 --regid nogroup --clear-groups)
+    [ "${BACKEND:-}" != perf ] || { echo 2 >/proc/sys/kernel/perf_event_paranoid && return; }
     chgrp nogroup /dev/ibs /dev/cpu/*/ibs/*
     chmod 660 /dev/ibs /dev/cpu/*/ibs/*
     echo 3 >/proc/sys/kernel/perf_event_paranoid
-    as=(setpriv --reuid 65534 --regid nogroup --clear-groups)
 }
 
-ibs() { "${as[@]}" $stage/ibs "$@"; }
+# With BACKEND set, a recording uses that back end.
+ibs() {
+    [[ $1 != record || -z ${BACKEND:-} ]] || set -- record --backend "$BACKEND" "${@:2}"
+    "${as[@]}" $stage/ibs "$@"
+}
 
 # expect WHAT TRACE CONDITION: the report of TRACE.data must meet a jq condition. See report.jq.
 expect() {

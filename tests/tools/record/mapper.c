@@ -76,6 +76,20 @@ static int moved_block(void)
 	return 0;
 }
 
+/* Keeps storing to a block that has moved to a new place, for longer than the recorder takes to scan. */
+static int lasting_block(void)
+{
+	void *place = (void *)0x10000000;
+
+	if (mremap(anonymous(NULL, 0), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
+		err(1, "mremap");
+	for (int i = 0; i < 3; i++) {
+		store_to(place);
+		usleep(200000);
+	}
+	return 0;
+}
+
 static int small_heap(void)
 {
 	store_to(malloc(64));
@@ -143,6 +157,7 @@ int main(int argc, char **argv)
 #define ROLE(name, call) if (argc > 1 && !strcmp(argv[1], name)) return call
 	ROLE("closed-library", closed_library());
 	ROLE("moved-block", moved_block());
+	ROLE("lasting-block", lasting_block());
 	ROLE("small-heap", small_heap());
 	ROLE("main-thread-exits", main_thread_exits());
 	ROLE("pool", in_new_thread(pool));

@@ -49,7 +49,7 @@ signalled() {
 }
 
 # start TRACE ARGUMENT...: records in the background.
-start() { "${as[@]}" ./ibs record -o "$1.data" -c "${period:-4k}" "${@:2}" & }
+start() { "${as[@]}" ./ibs record --backend "${BACKEND:-auto}" -o "$1.data" -c "${period:-4k}" "${@:2}" & }
 
 # until_targets_end TRACE ARGUMENT...: records tasks that start their work once the file `go` exists.
 until_targets_end() {

@@ -284,7 +284,9 @@ impl RecordingBuilder {
         let hardware_filters = stream.is_some_and(|stream| stream.hardware_filters);
         let stats = self.stats(engine);
         let is_counted = !(hardware_filters || tagged_loads || has_stores || header.imported);
-        let complete = stats.filter(|stats| stats.throttles == 0 && is_counted);
+        // perf's rings come before the filters, so nobody knows how many lost samples would have passed.
+        let lost_unfiltered = |s: &Stats| header.backend == "perf" && s.lost > 0 && s.filtered > 0;
+        let complete = stats.filter(|s| s.throttles == 0 && is_counted && !lost_unfiltered(s));
         let totals = self.totals.get(&engine).filter(|t| t.enabled_ns > 0);
         Sampler {
             engine,

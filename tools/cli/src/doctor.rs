@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use ibs_client::{Error, Info, State};
+use ibs_client::{Engine, Error, Info, State};
 use ibs_core::cpu::Cpu;
 use ibs_core::pebs_events::MemoryEvents;
 use ibs_record::procfs::read_value;
 use ibs_record::{CpuList, Machine};
-use ibs_selftest::Survey;
+use ibs_selftest::{PerfSurvey, Survey};
 use ibs_trace::printable;
 
 use crate::problem::Problem;
@@ -26,8 +26,9 @@ pub fn run(_args: Args) -> Result<ExitCode> {
     line("CPU", &describe_cpu(&machine))?;
     line("Kernel", &machine.kernel_release)?;
 
-    let mut can_record = false;
-    let problems = if machine.has_driver() {
+    let perf = PerfSurvey::take(machine.engines());
+    let mut can_record = perf.is_ok();
+    let mut problems = if machine.has_driver() {
         let cpus = CpuList::online().context("cannot list the online CPUs")?;
         let survey = Survey::take(&machine, &cpus);
         if let Some(info) = survey.info {
@@ -38,10 +39,9 @@ pub fn run(_args: Args) -> Result<ExitCode> {
             }
         }
         if !survey.recordable.is_empty() {
-            let names = Vec::from_iter(survey.recordable.iter().map(|engine| engine.name()));
             line(
                 "Record",
-                &format!("/dev/ibs works with {}", names.join(" and ")),
+                &format!("/dev/ibs works with {}", names(&survey.recordable)),
             )?;
             can_record = true;
         }
@@ -55,6 +55,35 @@ pub fn run(_args: Args) -> Result<ExitCode> {
     } else {
         vec![Problem::no_driver(&machine)]
     };
+    let has_cpu_clock = !can_record && PerfSurvey::take(&[Engine::Perf]).is_ok();
+    match perf {
+        Ok(perf) if machine.has_driver() => line("Perf", &describe_perf(&perf))?,
+        Ok(perf) => {
+            line(
+                "Driver",
+                &format!(
+                    "optional, for cheaper samples and exact mappings: {}",
+                    problems.remove(0)
+                ),
+            )?;
+            line("Perf", &describe_perf(&perf))?;
+            line("Access", describe_perf_access(&perf.info))?;
+            for (label, text) in caveats(&perf.info.decoder(), machine.is_intel()) {
+                line(label, &text)?;
+            }
+        }
+        Err(error) => {
+            let problem = Problem::of_perf_error(&machine, error);
+            if can_record {
+                line(
+                    "Perf",
+                    &format!("not needed, and not usable: {}", problem.cause),
+                )?;
+            } else if problems.iter().all(|known| known.cause != problem.cause) {
+                problems.push(problem);
+            }
+        }
+    }
     for problem in &problems {
         line("Problem", &problem.cause)?;
         line("To do", &problem.remedy)?;
@@ -65,10 +94,33 @@ pub fn run(_args: Args) -> Result<ExitCode> {
     }
     let verdict = match can_record {
         true => "`ibs record` will run, but not everything will work until that is dealt with",
+        false if has_cpu_clock => {
+            "sampling will not work until that is dealt with, but `ibs record -e cpu-clock` will \
+             profile the code"
+        }
         false => "sampling will not work until that is dealt with",
     };
     line("Verdict", verdict)?;
     Ok(ExitCode::FAILURE)
+}
+
+fn names(engines: &[Engine]) -> String {
+    Vec::from_iter(engines.iter().map(|engine| engine.name())).join(" and ")
+}
+
+fn describe_perf(perf: &PerfSurvey) -> String {
+    let how = match perf.samples_other_tasks {
+        true => ", by sampling whole CPUs: before Linux 6.2 IBS cannot follow a task",
+        false => "",
+    };
+    format!("perf_event_open works with {}{how}", names(&perf.engines))
+}
+
+pub fn describe_perf_access(info: &Info) -> &'static str {
+    match info.is(State::CONFINED) {
+        true => "confined to your own user-mode code, by kernel.perf_event_paranoid",
+        false => "user-mode and kernel code",
+    }
 }
 
 /// What the driver has assumed of a CPU that is newer than its tables, and what it leaves unused.

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::anyhow;
 use ibs_client::{abi, Cpu, Error, Recording};
-use ibs_record::{procfs, Machine};
+use ibs_record::{procfs, Machine, PerfError};
 use nix::unistd::Group;
 
 /// The oldest kernel that the module can be built for.
@@ -18,6 +18,11 @@ const OLDEST_LINUX: (u32, u32) = (6, 12);
 /// The error of a subcommand that finds no driver, with the advice that `ibs doctor` would give.
 pub fn no_driver() -> anyhow::Error {
     anyhow!("{}", Problem::no_driver(&Machine::this()))
+}
+
+/// The error of a recording that has neither IBS nor PEBS, with the event that it could still have.
+pub fn with_cpu_clock(problem: Problem) -> anyhow::Error {
+    anyhow!("{problem}. For a profile of the code alone, use `-e cpu-clock`")
 }
 
 /// Replaces a device's error with its cause and remedy, if those are known.
@@ -141,6 +146,48 @@ impl Problem {
         })
     }
 
+    /// Why a trial of perf failed.
+    pub fn of_perf_error(machine: &Machine, error: ibs_record::Error) -> Self {
+        match error {
+            ibs_record::Error::Perf(error) => Self::of_perf(machine, error),
+            error => Self::unexpected(error),
+        }
+    }
+
+    /// What to do about a refusal by perf.
+    pub fn of_perf(machine: &Machine, error: PerfError) -> Self {
+        let or_driver = match machine.can_sample {
+            true => "; the ibs module has no such limit",
+            false => "",
+        };
+        let remedy = match error {
+            PerfError::NoPmu(_) => match Self::of_cpu(machine) {
+                Some(problem) => return problem,
+                None if machine.is_amd() => "firmware may not have set up the IBS interrupt: load \
+                                             the ibs module, or look for a firmware update"
+                    .into(),
+                None => "this kernel may be older than the CPU: boot a newer one".into(),
+            },
+            PerfError::Paranoid { needed, .. } => format!(
+                "use sudo, or have `sysctl kernel.perf_event_paranoid={needed}` run{or_driver}"
+            ),
+            PerfError::Forbidden => {
+                format!("allow it there, as with `docker run --cap-add PERFMON`{or_driver}")
+            }
+            PerfError::NoCgroupController => format!("name its processes with -p{or_driver}"),
+            PerfError::Absent => "record outside the sandbox, or with another kernel".into(),
+            PerfError::LockedMemory => {
+                "raise either, or use a smaller --buffer, or fewer CPUs with -C".into()
+            }
+            PerfError::Descriptors => format!("raise it, or name fewer threads with -t{or_driver}"),
+            PerfError::Frequency(_) | PerfError::StackDepth(_) => {
+                "ask for less, or have `sysctl` raise it".into()
+            }
+            _ => return Self::unexpected(error),
+        };
+        Self::new(error.to_string(), remedy)
+    }
+
     /// What a device's error means, if it has a usual cause.
     pub fn of_device(machine: &Machine, error: &Error) -> Option<Self> {
         let Error::System {
@@ -196,7 +243,7 @@ impl Problem {
         })
     }
 
-    pub fn unexpected(error: Error) -> Self {
+    pub fn unexpected(error: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::new(
             format!("{:#}", anyhow::Error::new(error)),
             "`sudo dmesg | tail` may say more",

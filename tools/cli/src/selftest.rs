@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! `ibs selftest`: checks the driver and the hardware against loops whose behaviour is known.
+//! `ibs selftest`: checks the driver, perf and the hardware against loops whose behaviour is known.
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{anyhow, ensure, Result};
-use ibs_client::Info;
+use ibs_client::Engine;
 use ibs_record::procfs::read_value;
-use ibs_record::Machine;
-use ibs_selftest::{pin_to_cpu, Cost, Overhead, Selftest};
+use ibs_record::{BackendChoice, Machine};
+use ibs_selftest::{pin_to_cpu, Check, Cost, Overhead, PerfSelftest, PerfSurvey, Selftest};
 use ibs_trace::printable;
 
-use crate::{doctor, number, problem};
+use crate::problem::{self, Problem};
+use crate::{doctor, number, record};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,6 +24,10 @@ pub struct Args {
     /// About how many samples each loop is run for
     #[arg(long, value_name = "N", default_value = "2000", value_parser = samples)]
     samples: u64,
+
+    /// What to test: the ibs module, perf_event_open, or each that `ibs record` would choose here
+    #[arg(long, value_name = "auto|driver|perf", default_value = "auto", value_parser = record::backend)]
+    backend: BackendChoice,
 }
 
 fn samples(text: &str) -> Result<u64, String> {
@@ -35,36 +40,65 @@ fn samples(text: &str) -> Result<u64, String> {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let machine = Machine::this();
-    ensure!(machine.has_driver(), problem::no_driver());
     let cpu = args
         .cpu
         .unwrap_or_else(|| rustix::thread::sched_getcpu() as u32);
     pin_to_cpu(cpu)
         .map_err(|_| anyhow!("CPU {cpu} is not online, or not one that you may run on"))?;
 
-    let mut out = io::stdout().lock();
-    let (mut passed, mut failed) = (0, 0);
-    for (index, engine) in machine.engines_to_try(cpu).into_iter().enumerate() {
+    let is_auto = args.backend == BackendChoice::Auto;
+    let tests_driver = args.backend == BackendChoice::Driver || is_auto && machine.has_driver();
+    ensure!(!tests_driver || machine.has_driver(), problem::no_driver());
+    let explain = |error| anyhow!("{}", Problem::of_perf_error(&machine, error));
+    let perf_engines = match (tests_driver, is_auto && machine.can_batch_pebs()) {
+        (true, false) => Vec::new(),
+        // Where perf is refused, `ibs record` does not choose it either.
+        (true, true) => PerfSurvey::take(machine.engines()).map_or(Vec::new(), |perf| perf.engines),
+        (false, _) => {
+            PerfSurvey::take(machine.engines())
+                .map_err(explain)?
+                .engines
+        }
+    };
+    let driver_engines = if tests_driver {
+        machine.engines_to_try(cpu)
+    } else {
+        Vec::new()
+    };
+
+    let mut table = Table::default();
+    for (index, engine) in driver_engines.into_iter().enumerate() {
         let mut test = Selftest::new(engine, cpu, args.samples).map_err(problem::explain)?;
         if index == 0 {
-            write_heading(&mut out, &machine, test.info())?;
+            write_heading(&machine, cpu)?;
+            write_fact("Driver", &doctor::describe_driver(test.info()))?;
+            write_fact("Access", doctor::describe_access(test.info()))?;
         }
-        let mut line = |name: &str, verdict: &str, detail: &str| {
-            writeln!(out, "{:<6}{name:<13}{verdict:<7}{detail}", engine.name())
-        };
-        for check in test.checks().map_err(problem::explain)? {
-            let (count, verdict) = match check.passed {
-                true => (&mut passed, "ok"),
-                false => (&mut failed, "FAILED"),
-            };
-            *count += 1;
-            line(check.name, verdict, &check.detail)?;
-        }
+        table.add(engine, &test.checks().map_err(problem::explain)?)?;
         if let Some(cost) = test.cost().map_err(problem::explain)? {
-            line("time", "", &describe_cost(cost))?;
+            write_row(engine, "time", "", &describe_cost(cost))?;
         }
     }
-    if machine.hypervisor {
+    for (index, engine) in perf_engines.into_iter().enumerate() {
+        let mut test = PerfSelftest::new(engine, cpu, args.samples).map_err(explain)?;
+        if index == 0 {
+            if !tests_driver {
+                write_heading(&machine, cpu)?;
+            }
+            let (rate, access) = (
+                test.info().max_sample_rate,
+                doctor::describe_perf_access(test.info()),
+            );
+            write_fact(
+                "Perf",
+                &format!("at most {rate} samples a second; {access}"),
+            )?;
+        }
+        table.add(engine, &test.checks().map_err(explain)?)?;
+    }
+
+    let (mut out, Table { passed, failed }) = (io::stdout(), table);
+    if machine.hypervisor && tests_driver {
         writeln!(
             out,
             "The times include a hypervisor's or an emulator's work."
@@ -76,6 +110,39 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
+}
+
+/// The count of the checks that have been shown.
+#[derive(Default)]
+struct Table {
+    passed: u32,
+    failed: u32,
+}
+
+impl Table {
+    fn add(&mut self, engine: Engine, checks: &[Check]) -> io::Result<()> {
+        for check in checks {
+            let (count, verdict) = match check.passed {
+                true => (&mut self.passed, "ok"),
+                false => (&mut self.failed, "FAILED"),
+            };
+            *count += 1;
+            write_row(engine, check.name, verdict, &check.detail)?;
+        }
+        Ok(())
+    }
+}
+
+fn write_row(engine: Engine, name: &str, verdict: &str, detail: &str) -> io::Result<()> {
+    writeln!(
+        io::stdout(),
+        "{:<6}{name:<13}{verdict:<7}{detail}",
+        engine.name()
+    )
+}
+
+fn write_fact(label: &str, text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{label:<8}{}", printable(text))
 }
 
 fn describe_cost(cost: Cost) -> String {
@@ -90,8 +157,7 @@ fn describe_cost(cost: Cost) -> String {
     format!("a sample: {}; with perf: {perf}", describe(cost.driver))
 }
 
-fn write_heading(out: &mut impl Write, machine: &Machine, info: &Info) -> io::Result<()> {
-    let cpu = info.cpu;
+fn write_heading(machine: &Machine, cpu: u32) -> io::Result<()> {
     let microcode = read_value(format!(
         "/sys/devices/system/cpu/cpu{cpu}/microcode/version"
     ));
@@ -99,17 +165,10 @@ fn write_heading(out: &mut impl Write, machine: &Machine, info: &Info) -> io::Re
         .map(|version| format!(", microcode {version}"))
         .unwrap_or_default();
     writeln!(
-        out,
+        io::stdout(),
         "ibs {} selftest on CPU {cpu}; * marks a filter that the hardware applies",
         env!("CARGO_PKG_VERSION")
     )?;
-    for (label, text) in [
-        ("CPU", doctor::describe_cpu(machine) + &microcode),
-        ("Kernel", machine.kernel_release.clone()),
-        ("Driver", doctor::describe_driver(info)),
-        ("Access", doctor::describe_access(info).into()),
-    ] {
-        writeln!(out, "{label:<8}{}", printable(&text))?;
-    }
-    Ok(())
+    write_fact("CPU", &(doctor::describe_cpu(machine) + &microcode))?;
+    write_fact("Kernel", &machine.kernel_release)
 }

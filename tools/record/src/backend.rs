@@ -16,6 +16,9 @@ use crate::setup::Setup;
 
 /// A way to take samples. Its descriptor becomes readable when a ring needs draining.
 pub trait Backend: AsFd {
+    /// `driver` or `perf`.
+    fn name(&self) -> &'static str;
+
     /// The settings of its engines. There is at least one.
     fn setups(&self) -> &[Setup];
 
@@ -57,14 +60,21 @@ pub trait Backend: AsFd {
 
     fn set_period(&mut self, engine: Engine, period: u64) -> Result<(), Error>;
 
-    /// The totals of `engine` on `cpu`, or with `None` on all CPUs.
-    fn stats(&self, engine: Engine, cpu: Option<u32>) -> Result<abi::ibs_recording_stats, Error>;
+    /// The totals of `engine`. Those of each CPU may be left out unless they are `wanted_by_cpu`.
+    fn totals(&self, engine: Engine, wanted_by_cpu: bool) -> Result<Totals, Error>;
 
     /// The totals of [`Options::counters`], without their names and CPU.
     fn counters(&self) -> Result<Vec<Counter>, Error>;
 
     /// Frees the engines and the rings.
     fn close(self: Box<Self>) -> Drained;
+}
+
+/// One engine's statistics.
+pub struct Totals {
+    pub all: abi::ibs_recording_stats,
+    /// Those of each of [`Backend::cpus`].
+    pub cpus: Vec<abi::ibs_stats>,
 }
 
 /// What draining the rings has shown.

@@ -23,7 +23,12 @@ const PAGE: usize = 4096;
 const SHORTEST_IBS_PERIOD: u64 = 4096;
 const IBS_STEP: u64 = 16;
 /// Linux starts with this `kernel.perf_event_max_sample_rate`, and lowers it if NMIs are slow.
-const PERF_SAMPLE_RATE: u64 = 100_000;
+const PERF_SAMPLE_RATE: u32 = 100_000;
+/// The samples a second of `cpu-clock`. It is a prime, so that they stay out of step with timers.
+const CPU_CLOCK_RATE: u32 = 3989;
+/// Linux's timer for `cpu-clock` waits for at least 10 µs.
+pub const CPU_CLOCK_PERIODS: RangeInclusive<u64> = 10_000..=u32::MAX as u64;
+const NANOSECONDS: u64 = 1_000_000_000;
 
 /// The events a second of a busy CPU. For ops that is 4 GHz and two ops a cycle.
 fn peak_rate(engine: Engine) -> u64 {
@@ -60,10 +65,24 @@ pub fn pebs_event(info: &Info) -> PebsEvent {
     }
 }
 
-/// The period of `event` at which the busiest CPU stays within perf's present limit.
-pub fn unthrottled_pebs_period(event: PebsEvent, info: &Info) -> u64 {
+/// The samples a second above which perf now throttles an event.
+pub fn perf_sample_rate() -> u32 {
     let limit = read_value("/proc/sys/kernel/perf_event_max_sample_rate");
     let limit = limit.and_then(|text| text.parse().ok());
+    limit.unwrap_or(PERF_SAMPLE_RATE).max(1)
+}
+
+/// The nanoseconds between samples of `cpu-clock`, for `hertz` or else for so many busy `cpus`.
+pub fn cpu_clock_period(hertz: Option<u32>, cpus: usize, info: &Info) -> u64 {
+    // perf counts samples between two ticks, so a rate near its limit is throttled now and then.
+    let usual = CPU_CLOCK_RATE.min(info.max_sample_rate / 2);
+    let period = NANOSECONDS / u64::from(hertz.unwrap_or(usual).max(1));
+    let period = hertz.map_or(self::period(Engine::Perf, cpus, period), |_| period);
+    period.max(*CPU_CLOCK_PERIODS.start())
+}
+
+/// The period of `event` at which the busiest CPU stays within perf's present limit.
+pub fn unthrottled_pebs_period(event: PebsEvent, info: &Info) -> u64 {
     let are_loads_tagged = MemoryEvents::of(&info.decoder()).has_load_latency();
     // This allows for 6 GHz, with three loads or stores or six instructions a cycle, and a tagged
     // load every six cycles.
@@ -72,7 +91,7 @@ pub fn unthrottled_pebs_period(event: PebsEvent, info: &Info) -> u64 {
         PebsEvent::Raw(_) => 36_000_000_000,
         _ => 18_000_000_000,
     };
-    peak.div_ceil(limit.unwrap_or(PERF_SAMPLE_RATE).max(1))
+    peak.div_ceil(perf_sample_rate().into())
 }
 
 /// A first guess at the period that gives `hertz` samples a second: one op a cycle.

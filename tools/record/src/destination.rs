@@ -86,7 +86,7 @@ impl Backup {
 }
 
 /// A file, or a non-blocking pipe: a signal must still end the recording if its reader stalls.
-pub struct Sink(File);
+pub struct Sink(pub File);
 
 impl Sink {
     fn create(path: &Path) -> io::Result<Self> {

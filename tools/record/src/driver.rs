@@ -6,12 +6,12 @@ mod rings;
 
 use std::os::fd::{AsFd, BorrowedFd};
 
-use ibs_client::{abi, Count, Engine, Follow, Recording, StartOptions, State};
+use ibs_client::{Count, Engine, Follow, Recording, StartOptions, State};
 use ibs_trace::Counter;
 use rustix::io::Errno;
 
 use self::rings::Rings;
-use crate::backend::{Backend, Drained};
+use crate::backend::{Backend, Drained, Totals};
 use crate::cpus::Cpus;
 use crate::error::{Conflict, CounterError, Error};
 use crate::options::{Delay, Options, Scope};
@@ -60,6 +60,10 @@ impl Driver {
 }
 
 impl Backend for Driver {
+    fn name(&self) -> &'static str {
+        "driver"
+    }
+
     fn setups(&self) -> &[Setup] {
         &self.setups
     }
@@ -154,8 +158,13 @@ impl Backend for Driver {
         Ok(self.recording.set_period(engine, period)?)
     }
 
-    fn stats(&self, engine: Engine, cpu: Option<u32>) -> Result<abi::ibs_recording_stats, Error> {
-        Ok(*self.recording.stats(engine, cpu)?)
+    fn totals(&self, engine: Engine, wanted_by_cpu: bool) -> Result<Totals, Error> {
+        let of_cpu = |&cpu| Ok(self.recording.stats(engine, Some(cpu))?.samples);
+        let cpus = if wanted_by_cpu { self.cpus() } else { &[] };
+        Ok(Totals {
+            all: *self.recording.stats(engine, None)?,
+            cpus: cpus.iter().map(of_cpu).collect::<Result<_, Error>>()?,
+        })
     }
 
     fn counters(&self) -> Result<Vec<Counter>, Error> {

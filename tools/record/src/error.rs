@@ -10,9 +10,10 @@ use ibs_client::{abi, counters, Config, Engine};
 
 use crate::cpus::CpuList;
 use crate::options::Task;
+use crate::perf_error::PerfError;
 
 /// Why a recording failed. The command has not been started, unless the error is
-/// [`Self::Device`] or [`Self::System`].
+/// [`Self::Device`], [`Self::System`] or [`PerfError::System`].
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -27,7 +28,8 @@ pub enum Error {
         /// The system's answer.
         source: io::Error,
     },
-    /// The machine has none of the driver's devices.
+    /// The machine has none of the driver's devices and, if perf might have stood in, perf has no
+    /// such engine either.
     #[error("the ibs module is not loaded")]
     NoDriver,
     /// A CPU that was asked for is not online.
@@ -77,6 +79,9 @@ pub enum Error {
     /// The recording could not be opened or read.
     #[error(transparent)]
     Device(#[from] ibs_client::Error),
+    /// `perf_event_open` cannot take the samples.
+    #[error(transparent)]
+    Perf(#[from] PerfError),
     /// An engine could not be configured or started.
     #[error("cannot start the {} engine", engine.name())]
     Setup {
@@ -195,6 +200,27 @@ pub enum Conflict {
     /// A lossless recording of whole CPUs, by a privileged user.
     #[error("whole CPUs cannot wait for the recorder")]
     LosslessCpus,
+    /// A lossless recording through perf.
+    #[error("a lossless recording needs the ibs module")]
+    LosslessNeedsDriver,
+    /// A random mask through perf.
+    #[error("a random period needs the ibs module")]
+    RandomMaskNeedsDriver,
+    /// A frequency for a task's PEBS loads and stores together, through perf.
+    #[error("a frequency for both loads and stores needs the ibs module")]
+    FrequencyOfBothNeedsDriver,
+    /// [`crate::SampleEvent::CpuClock`] through the driver.
+    #[error("only perf samples cpu-clock")]
+    CpuClockWithDriver,
+    /// [`crate::SampleEvent::CpuClock`] beside another event.
+    #[error("cpu-clock is sampled only by itself")]
+    CpuClockBesideOthers,
+    /// A filter on what only IBS and PEBS tell, with [`crate::SampleEvent::CpuClock`].
+    #[error("cpu-clock samples can be filtered only by their instruction and task")]
+    FilterOfCpuClock,
+    /// A period that perf's timer cannot have.
+    #[error("the cpu-clock period is a fixed number of nanoseconds, from 10000 to 4294967295")]
+    CpuClockPeriod,
 }
 
 /// Why core events cannot be counted.

@@ -28,8 +28,8 @@ const LARGEST_CUT: f64 = 8.0;
 
 pub struct Governor {
     hertz: u32,
-    /// The CPUs, if whole CPUs are sampled. Their time includes idling, so the busiest one counts.
-    whole_cpus: Option<Vec<u32>>,
+    /// How many whole CPUs are sampled, if any. Their time includes idling, so the busiest one counts.
+    whole_cpus: Option<usize>,
     engines: Vec<Steered>,
     interval: Duration,
     pub due: Instant,
@@ -52,7 +52,7 @@ struct Reading {
 }
 
 impl Governor {
-    pub fn new(hertz: u32, backend: &dyn Backend, scope: &Scope, cpus: Vec<u32>) -> Self {
+    pub fn new(hertz: u32, backend: &dyn Backend, scope: &Scope, cpus: usize) -> Self {
         let steer = |setup: &Setup| Steered {
             engine: setup.engine,
             period: setup.config.period,
@@ -80,7 +80,7 @@ impl Governor {
         self.due = Instant::now() + self.interval;
         for steered in &mut self.engines {
             let engine = steered.engine;
-            let reading = Reading::take(backend, engine, self.whole_cpus.as_deref())?;
+            let reading = Reading::take(backend, engine, self.whole_cpus)?;
             let Some(excess) = reading.excess_since(&steered.reading, self.hertz) else {
                 continue;
             };
@@ -105,15 +105,14 @@ impl Governor {
 }
 
 impl Reading {
-    fn take(backend: &dyn Backend, engine: Engine, cpus: Option<&[u32]>) -> Result<Self, Error> {
-        let total = backend.stats(engine, None)?;
-        let taken_on = |&cpu: &u32| Ok(backend.stats(engine, Some(cpu))?.samples.taken);
+    fn take(backend: &dyn Backend, engine: Engine, cpus: Option<usize>) -> Result<Self, Error> {
+        let totals = backend.totals(engine, cpus.is_some())?;
         let taken = match cpus {
-            Some(cpus) => cpus.iter().map(taken_on).collect::<Result<_, Error>>()?,
-            None => vec![total.samples.taken],
+            Some(_) => totals.cpus.iter().map(|cpu| cpu.taken).collect(),
+            None => vec![totals.all.samples.taken],
         };
         Ok(Self {
-            running_ns: total.running_ns / taken.len() as u64,
+            running_ns: totals.all.running_ns / cpus.unwrap_or(1) as u64,
             taken,
         })
     }

@@ -22,6 +22,7 @@
 #![warn(missing_docs)]
 
 mod backend;
+mod choice;
 mod clock;
 mod command;
 mod control;
@@ -38,6 +39,8 @@ mod machine;
 mod options;
 mod os;
 mod output;
+mod perf;
+mod perf_error;
 mod plan;
 pub mod procfs;
 mod recorder;
@@ -54,8 +57,10 @@ pub use cpus::{CpuList, ParseCpuListError};
 pub use error::{Conflict, CounterError, Error};
 pub use ibs_trace::CallGraph;
 pub use machine::Machine;
-pub use options::{Control, Delay, Filters, Options, SampleEvent, Scope, Task};
+pub use options::{BackendChoice, Control, Delay, Filters, Options, SampleEvent, Scope, Task};
 pub use os::numa::node_of_page;
+pub use perf::probe::{PerfProbe, Probed};
+pub use perf_error::PerfError;
 pub use plan::uses_hardware_filters;
 pub use recorder::{record, Summary};
 pub use stats::Stats;

@@ -7,6 +7,8 @@ use std::path::Path;
 use ibs_client::{Device, Engine, Recording};
 use raw_cpuid::{cpuid, CpuId};
 
+use crate::procfs::read_value;
+
 /// A machine's CPU and kernel, as CPUID and `uname` give them. It needs no driver.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -77,6 +79,31 @@ impl Machine {
     /// Whether the CPU is AMD's or Hygon's, and so samples with IBS.
     pub fn is_amd(&self) -> bool {
         matches!(&*self.vendor, "AuthenticAMD" | "HygonGenuine")
+    }
+
+    /// The first two numbers of [`Self::kernel_release`].
+    pub fn kernel_version(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.kernel_release.split(['.', '-', '+']).map(str::parse);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    }
+
+    /// EAX of CPUID leaf 0x8000001B, or 0 if this CPU has none.
+    pub(crate) fn ibs_capabilities(&self) -> u32 {
+        const LEAF: u32 = 0x8000_001b;
+        match self.is_amd() && cpuid!(0x8000_0000u32).eax >= LEAF {
+            true => cpuid!(LEAF).eax,
+            false => 0,
+        }
+    }
+
+    /// Whether a PEBS record has its time, without which perf takes an interrupt for each. That came
+    /// with Skylake and Goldmont.
+    pub fn can_batch_pebs(&self) -> bool {
+        // These are Linux's names for all earlier counters that have PEBS.
+        const EARLIER: &str = "core2 nehalem westmere sandybridge ivybridge haswell broadwell bonnell silvermont knights-landing";
+        let name = read_value("/sys/bus/event_source/devices/cpu/caps/pmu_name");
+        let is_earlier = name.is_some_and(|name| EARLIER.split(' ').any(|old| old == name));
+        self.is_intel() && self.can_sample && !is_earlier
     }
 
     /// The engines that this vendor's CPUs can have.

@@ -23,6 +23,8 @@ pub struct Options {
     /// The program to run, with its arguments. Recording ends when it does. Without one,
     /// recording ends with the processes or threads of the [`Scope`], or on SIGINT or SIGTERM.
     pub command: Vec<OsString>,
+    /// What takes the samples.
+    pub backend: BackendChoice,
     /// What is followed.
     pub scope: Scope,
     /// The CPUs to sample on; `None` for all that are online.
@@ -66,6 +68,7 @@ impl Default for Options {
         Self {
             output: "ibs.data".into(),
             command: Vec::new(),
+            backend: BackendChoice::default(),
             scope: Scope::default(),
             cpus: None,
             events: Vec::new(),
@@ -86,6 +89,19 @@ impl Default for Options {
             filters: Filters::default(),
         }
     }
+}
+
+/// What takes the samples. `docs/backends.md` compares the two.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BackendChoice {
+    /// The driver, unless it cannot be used, or perf gives the same samples for less.
+    #[default]
+    Auto,
+    /// The ibs module.
+    Driver,
+    /// `perf_event_open`.
+    Perf,
 }
 
 /// What is followed. With any but the first, a command only sets how long to record.
@@ -146,6 +162,8 @@ pub enum SampleEvent {
     Stores,
     /// Intel: a PEBS event, as perf's raw `config`.
     Raw(u64),
+    /// A timer, on any CPU. Its period is in nanoseconds, and its samples have only an instruction.
+    CpuClock,
 }
 
 /// When sampling starts.

@@ -5,5 +5,6 @@
 //! Apart from reading the time-stamp counter, this is all of the crate's `unsafe` code.
 
 pub mod numa;
+pub mod perf;
 pub mod process;
 pub mod signals;

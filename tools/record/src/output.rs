@@ -2,6 +2,7 @@
 
 //! The trace file.
 
+use std::fs::File;
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -31,13 +32,21 @@ impl Output {
         header: &Header,
     ) -> Result<(Self, Option<Backup>), Error> {
         let (writer, backup) = destination.start(header)?;
-        let state = State {
+        Ok((Self::new(writer), backup))
+    }
+
+    /// Starts a trace in a file that is already open.
+    pub fn in_file(file: File, header: &Header) -> io::Result<Self> {
+        Writer::new(Sink(file), header).map(Self::new)
+    }
+
+    fn new(writer: Writer<Sink>) -> Self {
+        Self(Mutex::new(State {
             writer,
             failure: None,
             samples: 0,
             notices: None,
-        };
-        Ok((Self(Mutex::new(state)), backup))
+        }))
     }
 
     pub fn batch(&self, batch: &mut BatchBuffer) {

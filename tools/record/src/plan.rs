@@ -38,7 +38,7 @@ impl Options {
     /// The engines that these options need on `machine`. An option that would do nothing there
     /// is refused.
     pub fn engines(&self, machine: &Machine) -> Result<Vec<Engine>, Conflict> {
-        use SampleEvent::{Fetch, Loads, Op, Raw, Stores};
+        use SampleEvent::{CpuClock, Fetch, Loads, Op, Raw, Stores};
 
         let refuse = |wrong: bool, conflict| if wrong { Err(conflict) } else { Ok(()) };
         let has = |wanted: fn(&SampleEvent) -> bool| self.events.iter().any(wanted);
@@ -47,6 +47,20 @@ impl Options {
             !fetch && self.fetch_period.is_some(),
             Conflict::FetchPeriodWithoutFetch,
         )?;
+        let filters = &self.filters;
+        let by_kind = !filters.kinds.is_empty();
+        if has(|event| *event == CpuClock) {
+            let by_access = by_kind || filters.data.is_some() || !filters.sources.is_empty();
+            let by_miss = filters.miss || filters.l3_miss || filters.min_latency > Some(0);
+            let by_period = self.cycles || self.random_mask.is_some();
+            refuse(
+                has(|event| *event != CpuClock),
+                Conflict::CpuClockBesideOthers,
+            )?;
+            refuse(by_access || by_miss, Conflict::FilterOfCpuClock)?;
+            refuse(by_period, Conflict::CpuClockPeriod)?;
+            return Ok(vec![Engine::Perf]);
+        }
         if machine.is_intel() {
             let several = has(|event| matches!(event, Raw(_)))
                 && self.events.iter().any(|event| *event != self.events[0]);
@@ -60,8 +74,6 @@ impl Options {
             return Ok(vec![Engine::Pebs]);
         }
 
-        let filters = &self.filters;
-        let by_kind = !filters.kinds.is_empty();
         refuse(
             has(|event| matches!(event, Raw(_))),
             Conflict::RawEventOnAmd,

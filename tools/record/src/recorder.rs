@@ -13,7 +13,6 @@ use crate::command::{self, Command};
 use crate::control::Channel;
 use crate::cpus::{CpuList, Cpus};
 use crate::destination::Destination;
-use crate::driver::Driver;
 use crate::error::{Conflict, Error};
 use crate::frequency::Governor;
 use crate::heap::Heap;
@@ -26,7 +25,7 @@ use crate::setup::Setup;
 use crate::stats::{Stats, StatsWriter};
 use crate::targets::ExitWatch;
 use crate::warning::{Warn, Warning};
-use crate::{clock, kernel};
+use crate::{choice, clock, kernel};
 
 /// How a recording went.
 #[derive(Debug)]
@@ -40,6 +39,8 @@ pub struct Summary {
     pub was_never_enabled: bool,
     /// One thread did not keep up with the rings, so each NUMA node got its own.
     pub used_threads: bool,
+    /// `perf_event_open` took the samples, and not the driver.
+    pub used_perf: bool,
     /// The command's status as a shell gives it: 128 + N after signal N.
     pub exit_status: Option<i32>,
     /// Why the command was found but did not start, if there was no earlier trace. With one, that
@@ -70,14 +71,11 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     };
     let program = options.command.first().map(|name| command::find(name));
     let program = program.transpose().map_err(cannot_run)?;
-    if !machine.has_driver() {
-        return Err(Error::NoDriver);
-    }
     let exits = match &options.scope {
         Scope::Processes(pids) => ExitWatch::new(pids)?,
         _ => ExitWatch::default(),
     };
-    let mut backend: Box<dyn Backend> = Box::new(Driver::open(options, &wanted_engines, &cpus)?);
+    let (mut backend, notice) = choice::open(options, &machine, &wanted_engines, &cpus)?;
     let mut heap = Heap::new(options, program.as_deref(), &*backend, &cpus)?;
     let destination = Destination::new(&options.output)?;
 
@@ -114,19 +112,13 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     let (output, backup) = Output::create(destination, &header)?;
     heap.watch(&output, &header);
     kernel.into_iter().for_each(|kernel| output.event(kernel));
+    notice.into_iter().for_each(&mut *warn);
 
-    let steer = |hertz| {
-        Governor::new(
-            hertz,
-            &*backend,
-            &options.scope,
-            cpus.sampled.iter().collect(),
-        )
-    };
+    let steer = |hertz| Governor::new(hertz, &*backend, &options.scope, cpus.sampled.0.len());
     let mut session = Session {
         options,
         governor: (options.frequency.filter(|_| !backend.keeps_frequency())).map(steer),
-        stats: StatsWriter::new(backend.cpus().into(), &options.counters),
+        stats: StatsWriter::new(&options.counters),
         backend,
         output,
         heap,
@@ -173,16 +165,13 @@ fn choose_cpus(options: &Options) -> Result<Cpus, Error> {
 }
 
 fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &CpuList) -> Header {
-    let info = &backend.setups()[0].info;
     let mut header = Header::default();
     header.call_graph = options.call_graph;
     header.writer = concat!("ibs ", env!("CARGO_PKG_VERSION")).into();
     header.processor.vendor = machine.vendor.clone();
     header.processor.name = machine.name.clone();
-    header.processor.family = info.family;
-    header.processor.model = info.model;
-    header.processor.stepping = info.stepping;
-    header.processor.capabilities = info.capabilities;
+    backend.setups()[0].describe(&mut header.processor);
+    header.backend = backend.name().into();
     header.host.name = machine.host_name.clone();
     header.host.kernel_release = machine.kernel_release.clone();
     let words = options.command.iter();
@@ -209,6 +198,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
     session.heap.finish(&output, session.warn);
     let mut end = End::default();
     (end.tsc, end.exit_status) = (session.backend.now(), job.status);
+    let used_perf = session.backend.name() == "perf";
     let drained = session.backend.close();
     drained.kernel_addresses.write_symbols(&output);
     output.event(end);
@@ -226,6 +216,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
         stats,
         was_never_enabled: !progress.has_sampled,
         used_threads: drained.used_threads,
+        used_perf,
         exit_status: job.status,
         exec_error: None,
         write_error,

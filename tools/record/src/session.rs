@@ -107,11 +107,12 @@ impl Session<'_> {
             if orphans.fires(now) {
                 (self.warn)(Warning::WaitingForOrphans);
             }
+            // perf's samples are counted only as they are drained, so this comes before steering.
+            self.heap.drain(&mut *self.backend, &self.output);
             let is_due = |governor: &&mut Governor| governor.due <= now && !progress.is_stopped;
             if let Some(governor) = self.governor.as_mut().filter(is_due) {
                 governor.steer(&mut *self.backend, &self.output, self.warn)?;
             }
-            self.heap.drain(&mut *self.backend, &self.output);
             if stats.fires(now) {
                 self.stats.write(&*self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));

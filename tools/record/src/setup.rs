@@ -3,7 +3,7 @@
 //! The settings of one engine, which are the same for every back end.
 
 use ibs_client::{Config, Engine, Info};
-use ibs_trace::Stream;
+use ibs_trace::{Processor, Stream};
 
 use crate::cpus::Cpus;
 use crate::error::Error;
@@ -46,7 +46,19 @@ impl Setup {
     }
 
     pub fn stream(&self) -> Stream {
-        Stream::new(self.engine, &self.config.to_abi(), self.hardware_filters)
+        let mut stream = Stream::new(self.engine, &self.config.to_abi(), self.hardware_filters);
+        if self.engine == Engine::Perf {
+            stream.name = "cpu-clock".into();
+        }
+        stream
+    }
+
+    /// Fills in what a reader needs to decode the records.
+    pub fn describe(&self, processor: &mut Processor) {
+        processor.family = self.info.family;
+        processor.model = self.info.model;
+        processor.stepping = self.info.stepping;
+        processor.capabilities = self.info.capabilities;
     }
 
     /// The error of a recording whose engine could not have these settings.

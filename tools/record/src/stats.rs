@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use ibs_client::Engine;
 use ibs_trace::{Account, RecordingStats};
 
-use crate::backend::Backend;
+use crate::backend::{Backend, Totals};
 use crate::error::Error;
 use crate::output::Output;
 
@@ -29,16 +29,13 @@ pub struct Stats {
 
 /// Writes the totals so far, again and again.
 pub struct StatsWriter<'a> {
-    /// Those that have a ring. There is at least one.
-    cpus: Vec<u32>,
     counters: &'a [String],
     written: BTreeMap<(Engine, u32), Account>,
 }
 
 impl<'a> StatsWriter<'a> {
-    pub fn new(cpus: Vec<u32>, counters: &'a [String]) -> Self {
+    pub fn new(counters: &'a [String]) -> Self {
         Self {
-            cpus,
             counters,
             written: BTreeMap::new(),
         }
@@ -47,12 +44,11 @@ impl<'a> StatsWriter<'a> {
     pub fn write(&mut self, backend: &dyn Backend, output: &Output) -> Result<Stats, Error> {
         let mut stats = Stats::default();
         for engine in backend.setups().iter().map(|setup| setup.engine) {
-            let total = backend.stats(engine, None)?;
-            for &cpu in &self.cpus {
-                let own = backend.stats(engine, Some(cpu))?.samples;
-                let mut account = Account::new(engine, cpu, &own);
+            let Totals { all: total, cpus } = backend.totals(engine, true)?;
+            for (&cpu, own) in backend.cpus().iter().zip(&cpus) {
+                let mut account = Account::new(engine, cpu, own);
                 // Where threads are followed, the driver knows only the total of events.
-                let is_first = cpu == self.cpus[0];
+                let is_first = cpu == backend.cpus()[0];
                 account.events = if is_first { total.samples.events } else { 0 };
                 // On a large machine, most CPUs have nothing new to tell.
                 let is_used = is_first || own.taken > 0;
@@ -71,7 +67,7 @@ impl<'a> StatsWriter<'a> {
         if !self.counters.is_empty() {
             for (name, mut counter) in self.counters.iter().zip(backend.counters()?) {
                 counter.name = name.trim().into();
-                counter.cpu = self.cpus[0];
+                counter.cpu = backend.cpus()[0];
                 output.event(counter);
             }
         }

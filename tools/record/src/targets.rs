@@ -3,8 +3,8 @@
 //! The running processes or the cgroup that a recording follows.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::Path;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
@@ -36,6 +36,23 @@ pub fn open_cgroup(path: &Path) -> Result<OwnedFd, Error> {
             source,
         })
     })
+}
+
+/// The processes in and below the cgroup whose directory is `folder`.
+pub fn cgroup_members(folder: BorrowedFd<'_>) -> Vec<i32> {
+    let mut folders = vec![PathBuf::from(format!(
+        "/proc/self/fd/{}",
+        folder.as_raw_fd()
+    ))];
+    let mut members = Vec::new();
+    while let Some(folder) = folders.pop() {
+        let text = procfs::read_value(folder.join("cgroup.procs")).unwrap_or_default();
+        members.extend(text.lines().filter_map(|line| line.parse::<i32>().ok()));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let below = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        folders.extend(below.map(|entry| entry.path()));
+    }
+    members
 }
 
 /// Tells when some processes have all ended. The driver's stream would wait for their descendants.

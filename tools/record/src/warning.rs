@@ -11,6 +11,21 @@ pub enum Warning {
     /// The driver confines this user, so whole CPUs or a cgroup cover less than they say.
     #[error("without CAP_PERFMON, only your own user-mode code is sampled")]
     Confined,
+    /// The driver cannot be used, so perf takes the samples.
+    #[error(
+        "recording through perf, since {}; the module would add {}",
+        if *is_loaded { "/dev/ibs cannot be opened" } else { "the ibs module is not loaded" },
+        advantages(*engine, *samples_other_tasks)
+    )]
+    #[non_exhaustive]
+    WithoutDriver {
+        /// The module is loaded, but its device cannot be opened.
+        is_loaded: bool,
+        /// The first engine.
+        engine: Engine,
+        /// perf cannot follow a task with it, and so samples whole CPUs.
+        samples_other_tasks: bool,
+    },
     /// A write failed while the command was running.
     #[error("the trace cannot be written, so sampling has stopped; the command runs on")]
     WriteFailed,
@@ -49,6 +64,19 @@ pub enum Warning {
     /// This text arrived on the control channel.
     #[error("'{0}' is not a control command: use enable, disable, stop or ping")]
     UnknownControl(String),
+}
+
+/// What the driver does better than perf.
+fn advantages(engine: Engine, samples_other_tasks: bool) -> &'static str {
+    match engine {
+        Engine::Pebs => "exact mappings, lossless recording, and access without perf's rights",
+        _ if samples_other_tasks => {
+            "cheaper samples and exact mappings, and leave other tasks alone (it needs Linux 6.12)"
+        }
+        _ => {
+            "cheaper samples, exact mappings, lossless recording, and access without perf's rights"
+        }
+    }
 }
 
 /// The caller's function that receives warnings.

@@ -4,11 +4,11 @@
 
 use std::time::{Duration, Instant};
 
-use ibs_client::{Config, Device, Engine, Error, Info, Records, Sample, Stats, Target};
+use ibs_client::{Config, Engine, Info, Sample, Stats};
 use ibs_core::intel::event::MIN_KERNEL_PERIOD;
-use ibs_record::tsc;
 
 use crate::loops::{Loop, Loops};
+use crate::sampler::Sampler;
 
 /// The engine also counts the end of the interrupt handler, which must stay a small part of a period.
 const SHORTEST_PERIOD: u64 = 4096;
@@ -17,7 +17,7 @@ const INSTRUCTIONS_PER_EVENT: u64 = 4;
 /// A run with too few samples is repeated with at most so many times the rounds.
 const MOST_LENGTHENING: u64 = 32;
 
-/// One run of a loop, with its samples and the driver's statistics.
+/// One run of a loop, with its samples and their statistics.
 pub struct Run {
     pub period: u64,
     pub rounds: u64,
@@ -25,13 +25,15 @@ pub struct Run {
     pub stats: Stats,
     pub tsc: std::ops::Range<u64>,
     pub elapsed: Duration,
+    pub hardware_filters: bool,
 }
 
-pub struct Bench {
+pub struct Bench<S> {
+    pub sampler: S,
     pub engine: Engine,
     pub info: Info,
     pub loops: Loops,
-    /// The driver's defaults, for this thread alone.
+    /// The driver's defaults.
     pub defaults: Config,
     /// About how many samples a run takes.
     pub samples: u64,
@@ -40,39 +42,32 @@ pub struct Bench {
     pub discrepancy: Option<String>,
 }
 
-impl Bench {
-    pub fn new(engine: Engine, cpu: u32, samples: u64) -> Result<Self, Error> {
-        let device = Device::open(engine, cpu)?;
-        let mut defaults = device.config()?;
-        defaults.target = Target::Thread(rustix::thread::gettid().as_raw_nonzero().get());
-        Ok(Self {
+impl<S: Sampler> Bench<S> {
+    pub fn new(sampler: S, engine: Engine, info: Info, samples: u64) -> Self {
+        Self {
+            sampler,
             engine,
-            info: device.info()?,
+            info,
             loops: Loops::new(),
-            defaults,
+            defaults: info.default_config(),
             samples,
             runs: 0,
             discrepancy: None,
-        })
+        }
     }
 
     /// How long so many rounds take with nothing sampled.
     pub fn time(&mut self, which: Loop, rounds: u64) -> Duration {
-        let start = Instant::now();
-        self.loops.run(which, rounds);
-        start.elapsed()
+        time(&mut self.loops, which, rounds)
     }
 
     /// The shortest period that keeps this loop well under the driver's limit on the rate.
-    pub fn period_for(&mut self, which: Loop) -> Result<u64, Error> {
+    pub fn period_for(&mut self, which: Loop) -> Result<u64, S::Error> {
         // An emulator runs the loop at another speed while it samples.
-        let device = self.open(&self.defaults)?;
-        device.enable()?;
-        let rounds = 20_000 / which.length();
-        let fastest = (0..4)
-            .map(|_| self.time(which, rounds))
-            .min()
-            .unwrap_or_default();
+        let (rounds, mut fastest) = (20_000 / which.length(), Duration::MAX);
+        self.sampler.sample(&self.defaults, 1, || {
+            (0..4).for_each(|_| fastest = fastest.min(time(&mut self.loops, which, rounds)))
+        })?;
         let rate = (rounds * which.length()) as f64 / fastest.as_secs_f64();
         let period = (4.0 * rate / f64::from(self.info.max_sample_rate)) as u64;
         Ok(period
@@ -81,7 +76,7 @@ impl Bench {
     }
 
     /// Samples `which` about every `period` instructions, with the filters of `config`.
-    pub fn run(&mut self, which: Loop, period: u64, config: &Config) -> Result<Run, Error> {
+    pub fn run(&mut self, which: Loop, period: u64, config: &Config) -> Result<Run, S::Error> {
         self.run_with_room(which, period, config, 16 * self.samples as usize)
     }
 
@@ -92,7 +87,7 @@ impl Bench {
         period: u64,
         config: &Config,
         room: usize,
-    ) -> Result<Run, Error> {
+    ) -> Result<Run, S::Error> {
         let rounds = self.samples * period / which.length();
         let mut config = config.clone();
         if self.engine != Engine::Pebs {
@@ -121,41 +116,21 @@ impl Bench {
         rounds: u64,
         config: &Config,
         room: usize,
-    ) -> Result<Run, Error> {
-        let device = self.open(config)?;
-        device.set_buffer_size((room + 1) * self.engine.record_size())?;
-        let mut ring = device.map()?;
-
-        let start = tsc();
-        device.enable()?;
-        let elapsed = self.time(which, rounds);
-        device.disable()?;
-        let tsc = start..tsc();
-
-        let mut records = Records::new(self.engine);
-        ring.drain(&mut records);
-        let decoder = self.info.decoder();
-        let samples = records
-            .iter()
-            .map(|record| Sample::new(&decoder, &record))
-            .collect();
+    ) -> Result<Run, S::Error> {
+        let mut elapsed = Duration::ZERO;
+        let work = || elapsed = time(&mut self.loops, which, rounds);
+        let taken = self.sampler.sample(config, room, work)?;
         let run = Run {
             period: config.period,
             rounds,
-            samples,
-            stats: device.stats()?,
-            tsc,
+            samples: taken.samples,
+            stats: taken.stats,
+            tsc: taken.tsc,
             elapsed,
+            hardware_filters: taken.hardware_filters,
         };
         self.audit(&run);
         Ok(run)
-    }
-
-    /// Each run has its own open, so that its statistics start from zero.
-    fn open(&self, config: &Config) -> Result<Device, Error> {
-        let device = Device::open(self.engine, self.info.cpu)?;
-        device.configure(config)?;
-        Ok(device)
     }
 
     fn audit(&mut self, Run { stats, samples, .. }: &Run) {
@@ -174,4 +149,10 @@ impl Bench {
             ));
         }
     }
+}
+
+fn time(loops: &mut Loops, which: Loop, rounds: u64) -> Duration {
+    let start = Instant::now();
+    loops.run(which, rounds);
+    start.elapsed()
 }

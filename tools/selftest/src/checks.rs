@@ -7,13 +7,14 @@
 
 use std::ops::Range;
 
-use ibs_client::{Config, Engine, Error, Flags, PebsEvent, Sample};
+use ibs_client::{Config, Engine, Flags, PebsEvent, Sample};
 
 use crate::bench::{Bench, Run};
 use crate::check::Check;
 use crate::loops::{self, Loop};
+use crate::sampler::Sampler;
 
-pub fn of_op(bench: &mut Bench) -> Result<Vec<Check>, Error> {
+pub fn of_op<S: Sampler>(bench: &mut Bench<S>) -> Result<Vec<Check>, S::Error> {
     let config = bench.defaults.clone();
     let run = unthrottled(bench, Loop::Steady, &config)?;
     let code = loops::steady_code();
@@ -57,7 +58,7 @@ pub fn of_op(bench: &mut Bench) -> Result<Vec<Check>, Error> {
     ])
 }
 
-pub fn of_fetch(bench: &mut Bench) -> Result<Vec<Check>, Error> {
+pub fn of_fetch<S: Sampler>(bench: &mut Bench<S>) -> Result<Vec<Check>, S::Error> {
     let run = unthrottled(bench, Loop::Jumps, &bench.defaults.clone())?;
     let code = loops::jumps_code();
     let counted = within(&run, &code).len() as u64 * run.period;
@@ -69,7 +70,7 @@ pub fn of_fetch(bench: &mut Bench) -> Result<Vec<Check>, Error> {
     ])
 }
 
-pub fn of_pebs(bench: &mut Bench) -> Result<Vec<Check>, Error> {
+pub fn of_pebs<S: Sampler>(bench: &mut Bench<S>) -> Result<Vec<Check>, S::Error> {
     let code = loops::steady_code();
     let mut config = bench.defaults.clone();
     let loads = unthrottled(bench, Loop::Steady, &config)?;
@@ -95,7 +96,7 @@ pub fn of_pebs(bench: &mut Bench) -> Result<Vec<Check>, Error> {
 }
 
 /// Fills a small ring, and judges the statistics of that and every earlier run.
-pub fn statistics(bench: &mut Bench) -> Result<Check, Error> {
+pub fn statistics<S: Sampler>(bench: &mut Bench<S>) -> Result<Check, S::Error> {
     const ROOM: usize = 4;
     let which = if bench.engine == Engine::Fetch {
         Loop::Jumps
@@ -109,9 +110,9 @@ pub fn statistics(bench: &mut Bench) -> Result<Check, Error> {
         Some(discrepancy) => Check::new("statistics", false, discrepancy),
         None => Check::new(
             "statistics",
-            kept == ROOM && lost > 0,
+            S::overflows_so(ROOM, kept, lost),
             format!(
-                "add up in {} runs; a ring of {ROOM} kept {kept} and lost {lost}",
+                "add up in {} runs; a small ring kept {kept} and lost {lost}",
                 bench.runs
             ),
         ),
@@ -119,7 +120,11 @@ pub fn statistics(bench: &mut Bench) -> Result<Check, Error> {
 }
 
 /// A run with a period long enough for the rate to be judged.
-fn unthrottled(bench: &mut Bench, which: Loop, config: &Config) -> Result<Run, Error> {
+fn unthrottled<S: Sampler>(
+    bench: &mut Bench<S>,
+    which: Loop,
+    config: &Config,
+) -> Result<Run, S::Error> {
     let period = bench.period_for(which)?.max(8192);
     let run = bench.run(which, period, config)?;
     if run.stats.throttles == 0 {
@@ -135,7 +140,7 @@ fn within<'a>(run: &'a Run, code: &Range<u64>) -> Vec<&'a Sample> {
         .collect()
 }
 
-fn instructions(bench: &Bench, run: &Run, code: &Range<u64>) -> Check {
+fn instructions(bench: &Bench<impl Sampler>, run: &Run, code: &Range<u64>) -> Check {
     let pid = std::process::id() as i32;
     let is_labelled = |sample: &&Sample| {
         (sample.pid, sample.cpu) == (Some(pid), Some(bench.info.cpu))
@@ -163,7 +168,7 @@ fn instructions(bench: &Bench, run: &Run, code: &Range<u64>) -> Check {
     )
 }
 
-fn data(bench: &Bench, samples: &[&Sample]) -> Check {
+fn data(bench: &Bench<impl Sampler>, samples: &[&Sample]) -> Check {
     let (loaded, stored) = (bench.loops.loaded(), bench.loops.stored());
     let accesses = samples
         .iter()

@@ -16,6 +16,7 @@ use rustix::io::Errno;
 
 use crate::bench::Bench;
 use crate::loops::Loop;
+use crate::sampler::PerCpuDevice;
 
 const REPEATS: usize = 3;
 
@@ -43,7 +44,7 @@ pub enum Overhead {
 /// A run's time, and its samples.
 type Timing = (Duration, u64);
 
-pub fn measure(bench: &mut Bench) -> Result<Cost, Error> {
+pub fn measure(bench: &mut Bench<PerCpuDevice>) -> Result<Cost, Error> {
     let config = bench.defaults.clone();
     let period = bench.period_for(Loop::Steady)?;
     let runs = (0..REPEATS)
@@ -77,7 +78,12 @@ pub fn measure(bench: &mut Bench) -> Result<Cost, Error> {
 }
 
 /// Samples the same event with the same details into perf's ring.
-fn time_perf(bench: &mut Bench, config: &Config, period: u64, rounds: u64) -> io::Result<Timing> {
+fn time_perf(
+    bench: &mut Bench<PerCpuDevice>,
+    config: &Config,
+    period: u64,
+    rounds: u64,
+) -> io::Result<Timing> {
     let cpu = bench.info.cpu as usize;
     let mut builder = match bench.engine {
         Engine::Pebs => pebs_event(config, &bench.info)?,

@@ -2,13 +2,12 @@
 
 //! Each filter must keep what it is for, and nothing else.
 
-use ibs_client::{
-    abi, Config, Engine, Error, Kinds, PebsEvent, Require, Sample, Source, Sources, State,
-};
+use ibs_client::{abi, Config, Engine, Kinds, PebsEvent, Require, Sample, Source, Sources, State};
 
 use crate::bench::Bench;
 use crate::check::Check;
 use crate::loops::{self, Loop};
+use crate::sampler::Sampler;
 
 /// Just above the first step of the hardware's latency filters, and below any DRAM's latency.
 const SLOW: u32 = 129;
@@ -24,12 +23,11 @@ struct Filter {
     expects_samples: bool,
 }
 
-pub fn check(bench: &mut Bench) -> Result<Vec<Check>, Error> {
+pub fn check<S: Sampler>(bench: &mut Bench<S>) -> Result<Vec<Check>, S::Error> {
     let (mut working, mut checks) = (Vec::new(), Vec::new());
     for filter in filters(bench) {
-        let in_hardware =
-            ibs_record::uses_hardware_filters(bench.engine, &filter.config, &bench.info);
-        match try_filter(bench, &filter, in_hardware) {
+        let mut in_hardware = false;
+        match try_filter(bench, &filter, &mut in_hardware) {
             Ok(None) => working.push(format!(
                 "{}{}",
                 filter.name,
@@ -41,7 +39,7 @@ pub fn check(bench: &mut Bench) -> Result<Vec<Check>, Error> {
                 format!("{}: {fault}", filter.name),
             )),
             // This CPU or engine does not have it.
-            Err(Error::Refused(_)) => {}
+            Err(error) if S::is_refusal(&error) => {}
             Err(error) => return Err(error),
         }
     }
@@ -52,15 +50,16 @@ pub fn check(bench: &mut Bench) -> Result<Vec<Check>, Error> {
     Ok(checks)
 }
 
-/// What is wrong with a filter, if anything.
-fn try_filter(
-    bench: &mut Bench,
+/// What is wrong with a filter, if anything. It also finds out whether that is `in_hardware`.
+fn try_filter<S: Sampler>(
+    bench: &mut Bench<S>,
     filter: &Filter,
-    in_hardware: bool,
-) -> Result<Option<String>, Error> {
+    in_hardware: &mut bool,
+) -> Result<Option<String>, S::Error> {
     let period = bench.period_for(filter.workload)?;
     for _ in 0..ATTEMPTS {
         let run = bench.run(filter.workload, period, &filter.config)?;
+        *in_hardware = run.hardware_filters;
         let kept = run.samples.len() as u64;
         let wrong = run
             .samples
@@ -74,7 +73,7 @@ fn try_filter(
         }
         // The driver checks again, so a hardware filter that does nothing shows only in the statistics.
         let leaked = run.stats.all_filtered() - run.stats.filtered[abi::IBS_FILTERED_TASK as usize];
-        if in_hardware && leaked > kept + bench.samples / 4 {
+        if *in_hardware && leaked > kept + bench.samples / 4 {
             return Ok(Some(format!("the hardware passed {leaked} samples that it should have dropped, and {kept} others")));
         }
         if kept > 0 || !filter.expects_samples {
@@ -84,7 +83,7 @@ fn try_filter(
     Ok(Some("it kept nothing".into()))
 }
 
-fn filters(bench: &Bench) -> Vec<Filter> {
+fn filters(bench: &Bench<impl Sampler>) -> Vec<Filter> {
     let is_fetch = bench.engine == Engine::Fetch;
     let workload = if is_fetch {
         Loop::ColdJumps

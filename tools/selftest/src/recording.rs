@@ -2,13 +2,20 @@
 
 //! Checks that a recording of this thread sees what the CPU's own device sees.
 
-use ibs_client::{Engine, Error, Event, Follow, Item, Recording, Sample, StartOptions, Target};
+use ibs_client::{Engine, Error, Event, Follow, Item, Recording, Sample, StartOptions};
 
 use crate::bench::Bench;
 use crate::check::Check;
 use crate::loops::{self, Loop};
+use crate::sampler::PerCpuDevice;
 
-pub fn check(bench: &mut Bench) -> Result<Check, Error> {
+/// Whether `event` gives the file that has the instruction at `address`.
+pub fn maps_code(event: &Event, address: u64) -> bool {
+    matches!(event, Event::Mapping(mapping)
+        if (mapping.start..mapping.end).contains(&address) && mapping.executable && mapping.path.has_root())
+}
+
+pub fn check(bench: &mut Bench<PerCpuDevice>) -> Result<Check, Error> {
     let engine = bench.engine;
     let (which, code) = match engine {
         Engine::Fetch => (Loop::Jumps, loops::jumps_code()),
@@ -22,7 +29,7 @@ pub fn check(bench: &mut Bench) -> Result<Check, Error> {
     let period = bench.period_for(which)?.max(8192);
     let device = bench.run(which, period, &config)?;
 
-    (config.period, config.target) = (device.period, Target::All);
+    config.period = device.period;
     let mut options = StartOptions::default();
     options.cpus = vec![bench.info.cpu];
     // This is about as much room as the device's ring had.
@@ -39,10 +46,7 @@ pub fn check(bench: &mut Bench) -> Result<Check, Error> {
         Item::Samples(more) => {
             samples.extend(more.records().map(|raw| Sample::new(&decoder, &raw)))
         }
-        Item::Event(Event::Mapping(mapping)) => {
-            let has_loop = (mapping.start..mapping.end).contains(&code.start);
-            is_mapped |= has_loop && mapping.executable && mapping.path.has_root();
-        }
+        Item::Event(event) => is_mapped |= maps_code(&event, code.start),
         _ => {}
     };
     while recording.read(&mut take)? {}

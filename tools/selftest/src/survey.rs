@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use ibs_client::{Device, Engine, Error, Follow, Info, Recording, StartOptions};
-use ibs_record::{CpuList, Machine};
+use ibs_record::{CpuList, Machine, PerfProbe};
 use rustix::io::Errno;
 use rustix::thread::gettid;
 
@@ -21,6 +21,38 @@ pub struct Survey {
     pub working: BTreeMap<Engine, CpuList>,
     /// The first error of each kind, and how many devices gave it.
     pub failures: Vec<(Error, usize)>,
+}
+
+/// The outcome of sampling this thread through perf.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct PerfSurvey {
+    /// The engines that work. There is at least one.
+    pub engines: Vec<Engine>,
+    /// What the driver would say of the first, but with perf's limits.
+    pub info: Info,
+    /// Whole CPUs are sampled, because the engines cannot follow a task.
+    pub samples_other_tasks: bool,
+}
+
+impl PerfSurvey {
+    /// Tries each of `engines`, and fails if the first does not work.
+    pub fn take(engines: &[Engine]) -> Result<Self, ibs_record::Error> {
+        let try_engine = |engine| -> Result<_, ibs_record::Error> {
+            let probe = PerfProbe::new(engine, rustix::thread::sched_getcpu() as u32)?;
+            let probed = probe.run(&probe.info().default_config(), 1, || {})?;
+            Ok((*probe.info(), probed.sampled_other_tasks))
+        };
+        let (info, samples_other_tasks) = try_engine(engines[0])?;
+        let others = engines[1..]
+            .iter()
+            .filter(|&&engine| try_engine(engine).is_ok());
+        Ok(Self {
+            engines: engines[..1].iter().chain(others).copied().collect(),
+            info,
+            samples_other_tasks,
+        })
+    }
 }
 
 impl Survey {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use clap::ValueHint;
 use ibs_client::{Kinds, Sources};
-use ibs_record::{Control, CpuList, Delay, Options, SampleEvent, Scope};
+use ibs_record::{BackendChoice, Control, CpuList, Delay, Options, SampleEvent, Scope};
 
 use super::call_graph;
 use super::values::{self, address_range, event, flag, merged, Ids};
@@ -20,6 +20,10 @@ pub struct Args {
     /// The trace to write; an earlier one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "ibs.data")]
     output: PathBuf,
+
+    /// What takes the samples: the ibs module, perf_event_open, or whichever works and costs less
+    #[arg(long, value_name = "auto|driver|perf", default_value = "auto", value_parser = values::backend)]
+    backend: BackendChoice,
 
     /// Sample every task, for as long as COMMAND runs or until Ctrl-C
     #[arg(short, long, group = "scope")]
@@ -41,12 +45,12 @@ pub struct Args {
     #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
     cpus: Option<CpuList>,
 
-    /// What to sample: op, fetch, loads, stores, or rHEX for a raw PEBS event [default: op on AMD,
-    /// loads,stores on Intel]
+    /// What to sample: op, fetch, loads, stores, rHEX for a raw PEBS event, or cpu-clock for a
+    /// timer that any machine has [default: op on AMD, loads,stores on Intel]
     #[arg(short, long = "event", value_name = "EVENTS", value_delimiter = ',', value_parser = event)]
     events: Vec<SampleEvent>,
 
-    /// Ops, fetches or events between samples, such as 64k [default: to suit the number of CPUs]
+    /// Ops, fetches, events or nanoseconds between samples, such as 64k [default: to suit the number of CPUs]
     #[arg(short = 'c', long, value_name = "N", value_parser = number::parse::<u64>)]
     period: Option<u64>,
 
@@ -176,6 +180,7 @@ impl From<Args> for Options {
             None => Scope::Command,
         };
         options.output = args.output;
+        options.backend = args.backend;
         options.command = args.command;
         options.cpus = args.cpus;
         options.events = args.events;

@@ -4,15 +4,19 @@
 
 use anyhow::anyhow;
 use ibs_client::{abi, Allowed, Config, Engine, Kinds, PebsEvent, Require};
-use ibs_record::{Conflict, CounterError, Error};
+use ibs_record::{Conflict, CounterError, Error, Machine, PerfError};
 
 use super::values::flag_names;
-use crate::problem;
+use crate::problem::{self, Problem};
 
 pub fn error(error: Error) -> anyhow::Error {
     match error {
         Error::Conflict(which) => conflict(which),
-        Error::NoDriver => problem::no_driver(),
+        Error::NoDriver => problem::with_cpu_clock(Problem::no_driver(&Machine::this())),
+        Error::Perf(error @ PerfError::NoPmu(_)) => {
+            problem::with_cpu_clock(Problem::of_perf(&Machine::this(), error))
+        }
+        Error::Perf(error) => anyhow!("{}", Problem::of_perf(&Machine::this(), error)),
         Error::Device(error) => problem::explain(error),
         Error::Setup {
             engine,
@@ -61,6 +65,19 @@ fn conflict(conflict: Conflict) -> anyhow::Error {
         Conflict::NothingEnables => "--delay -1 needs a command or --control, to enable sampling",
         Conflict::LosslessCpus => {
             "--lossless needs a command, -p, -t or --cgroup: whole CPUs cannot wait for the recorder"
+        }
+        Conflict::LosslessNeedsDriver => {
+            "--lossless needs the ibs module: perf cannot make a thread wait for the recorder"
+        }
+        Conflict::RandomMaskNeedsDriver => {
+            "--random-mask needs the ibs module: perf gives every sample the same period"
+        }
+        Conflict::FrequencyOfBothNeedsDriver => {
+            "-F with -e loads,stores needs the ibs module, or -a; otherwise choose one event, or -c"
+        }
+        Conflict::CpuClockWithDriver => "the driver has no cpu-clock: leave out --backend driver",
+        Conflict::FilterOfCpuClock => {
+            "cpu-clock samples can be filtered only by --user, --kernel, --no-idle and --code"
         }
         _ => return conflict.into(),
     })
@@ -138,7 +155,7 @@ fn unsupported(event: PebsEvent) -> String {
 mod tests {
     use clap::Parser;
     use ibs_client::Sources;
-    use ibs_record::{Machine, Options};
+    use ibs_record::Options;
 
     use super::*;
     use crate::record::args::Args;
@@ -210,6 +227,9 @@ mod tests {
             ("AuthenticAMD", "--fetch-period 16", "needs -e fetch"),
             ("AuthenticAMD", "-e r1cd", "Intel's PEBS"),
             ("AuthenticAMD", "-e loads --kind branch", "already choose"),
+            ("AuthenticAMD", "-e cpu-clock,op", "only by itself"),
+            ("AuthenticAMD", "-e cpu-clock --cycles", "of nanoseconds"),
+            ("GenuineIntel", "-e cpu-clock --miss", "only by --user"),
             ("GenuineIntel", "-e fetch", "AMD's IBS"),
             ("GenuineIntel", "-e loads,r1cd", "only by itself"),
         ] {

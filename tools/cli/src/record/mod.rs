@@ -17,6 +17,7 @@ use ibs_record::{Delay, Error, Options, SampleEvent, Summary, Warning};
 use ibs_trace::Reader;
 
 pub use args::Args;
+pub use values::backend;
 
 use crate::errors;
 use crate::number::grouped;
@@ -47,7 +48,7 @@ fn show_warning(warning: Warning) {
         Warning::WaitingForOrphans => {
             errors::note(format_args!("{warning}; Ctrl-C ends the recording"))
         }
-        Warning::EndedBeforeCommand => errors::note(warning),
+        Warning::EndedBeforeCommand | Warning::WithoutDriver { .. } => errors::note(warning),
         _ => errors::warn(warning),
     }
 }
@@ -83,11 +84,19 @@ fn show_gaps(summary: &Summary, options: &Options) {
     if stats.lost > 0 {
         errors::warn(match options.lossless {
             true => "samples were lost by code that could not wait; try a larger --buffer",
+            false if summary.used_perf => "samples were lost to full rings; try a larger --buffer, a longer --period, or the module's --lossless",
             false => "samples were lost to full rings; try a larger --buffer, a longer --period, or --lossless",
         });
     }
     if stats.throttles > 0 && stats.taken > 0 {
-        errors::warn("the driver throttled sampling, so busy phases are under-counted; try a longer --period");
+        errors::warn(format_args!(
+            "{} throttled sampling, so busy phases are under-counted; try a longer --period",
+            if summary.used_perf {
+                "kernel.perf_event_max_sample_rate"
+            } else {
+                "the driver"
+            }
+        ));
     }
     for totals in &stats.engines {
         if let Some(share) = totals.share().filter(|_| totals.took_turns()) {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
-use ibs_record::{Control, Delay, SampleEvent};
+use ibs_record::{BackendChoice, Control, Delay, SampleEvent};
 
 use crate::number;
 
@@ -83,6 +83,15 @@ pub fn buffer_size(text: &str) -> Result<usize, String> {
     }
 }
 
+pub fn backend(text: &str) -> Result<BackendChoice, String> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "auto" => Ok(BackendChoice::Auto),
+        "driver" => Ok(BackendChoice::Driver),
+        "perf" => Ok(BackendChoice::Perf),
+        _ => Err("expected auto, driver or perf".into()),
+    }
+}
+
 pub fn event(text: &str) -> Result<SampleEvent, String> {
     let name = text.trim().trim_end_matches('/').to_ascii_lowercase();
     Ok(match name.as_str() {
@@ -90,9 +99,10 @@ pub fn event(text: &str) -> Result<SampleEvent, String> {
         "fetch" | "ibs_fetch" => SampleEvent::Fetch,
         "loads" | "load" | "mem-loads" => SampleEvent::Loads,
         "stores" | "store" | "mem-stores" => SampleEvent::Stores,
+        "cpu-clock" | "cpu_clock" => SampleEvent::CpuClock,
         other => SampleEvent::Raw(
             ibs_client::counters::raw_event(other)
-                .ok_or("expected op, fetch, loads, stores or rHEX")?,
+                .ok_or("expected op, fetch, loads, stores, rHEX or cpu-clock")?,
         ),
     })
 }

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Chooses between the driver and perf.
+
+use ibs_client::Engine;
+
+use crate::backend::Backend;
+use crate::cpus::Cpus;
+use crate::driver::Driver;
+use crate::error::{Conflict, Error};
+use crate::machine::Machine;
+use crate::options::{BackendChoice, Options, Scope};
+use crate::perf::Perf;
+use crate::perf_error::PerfError;
+use crate::warning::Warning;
+
+/// Opens the back end that `options` name, or else the best that works. If that is perf for want of
+/// the driver, the warning says so.
+pub fn open(
+    options: &Options,
+    machine: &Machine,
+    engines: &[Engine],
+    cpus: &Cpus,
+) -> Result<(Box<dyn Backend>, Option<Warning>), Error> {
+    let perf = || Perf::open(options, machine, engines, cpus);
+    let driver = || match machine.has_driver() {
+        true => Driver::open(options, engines, cpus),
+        false => Err(Error::NoDriver),
+    };
+    let is_perfs_event = engines == [Engine::Perf];
+    match options.backend {
+        BackendChoice::Driver if is_perfs_event => return Err(Conflict::CpuClockWithDriver.into()),
+        BackendChoice::Driver => return Ok((Box::new(driver()?), None)),
+        BackendChoice::Auto if !is_perfs_event => {}
+        _ => return Ok((Box::new(perf()?), None)),
+    }
+
+    let unusable = match driver() {
+        Ok(driver) => {
+            let is_candidate = suits_batches(options, machine) && !driver.is_confined();
+            let is_as_good = |perf: &Perf| perf.can_keep_up_with_batches() && !perf.is_confined();
+            return Ok(
+                match is_candidate
+                    .then(perf)
+                    .and_then(Result::ok)
+                    .filter(is_as_good)
+                {
+                    Some(perf) => (Box::new(perf), None),
+                    None => (Box::new(driver), None),
+                },
+            );
+        }
+        Err(error @ (Error::NoDriver | Error::Device(_))) => error,
+        Err(refusal) => return Err(refusal),
+    };
+    let is_loaded = !matches!(unusable, Error::NoDriver);
+    match perf() {
+        Ok(perf) => {
+            let warning = Warning::WithoutDriver {
+                is_loaded,
+                engine: engines[0],
+                samples_other_tasks: perf.samples_other_tasks(),
+            };
+            Ok((Box::new(perf), Some(warning)))
+        }
+        // Where the administrator has loaded the module, access to that is the thing to ask for.
+        Err(Error::Perf(_) | Error::Conflict(_)) if is_loaded => Err(unusable),
+        Err(Error::Perf(PerfError::NoPmu(_))) => Err(Error::NoDriver),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether perf would batch the PEBS records of this recording, and give all that it asks for.
+///
+/// A frequency or a stack makes perf interrupt for each record, and the heap's blocks must be matched
+/// with samples as they come. For anything but a command, perf must first
+/// read every process's mappings, or open events for every thread on every CPU.
+fn suits_batches(options: &Options, machine: &Machine) -> bool {
+    let needs_interrupts =
+        options.frequency.is_some() || options.call_graph.is_some() || options.heap;
+    machine.can_batch_pebs() && options.scope == Scope::Command && !needs_interrupts
+}

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The back end that samples through `perf_event_open`, and so needs no module.
+
+mod backend;
+mod events;
+mod filter;
+mod follow;
+mod followed;
+mod maps;
+mod plan;
+mod pmu;
+pub mod probe;
+mod process;
+mod rings;
+mod stacks;
+mod stream;
+mod support;
+mod tasks;
+
+pub use backend::Perf;

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Names, mappings, forks and exits: from perf's records, and from procfs where perf is silent.
+//!
+//! perf says nothing of what a process mapped before it was followed, nor of `munmap` and `mremap`.
+
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use ibs_trace::perf::sample_type::{TID, TIME};
+use ibs_trace::perf::{Attr, Decoded, Decoder};
+use ibs_trace::{Engine, Event, Name};
+use rustix::io::Result;
+
+use super::events::{Events, Rings, Spec, Subject};
+use super::followed::Followed;
+use super::maps::{self, Files};
+use super::process::Process;
+use super::support::{Clock, Support};
+use crate::output::Output;
+use crate::procfs;
+
+/// The least time between two scans of the sampled processes.
+const SCAN_INTERVAL: Duration = Duration::from_millis(100);
+/// Scans take at most one part in so many of the time.
+const SCAN_SHARE: u32 = 100;
+/// Where `PERF_RECORD_FORK` has the id of the thread that made the new one.
+const PARENT_TID: usize = 20;
+
+pub struct Tasks {
+    spec: Spec,
+    events: Events,
+    pub rings: Rings,
+    clock: Clock,
+    has_data: bool,
+    /// procfs has this pid namespace's numbers.
+    can_scan: bool,
+    files: Files,
+    /// What is yet to be written.
+    pending: Vec<Event>,
+    /// The name of each thread that is alive.
+    names: HashMap<i32, String>,
+    described: HashMap<i32, Process>,
+    /// A thread of each process that has had a sample since the last scan.
+    sampled: HashMap<i32, i32>,
+    next_scan: Instant,
+    pub followed: Followed,
+    /// The lost records that the rings have told of.
+    lost: u64,
+}
+
+impl Tasks {
+    /// Mappings of data are reported only if the samples have data addresses, as `has_data` says.
+    pub fn new(support: &Support, rings: Rings, has_data: bool) -> Self {
+        let mut attr = support.dummy();
+        attr.sample_type = TID | TIME;
+        attr.set_sample_id_all(1);
+        attr.set_task(1);
+        attr.set_comm(1);
+        attr.set_comm_exec(1);
+        attr.set_mmap(1);
+        attr.set_mmap2(1);
+        attr.set_mmap_data(has_data.into());
+        attr.set_build_id(1);
+        Self {
+            spec: Spec::everywhere(attr),
+            events: Events::default(),
+            rings,
+            clock: support.clock,
+            has_data,
+            can_scan: procfs::is_own(),
+            files: Files::default(),
+            pending: Vec::new(),
+            names: HashMap::default(),
+            described: HashMap::default(),
+            sampled: HashMap::default(),
+            next_scan: Instant::now(),
+            followed: Followed::default(),
+            lost: 0,
+        }
+    }
+
+    /// Has perf report what `subject` does.
+    pub fn watch(&mut self, subject: Subject) -> Result<()> {
+        self.events.add(&self.spec, subject, &self.rings)
+    }
+
+    pub fn stop(&self) -> Result<()> {
+        self.events.set_enabled(false)
+    }
+
+    /// Reports the names and mappings that the process of thread `tid` has now, unless it has already.
+    pub fn describe(&mut self, pid: i32, tid: i32) {
+        if !self.can_scan || self.described.contains_key(&pid) {
+            return;
+        }
+        let (tsc, threads) = (self.clock.now(), procfs::threads(pid));
+        for &tid in &threads {
+            if let Some(name) = procfs::name(tid) {
+                self.name(pid, tid, tsc, name);
+            }
+        }
+        // A leader that has ended shows no mappings.
+        let mut scans = [tid]
+            .into_iter()
+            .chain(threads)
+            .map(|tid| maps::scan(pid, tid, tsc));
+        let mut mappings = scans.find(|found| !found.is_empty()).unwrap_or_default();
+        mappings.retain(|mapping| self.has_data || mapping.executable);
+        self.described.insert(pid, Process::default());
+        for mut mapping in mappings {
+            self.files.identify(&mut mapping);
+            self.pending.push(mapping.into());
+        }
+    }
+
+    fn name(&mut self, pid: i32, tid: i32, tsc: u64, text: String) {
+        self.names.insert(tid, text.clone());
+        let mut name = Name::default();
+        (name.tsc, name.pid, name.tid, name.name) = (tsc, pid, tid, text);
+        self.pending.push(name.into());
+    }
+
+    pub fn note_sample(&mut self, pid: i32, tid: i32) {
+        if pid > 0 {
+            self.sampled.insert(pid, tid);
+        }
+    }
+
+    /// Takes what is in the rings now.
+    pub fn read(&mut self) {
+        let mut attr = Attr::default();
+        (attr.sample_type, attr.sample_id_all) = (TID | TIME, true);
+        let (decoder, mut records) = (Decoder::new(attr, Engine::Perf), Vec::new());
+        for ring in self.rings.values_mut() {
+            ring.drain(ring.head(), |bytes| match decoder.decode(bytes) {
+                Ok(Decoded::Event(event)) => {
+                    let parent = bytes.get(PARENT_TID..).and_then(<[u8]>::first_chunk);
+                    records.push((event, parent.map_or(0, |&id| i32::from_ne_bytes(id))));
+                }
+                Ok(Decoded::Exec(exec, name)) => {
+                    records.extend([(exec.into(), 0), (name.into(), 0)])
+                }
+                Ok(Decoded::Lost { count, .. }) => self.lost += count,
+                _ => {}
+            });
+        }
+        let convert = |(mut event, parent_tid): (Event, i32)| {
+            let time = time_of(&mut event)?;
+            *time = self.clock.convert(*time);
+            Some((*time, event, parent_tid))
+        };
+        let mut records = Vec::from_iter(records.into_iter().filter_map(convert));
+        records.sort_by_key(|&(tsc, ..)| tsc);
+        for (_, event, parent_tid) in records {
+            self.apply(event, parent_tid);
+        }
+    }
+
+    fn apply(&mut self, mut event: Event, parent_tid: i32) {
+        self.followed.note(&event);
+        let mut inherited_name = None;
+        match &mut event {
+            Event::Mapping(mapping) => {
+                self.files.identify(mapping);
+                if let Some(process) = self.described.get_mut(&mapping.pid) {
+                    process.name_heap(mapping);
+                }
+            }
+            Event::Name(name) => drop(self.names.insert(name.tid, name.name.clone())),
+            Event::Exec(exec) => drop(self.described.insert(exec.pid, Process::after_exec())),
+            Event::Fork(fork) => {
+                if fork.pid != fork.parent && self.described.contains_key(&fork.parent) {
+                    self.described.insert(fork.pid, Process::default());
+                }
+                let name = self.names.get(&parent_tid).cloned();
+                inherited_name = name.map(|name| (fork.pid, fork.tid, fork.tsc, name));
+            }
+            Event::Exit(exit) => {
+                self.names.remove(&exit.tid);
+                self.described.remove(&exit.tid);
+            }
+            _ => {}
+        }
+        self.pending.push(event);
+        if let Some((pid, tid, tsc, name)) = inherited_name {
+            self.name(pid, tid, tsc, name);
+        }
+    }
+
+    /// Looks at the processes that have had samples, if that is due, and writes all that is new.
+    pub fn write(&mut self, output: &Output) {
+        let start = Instant::now();
+        if start >= self.next_scan && self.can_scan {
+            for (pid, tid) in std::mem::take(&mut self.sampled) {
+                self.scan(pid, tid);
+            }
+            self.next_scan = start + SCAN_INTERVAL.max(SCAN_SHARE * start.elapsed());
+        }
+        self.pending.drain(..).for_each(|event| output.event(event));
+    }
+
+    /// Finds what has gone or moved, or all of a process that has joined a cgroup.
+    fn scan(&mut self, pid: i32, tid: i32) {
+        match self.described.get_mut(&pid) {
+            Some(process) if self.has_data => {
+                let mappings = maps::scan(pid, tid, self.clock.now());
+                self.pending.extend(process.changes(&mappings));
+            }
+            None if procfs::name(tid).is_some() => self.describe(pid, tid),
+            _ => {}
+        }
+    }
+
+    /// How many records have found a ring full.
+    pub fn lost(&self) -> Result<u64> {
+        Ok(self.events.totals(|_, _| {})?.lost.max(self.lost))
+    }
+}
+
+fn time_of(event: &mut Event) -> Option<&mut u64> {
+    Some(match event {
+        Event::Mapping(mapping) => &mut mapping.tsc,
+        Event::Name(name) => &mut name.tsc,
+        Event::Fork(fork) => &mut fork.tsc,
+        Event::Exec(exec) => &mut exec.tsc,
+        Event::Exit(exit) => &mut exit.tsc,
+        _ => return None,
+    })
+}
