@@ -33,6 +33,7 @@ test: machine tools
 
 bench: machine tools
 	@tests/bench/run
+	@tests/bench/backends/run
 	@tests/bench/tools/run
 	@tests/bench/tools/perf-data
 	@tests/bench/fields/run

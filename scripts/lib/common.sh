@@ -90,10 +90,11 @@ debian_mirror() {
     printf '%s\n' "$mirror"
 }
 
-# trixie_apt ARGUMENT...: apt-get on Debian 13 and its backports, for `download` and
-# `source`. Its state is private, so downloads are verified and the host's sources stay.
-trixie_apt() {
-    local state=$cache/apt mirror suite
+# debian_apt STATE SUITES ARGUMENT...: apt-get on those suites, for `download` and `source`.
+# Its state is private, so downloads are verified and the host's sources stay.
+debian_apt() {
+    local state=$cache/$1 suites=$2 mirror suite
+    shift 2
     local keyring=/usr/share/keyrings/debian-archive-keyring.gpg
     local apt=(apt-get -q -o "Dir::State=$state" -o "Dir::State::status=/dev/null"
         -o "Dir::Cache=$state/cache" -o "Dir::Etc::SourceList=$state/sources.list"
@@ -102,13 +103,16 @@ trixie_apt() {
     mkdir -p "$state/lists/partial" "$state/cache/archives/partial"
     (
         flock 9
-        for suite in trixie trixie-backports; do
+        for suite in $suites; do
             echo "deb [signed-by=$keyring] $mirror $suite main"
             echo "deb-src [signed-by=$keyring] $mirror $suite main"
         done >"$state/sources.list"
         "${apt[@]}" -o Acquire::Languages=none update && "${apt[@]}" "$@"
     ) 9>"$state.lock"
 }
+
+# trixie_apt ARGUMENT...: the same on Debian 13 and its backports.
+trixie_apt() { debian_apt apt 'trixie trixie-backports' "$@"; }
 
 # trixie_index Packages|Sources: prints the archive's list of binary or source packages.
 trixie_index() {
