@@ -37,6 +37,7 @@ bench: machine tools
 	@tests/bench/tools/run
 	@tests/bench/tools/perf-data
 	@tests/bench/fields/run
+	@tests/bench/tools/heap
 
 KERNELS ?= 6.12 6.12-rt 6.18 7.0 7.3
 
