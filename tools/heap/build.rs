@@ -6,8 +6,8 @@ use std::env;
 use std::path::Path;
 use std::process::Command;
 
-const SOURCES: [&str; 6] = [
-    "cfi.c", "malloc.c", "new.c", "ring.c", "stack.c", "unwind.c",
+const SOURCES: [&str; 7] = [
+    "cfi.c", "exec.c", "malloc.c", "new.c", "ring.c", "stack.c", "unwind.c",
 ];
 
 /// Each hook finds its caller by its own frame pointer. Binding every symbol at once keeps the

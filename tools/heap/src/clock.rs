@@ -2,10 +2,13 @@
 
 //! Chooses the clock that trackers read, and turns its times into those of the samples.
 
+use std::{fs, io};
+
 use rustix::time::{clock_gettime, ClockId};
 
 /// Linux drops a time-stamp counter from this list when it finds that CPUs disagree about it.
 const SOURCES: &str = "/sys/devices/system/clocksource/clocksource0/available_clocksource";
+const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
 
 #[derive(Clone, Copy)]
 pub enum Clock {
@@ -34,27 +37,32 @@ fn tsc() -> u64 {
 
 impl Clock {
     /// `now` reads the samples' clock, which runs at `khz`.
-    pub fn matching(now: impl Fn() -> u64, khz: u32) -> Self {
+    pub fn matching(now: impl Fn() -> u64, khz: u32) -> io::Result<Self> {
         let bracket = |read: &dyn Fn() -> u64| (read(), now(), read());
         let agrees = |clock: Self| {
             let (before, time, after) = bracket(&|| clock.now());
             (before..=after).contains(&time)
         };
-        let sources = std::fs::read_to_string(SOURCES).unwrap_or("tsc".into());
+        let sources = fs::read_to_string(SOURCES).unwrap_or("tsc".into());
         if sources.contains("tsc") && agrees(Self::Tsc) {
-            return Self::Tsc;
+            return Ok(Self::Tsc);
+        }
+        if fs::read_to_string(SOURCE).is_ok_and(|name| name.contains("jiffies")) {
+            return Err(io::Error::other(
+                "Linux has no clock finer than its timer tick, which cannot order samples and frees",
+            ));
         }
         if agrees(Self::Monotonic) {
-            return Self::Monotonic;
+            return Ok(Self::Monotonic);
         }
         let brackets = (0..16).map(|_| bracket(&|| nanoseconds(ClockId::MonotonicRaw)));
         let closest = brackets.min_by_key(|&(before, _, after)| after - before);
         let (before, ticks, after) = closest.expect("there are several");
-        Self::Scaled {
+        Ok(Self::Scaled {
             ns: before + (after - before) / 2,
             ticks,
             per_ns: f64::from(khz) / 1e6,
-        }
+        })
     }
 
     /// As `clock` in `struct header`.
@@ -84,5 +92,21 @@ impl Clock {
             }
             _ => time,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scaled_time_is_exact_after_a_week() {
+        let clock = Clock::Scaled {
+            ns: 1000,
+            ticks: u64::MAX / 2,
+            per_ns: 2.5,
+        };
+        let week = 7 * 86_400 * 1_000_000_000;
+        assert_eq!(clock.convert(1002 + week), u64::MAX / 2 + week * 5 / 2 + 5);
     }
 }

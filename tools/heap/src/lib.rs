@@ -13,10 +13,13 @@ mod doorbell;
 mod library;
 mod live;
 mod notice;
+mod process;
 mod ranges;
+mod recent;
 mod record;
 mod replay;
 mod shared;
+mod small;
 mod stacks;
 mod tracking;
 

@@ -113,10 +113,11 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Moves past the record that [`Self::peek`] has just given.
+    /// Moves past `record`, which is the last that it gave. Gives the next, if that is older than `end`.
     #[inline]
-    pub fn skip(&mut self, record: &Record) {
+    pub fn next_before(&mut self, record: &Record, end: u64) -> Option<Record<'a>> {
         *self.tail = self.tail.wrapping_add(HEADER_WORDS + record.len);
+        self.peek().filter(|next| next.time < end)
     }
 }
 

@@ -2,7 +2,6 @@
 
 //! Replays allocations, frees and samples in order of time, and notes which blocks were touched.
 
-use std::collections::hash_map::Entry;
 use std::collections::VecDeque;
 
 use foldhash::HashMap;
@@ -11,30 +10,19 @@ use ibs_trace::{Event, HeapBlock, HeapBlocks, HeapKind, HeapStats};
 use crate::clock::Clock;
 use crate::live::Live;
 use crate::notice::{Notice, What};
+use crate::process::Process;
 use crate::ranges::Block;
-use crate::record::{kind, Record};
+use crate::record::{kind, Cursor, Record};
 use crate::stacks::Stacks;
 
 const MAX_PROCESSES: usize = 1 << 16;
-/// The most live blocks and keys, of all processes together. Inherited blocks do not count.
-const MAX_ENTRIES: usize = 1 << 27;
+/// The most memory for all processes together, in blocks. Inherited ones do not count.
+const MAX_WEIGHT: usize = 1 << 27;
 /// The most forks whose children have yet to report.
 const MAX_FORKS: usize = 256;
+/// MAX_WEIGHT is checked after so many.
+const RUN_RECORDS: u32 = 1000;
 const BLOCKS_PER_EVENT: usize = 10_000;
-
-#[derive(Default)]
-struct Process {
-    /// When this address space began, as far as is known.
-    since: u64,
-    live: Live,
-    /// The ids of the keys that its tracker has defined.
-    binaries: HashMap<u64, u32>,
-    stacks: HashMap<u64, u32>,
-    /// Its part of [`Replay::entries`].
-    entries: usize,
-    /// It has run a program in which no tracker has started.
-    is_untracked: bool,
-}
 
 /// A process's blocks just before it forked.
 struct Fork {
@@ -50,7 +38,7 @@ pub struct Replay {
     processes: HashMap<i32, Process>,
     forks: VecDeque<Fork>,
     stacks: Stacks,
-    entries: usize,
+    weight: usize,
     /// The first and last sample of each block that has had some since the last write.
     touched: HashMap<(i32, HeapKind, Block), (u64, u64)>,
     pub stats: HeapStats,
@@ -63,7 +51,7 @@ impl Replay {
             processes: HashMap::default(),
             forks: VecDeque::new(),
             stacks: Stacks::default(),
-            entries: 0,
+            weight: 0,
             touched: HashMap::default(),
             stats: HeapStats::default(),
         }
@@ -79,14 +67,16 @@ impl Replay {
         if self.processes.len() == MAX_PROCESSES {
             return None;
         }
-        let process = self.processes.entry(pid).or_default();
-        (process.since, process.live) = (since, live);
+        let process = self
+            .processes
+            .entry(pid)
+            .or_insert(Process::new(since, live));
         Some(&mut process.is_untracked)
     }
 
     pub fn end(&mut self, pid: i32) {
         if let Some(process) = self.processes.remove(&pid) {
-            self.entries -= process.entries;
+            self.weight -= process.own_weight;
             self.stats.untracked_programs += u64::from(process.is_untracked);
         }
     }
@@ -94,11 +84,11 @@ impl Replay {
     /// Call this if a free may have been missed. No block is better than a wrong one.
     pub fn forget_blocks(&mut self) {
         self.forks.clear();
-        self.entries = 0;
+        self.weight = 0;
         for process in self.processes.values_mut() {
             process.live = Live::default();
-            process.entries = process.binaries.len() + process.stacks.len();
-            self.entries += process.entries;
+            process.own_weight = process.weight();
+            self.weight += process.own_weight;
         }
     }
 
@@ -136,13 +126,25 @@ impl Replay {
         }
     }
 
-    #[inline]
-    pub fn record(&mut self, record: &Record) {
-        let outcome = match record.kind {
-            kind::START | kind::FORK | kind::CHILD => self.apply_to_process(record),
-            _ => self.apply_to_blocks(record),
-        };
-        self.stats.dropped += u64::from(outcome.is_none());
+    /// Takes a ring's first record, and those after it that are older than `end`.
+    pub fn take(&mut self, cursor: &mut Cursor, end: u64) {
+        let mut next = cursor.peek();
+        while let Some(record) = next {
+            let is_new = !self.processes.contains_key(&record.pid);
+            if matches!(record.kind, kind::START | kind::FORK | kind::CHILD) {
+                self.stats.dropped += u64::from(self.apply_to_process(&record).is_none());
+            } else if is_new
+                && self
+                    .begin(record.pid, record.time, Live::default())
+                    .is_none()
+            {
+                self.stats.dropped += 1;
+            } else {
+                next = self.apply_to_blocks(record, cursor, end);
+                continue;
+            }
+            next = cursor.next_before(&record, end);
+        }
     }
 
     fn apply_to_process(&mut self, record: &Record) -> Option<()> {
@@ -173,65 +175,44 @@ impl Replay {
         if let Some(process) = self.processes.get_mut(&record.pid) {
             process.is_untracked = false;
             // Handlers that were registered before the tracker's have run in the child already.
-            if record.kind == kind::CHILD && process.entries > 0 {
+            if record.kind == kind::CHILD && process.own_weight > 0 {
                 return Some(());
             }
         }
         self.begin(record.pid, record.time, live).map(drop)
     }
 
-    /// `None` if the record is malformed or past a limit.
-    #[inline]
-    fn apply_to_blocks(&mut self, record: &Record) -> Option<()> {
-        let has_room = self.processes.len() < MAX_PROCESSES;
-        let process = match self.processes.entry(record.pid) {
-            Entry::Occupied(known) => known.into_mut(),
-            // The kernel's record of its fork was lost, or is late.
-            Entry::Vacant(new) if has_room => new.insert(Process {
-                since: record.time,
-                ..Process::default()
-            }),
-            Entry::Vacant(_) => return None,
+    /// Takes a run of one process's records, so that it is looked up once. Gives the next record.
+    fn apply_to_blocks<'a>(
+        &mut self,
+        first: Record<'a>,
+        cursor: &mut Cursor<'a>,
+        end: u64,
+    ) -> Option<Record<'a>> {
+        let process = self.processes.get_mut(&first.pid)?;
+        let (before, may_grow) = (process.weight(), self.weight < MAX_WEIGHT);
+        let belongs = |record: &Record| record.pid == first.pid && record.kind > kind::CHILD;
+        let mut record = first;
+        let mut left = RUN_RECORDS;
+        let next = loop {
+            let outcome = process.apply(&record, &mut self.stacks, self.clock, may_grow);
+            self.stats.dropped += u64::from(outcome.is_none());
+            left -= 1;
+            match cursor.next_before(&record, end) {
+                Some(next) if left > 0 && belongs(&next) => record = next,
+                next => break next,
+            }
         };
-        let size = |p: &Process| p.live.len() + p.binaries.len() + p.stacks.len();
-        let (first, before) = (record.word(0)?, size(process));
-        let range = || Some(first..first.checked_add(record.word(1)?)?);
-        let time = |index| record.word(index).map(|time| self.clock.convert(time));
+        let own_weight = (process.own_weight + process.weight()).saturating_sub(before);
+        self.weight = self.weight - process.own_weight + own_weight;
+        process.own_weight = own_weight;
+        next
+    }
 
-        match record.kind {
-            kind::FREE => process.live.free(first, time(1).unwrap_or(u64::MAX)),
-            kind::MUNMAP => process.live.unmap(range()?, time(2)?),
-            kind::POOL_FREE => process.live.free_pooled(range()?),
-            _ if self.entries >= MAX_ENTRIES => return None,
-            kind::BINARY => drop((process.binaries).insert(first, self.stacks.add_binary(record)?)),
-            kind::STACK => {
-                let id = self.stacks.add_stack(record, &process.binaries)?;
-                process.stacks.insert(first, id);
-            }
-            other => {
-                let kind = match other {
-                    kind::MALLOC => HeapKind::Malloc,
-                    kind::MMAP => HeapKind::Mmap,
-                    kind::POOL_ALLOC => HeapKind::Pool,
-                    _ => return None,
-                };
-                let block = Block {
-                    start: first,
-                    size: range()?.end - first,
-                    stack: *process.stacks.get(&record.word(2)?)?,
-                    allocated: record.time,
-                };
-                self.stacks.count(block.stack, block.size);
-                self.stats.allocations += 1;
-                if block.size > 0 {
-                    process.live.insert(kind, block);
-                }
-            }
-        }
-        let entries = (process.entries + size(process)).saturating_sub(before);
-        self.entries = self.entries - process.entries + entries;
-        process.entries = entries;
-        Some(())
+    pub fn totals(&self) -> HeapStats {
+        let mut stats = self.stats.clone();
+        stats.allocations = self.stacks.blocks;
+        stats
     }
 
     /// Writes the blocks that have been touched, after their stacks.

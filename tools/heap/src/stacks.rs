@@ -46,6 +46,8 @@ struct Stack {
 /// A stack's id is its index. A binary's is its index plus 1.
 #[derive(Default)]
 pub struct Stacks {
+    /// The blocks of all stacks.
+    pub blocks: u64,
     stacks: Vec<Stack>,
     stack_ids: HashMap<Rc<Calls>, u32>,
     /// A binary is taken from here when it is written.
@@ -113,6 +115,7 @@ impl Stacks {
     #[inline]
     pub fn count(&mut self, id: u32, bytes: u64) {
         let stack = &mut self.stacks[id as usize];
+        self.blocks += 1;
         stack.blocks += 1;
         stack.bytes = stack.bytes.saturating_add(bytes);
     }

@@ -44,8 +44,7 @@ pub struct Tracking {
     notices: Vec<Notice>,
     replay: Replay,
     next_tick: Instant,
-    /// The totals that are in the trace.
-    written: Option<HeapStats>,
+    written_losses: Option<(u64, u64)>,
 }
 
 fn has_ended(pid: i32) -> bool {
@@ -56,7 +55,7 @@ fn has_ended(pid: i32) -> bool {
 impl Tracking {
     /// `now` reads the samples' clock, which runs at `khz`. The command can use so many `cpus`.
     pub fn new(now: impl Fn() -> u64, khz: u32, cpus: usize) -> io::Result<Self> {
-        let clock = Clock::matching(now, khz);
+        let clock = Clock::matching(now, khz)?;
         let shared = Arc::new(Shared::new(cpus, clock.word())?);
         let tails = vec![0; shared.rings().len()];
         Ok(Self {
@@ -69,7 +68,7 @@ impl Tracking {
             notices: Vec::new(),
             replay: Replay::new(clock),
             next_tick: Instant::now(),
-            written: None,
+            written_losses: None,
         })
     }
 
@@ -125,7 +124,7 @@ impl Tracking {
             self.replay.expire_forks(FORK_TICKS);
             self.unlock_abandoned_rings();
             self.replay.write(write);
-            self.write_stats(write);
+            self.write_losses(write);
         }
     }
 
@@ -144,17 +143,8 @@ impl Tracking {
                 oldest.pop();
                 // A ring is read for as long as nothing else is older.
                 let end = (oldest.peek()).map_or(end, |next| end.min(next.0 .0.saturating_add(1)));
-                let cursor = &mut cursors[index];
-                // Its first record is taken whatever its time is now, so that this loop ends.
-                let mut is_first = true;
-                while let Some(record) = cursor.peek() {
-                    if !std::mem::take(&mut is_first) && record.time >= end {
-                        oldest.push(Reverse((record.time, index)));
-                        break;
-                    }
-                    self.replay.record(&record);
-                    cursor.skip(&record);
-                }
+                self.replay.take(&mut cursors[index], end);
+                oldest.extend(first((index, &mut cursors[index])));
             }
             notice
                 .into_iter()
@@ -180,13 +170,19 @@ impl Tracking {
         }
     }
 
-    fn write_stats(&mut self, write: &mut dyn FnMut(Event)) -> HeapStats {
-        let mut stats = self.replay.stats.clone();
+    fn totals(&self) -> HeapStats {
+        let mut stats = self.replay.totals();
         stats.dropped = (stats.dropped).saturating_add(self.shared.dropped().load(Relaxed));
-        if self.written.replace(stats.clone()).as_ref() != Some(&stats) {
-            write(stats.clone().into());
-        }
         stats
+    }
+
+    /// Keeps the trace right about what was missed, even if the recorder is killed.
+    fn write_losses(&mut self, write: &mut dyn FnMut(Event)) {
+        let stats = self.totals();
+        let losses = (stats.dropped, stats.untracked_programs);
+        if self.written_losses.replace(losses) != Some(losses) {
+            write(stats.into());
+        }
     }
 
     /// Writes what is left after the last pass, and gives the totals.
@@ -196,7 +192,9 @@ impl Tracking {
             self.replay.excuse(pid, recently);
         }
         self.replay.finish(write);
-        self.write_stats(write)
+        let stats = self.totals();
+        write(stats.clone().into());
+        stats
     }
 }
 

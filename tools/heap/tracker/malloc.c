@@ -15,8 +15,7 @@
 	X(malloc) X(calloc) X(realloc) X(free) X(posix_memalign) X(aligned_alloc) X(memalign) X(valloc) \
 	X(pvalloc) X(mmap) X(mremap) X(munmap) X(dlclose)
 
-#define DECLARE(name) __typeof__(name) *name;
-static struct { HOOKED(DECLARE) } next;
+static struct { HOOKED(DECLARE_NEXT) } next;
 
 /* The library that has the next malloc, unless that is the C library. */
 static struct object allocator;
@@ -26,8 +25,7 @@ static bool is_resolved, is_started;
 static COLD void resolve(void)
 {
 	is_resolved = true;
-#define RESOLVE(name) next.name = dlsym(RTLD_NEXT, #name);
-	HOOKED(RESOLVE)
+	HOOKED(RESOLVE_NEXT)
 }
 
 bool is_in_allocator(uintptr_t address)
@@ -54,6 +52,7 @@ static COLD void start(void)
 	if (find_object && !find_object((uintptr_t)next.dlclose, &libc) &&
 	    !find_object((uintptr_t)next.malloc, &allocator) && allocator.map == libc.map)
 		allocator.end = allocator.start;
+	hook_exec();
 	hook_operators();
 	attach();
 	errno = saved_errno;

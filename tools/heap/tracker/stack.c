@@ -147,16 +147,15 @@ static COLD bool send_stack(uint64_t key, const uintptr_t *ips, size_t count, co
 
 void send_block(enum kind kind, const void *block, size_t size, const struct frame *caller, const char *name)
 {
-	uintptr_t ips[MAX_FRAMES];
-	size_t count = unwind(caller, ips);
-	uint64_t key = mix(STACK, READ_ONCE(generation));
+	struct stack stack;
+	uint64_t key;
 
-	for (size_t index = 0; index < count; index++)
-		key = mix(key, ips[index]);
+	unwind(caller, &stack);
+	key = stack.key;
 	for (size_t index = 0; name && index < MAX_NAME && name[index]; index++)
 		key = mix(key, name[index]);
 	/* 0 is an empty place in the table. */
 	key |= 1ul << 63;
-	if (likely(was_sent(key)) || send_stack(key, ips, count, name))
+	if (likely(was_sent(key)) || send_stack(key, stack.ips, stack.count, name))
 		SEND(kind, (uintptr_t)block, size, key);
 }

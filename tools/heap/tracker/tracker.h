@@ -104,14 +104,29 @@ struct object {
 extern int find_object(uintptr_t address, struct object *object) __asm__("_dl_find_object")
 	__attribute__((weak, visibility("default")));
 
-size_t unwind(const struct frame *caller, uintptr_t ips[MAX_FRAMES]);
+/* Return addresses, the innermost first, and their hash. */
+struct stack {
+	uint64_t key;
+	size_t count;
+	uintptr_t ips[MAX_FRAMES];
+};
+
+void unwind(const struct frame *caller, struct stack *stack);
 
 /* stack.c */
 
 void remember_program(void);
 void send_block(enum kind kind, const void *block, size_t size, const struct frame *caller, const char *name);
 
+/* exec.c */
+
+void hook_exec(void);
+
 /* malloc.c */
+
+/* A file keeps the definitions that its hooks pass calls on to in a struct `next`. */
+#define DECLARE_NEXT(name) __typeof__(name) *name;
+#define RESOLVE_NEXT(name) next.name = dlsym(RTLD_NEXT, #name);
 
 bool is_in_allocator(uintptr_t address);
 void start_once(void);

@@ -8,7 +8,6 @@
 
 /* A recursive function takes one of MAX_FRAMES, but the walk through it must end too. */
 #define MAX_STEPS 128
-#define RULE_BITS 14
 
 uint64_t generation;
 
@@ -18,7 +17,7 @@ uint64_t generation;
  */
 static struct entry {
 	uint64_t check, rule;
-} rules[1 << RULE_BITS];
+} rules[1 << 15];
 
 /* The numbers of some pages that have been found readable. */
 static uintptr_t readable[1024];
@@ -45,7 +44,8 @@ static COLD struct rule learn_rule(uintptr_t ip, uint64_t hash, struct entry *pa
 static inline struct rule rule_of(uintptr_t ip, uint64_t salt)
 {
 	uint64_t hash = (ip ^ salt) * 0x9e3779b97f4a7c15;
-	struct entry *pair = &rules[hash >> (64 - RULE_BITS) & ~1];
+	/* Each step waits for this index, so it is not taken from the hash. */
+	struct entry *pair = &rules[ip & (ARRAY_SIZE(rules) - 2)];
 
 	for (int way = 0; way < 2; way++) {
 		union cached cached = { .word = READ_ONCE(pair[way].rule) };
@@ -73,19 +73,21 @@ static inline bool is_readable(uintptr_t address)
 	return likely(page && READ_ONCE(readable[page % ARRAY_SIZE(readable)]) == page) || probe(page);
 }
 
-/* Stores return addresses, the innermost first, and gives their number. */
-size_t unwind(const struct frame *caller, uintptr_t ips[MAX_FRAMES])
+void unwind(const struct frame *caller, struct stack *stack)
 {
 	uint64_t salt = READ_ONCE(generation) << 47, function = UINT64_MAX;
 	uintptr_t ip = caller->ip, sp = caller->sp, bp = caller->bp;
+	uint64_t key = mix(STACK, salt);
 	size_t count = 0;
 
 	for (int step = 0; step < MAX_STEPS && count < MAX_FRAMES && ip; step++) {
 		struct rule rule = rule_of(ip, salt);
 		uintptr_t cfa = (rule.is_from_bp ? bp : sp) + rule.cfa_offset;
 
-		if (rule.function != function)
-			ips[count++] = ip;
+		if (rule.function != function) {
+			stack->ips[count++] = ip;
+			key = mix(key, ip);
+		}
 		function = rule.function;
 		if (!rule.has_caller || cfa <= sp || cfa % 8 || !is_readable(cfa - 8))
 			break;
@@ -99,5 +101,6 @@ size_t unwind(const struct frame *caller, uintptr_t ips[MAX_FRAMES])
 		ip = *(uintptr_t *)(cfa - 8);
 		sp = cfa;
 	}
-	return count;
+	stack->count = count;
+	stack->key = key;
 }

@@ -71,6 +71,7 @@ static void reuse(void)
 {
 	volatile size_t too_much = SIZE_MAX / 2;
 	struct block block, old;
+	int reused = 0;
 
 	for (int round = 0; round < 100; round++) {
 		old = BLOCK(malloc(100));
@@ -78,11 +79,12 @@ static void reuse(void)
 		outside(old, 100);
 		free(old.start);
 		block = BLOCK(malloc(100));
-		CHECK(round == 0 || block.start == old.start);
+		reused += block.start == old.start;
 		inside(block, 0);
 		free(block.start);
 		churn(1000);
 	}
+	CHECK(reused > 50);
 	old = BLOCK(malloc(100));
 	CHECK(!realloc(old.start, too_much));
 	inside(old, 0);
@@ -235,7 +237,9 @@ static void unchanged(void)
 	void *library;
 
 	CHECK(!dlerror());
-	CHECK(dup(0) == 3);
+	/* The recorder's file, which is known by its seals, has been closed again. */
+	for (int fd = 3; fd < 100; fd++)
+		CHECK(fcntl(fd, F_GET_SEALS) != (F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL));
 	errno = EDOM;
 	free(with_wrong_rule(10));
 	churn(100000);

@@ -65,6 +65,20 @@ fn a_child_inherits_blocks_and_a_new_program_has_its_own() {
 }
 
 #[test]
+fn the_command_may_preload_an_allocator_itself() {
+    let [program, mode] = blocks("family");
+    for script in [
+        "exec env LD_PRELOAD=libjemalloc.so.2",
+        "LD_PRELOAD=libjemalloc.so.2:$LD_PRELOAD",
+    ] {
+        check(
+            &["/bin/sh", "-c", &format!("{script} ./{program} {mode}")],
+            "",
+        );
+    }
+}
+
+#[test]
 fn signals_and_forks_may_interrupt_the_tracker() {
     check(&blocks("interrupted"), "");
 }
@@ -120,7 +134,7 @@ fn the_trace_does_not_grow_with_blocks_that_no_sample_touched() {
 }
 
 #[test]
-#[ignore = "tests/bench/tools/run runs this, and measures the traces"]
+#[ignore = "tests/bench/tools/heap runs this, and measures the traces"]
 fn a_hundred_million_blocks() {
     for (name, count) in [("million", "1000000"), ("hundred_million", "100000000")] {
         let outcome = check(&blocks(count), "");
