@@ -56,7 +56,11 @@ impl Perf {
         if options.random_mask.is_some_and(|mask| mask != 0) {
             return Err(Conflict::RandomMaskNeedsDriver.into());
         }
-        let support = Support::probe(Need::of(options, engines[0], machine))?;
+        let mut support = Support::probe(Need::of(options, engines[0], machine))?;
+        // perf batches PEBS only on its own clock, and a batch would come after its blocks have gone.
+        if options.heap && engines.contains(&Engine::Pebs) {
+            support.clock = Clock::Monotonic;
+        }
         let set_up =
             |&engine: &Engine| plan::setup(options, engine, support.info(engine, machine), cpus);
         let setups = engines.iter().map(set_up).collect::<Result<_, _>>()?;
