@@ -30,6 +30,16 @@ $(STAGE)/%.so: CFLAGS += -shared -fPIC
 $(addprefix $(STAGE)/,$(PROGRAMS)): record/loop.h $(ROOT)/emulator/model.h Makefile | $(STAGE)
 	$(CC) $(CFLAGS) -DNAME=in_$(basename $(@F)) -o $@ $(filter %.c,$^)
 
+# The programs whose stacks are checked. Only two have frame pointers.
+CALLERS := $(addprefix $(STAGE)/,callers callers-fp callers-32)
+programs: $(CALLERS) $(STAGE)/streams
+$(STAGE)/callers-fp $(STAGE)/callers-32: CFLAGS += -fno-omit-frame-pointer
+$(STAGE)/callers-32: CFLAGS += -m32 -static
+$(CALLERS): callers/callers.c Makefile | $(STAGE)
+	$(CC) $(CFLAGS) -O2 -pthread -o $@ $<
+$(STAGE)/streams: callers/streams.cc Makefile | $(STAGE)
+	$(CXX) $(CFLAGS) -O2 -pthread -o $@ $<
+
 # A container's image, in which `inner` has the path of `outer`. Without a build id, a file is known
 # by its size and time, so those of the two must differ.
 $(OUT)/image/run/stage/outer: $(STAGE)/inner $(STAGE)/outer

@@ -7,6 +7,7 @@ def between($low; $high): type == "number" and . >= $low and . <= $high;
 def sampler: .recording.samplers[0];
 def count($name): .recording.counters | named($name).value;
 def samples($name): [.functions[] | select(.name == $name) | .samples] | add // 0;
+def calls($name): .call_graph.functions | named($name);
 
 # The trace has every sample that the driver stored, and the report has no warning.
 def whole:
