@@ -174,6 +174,8 @@ fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &Cp
     header.backend = backend.name().into();
     header.host.name = machine.host_name.clone();
     header.host.kernel_release = machine.kernel_release.clone();
+    let nodes = CpuList::of_nodes().into_iter();
+    header.host.nodes = (nodes.map(|(node, cpus)| (node, cpus.iter().collect()))).collect();
     let words = options.command.iter();
     header.command = words.map(|word| word.to_string_lossy().into()).collect();
     let tasks = &mut header.tasks;

@@ -6,6 +6,7 @@ use crate::{CallGraph, Engine};
 use ibs_core::abi;
 use ibs_core::cpu::Cpu;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// The start of a trace.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +100,9 @@ pub struct Host {
     pub name: String,
     /// As `uname -r`.
     pub kernel_release: String,
+    /// The CPUs of each NUMA node that has any.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: BTreeMap<u32, Vec<u32>>,
 }
 
 /// The rate of the time-stamp counter, and one reading of it with the wall time.

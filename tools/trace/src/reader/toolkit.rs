@@ -158,6 +158,7 @@ impl<'a> Lines<'a> {
             host: Host {
                 name: self.text("System name"),
                 kernel_release: self.text("OS").split(' ').nth(1).unwrap_or_default().into(),
+                ..Host::default()
             },
             command: self
                 .text("Command line")
