@@ -8,7 +8,7 @@ STAGE := $(OUT)/run/stage
 
 CFLAGS := -O1 -g -Wall -Wextra -Werror -D_GNU_SOURCE -Wl,--build-id -I$(ROOT)/emulator -I$(ROOT)/include
 PROGRAMS := subject mapper server region visitor planted sharers dynamic static twin inner outer first.so second.so \
-	child impostor early.so late.so sites
+	child impostor early.so late.so sites ailing
 
 all: programs client-test
 
@@ -21,7 +21,8 @@ $(addprefix $(STAGE)/,dynamic static twin inner outer first.so second.so): recor
 $(addprefix $(STAGE)/,child impostor early.so late.so): report/brief.c
 $(addprefix $(STAGE)/,subject mapper server planted sharers): CFLAGS += -pthread
 $(STAGE)/sites: heap/sites.c
-$(STAGE)/sites: CFLAGS += -O2 -pthread
+$(STAGE)/ailing: advice/ailing.c
+$(STAGE)/sites $(STAGE)/ailing: CFLAGS += -O2 -pthread
 $(STAGE)/inner $(STAGE)/outer: CFLAGS += -Wl,--build-id=none
 $(STAGE)/static $(STAGE)/twin: CFLAGS += -static
 $(STAGE)/%.so: CFLAGS += -shared -fPIC

@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod advice;
 mod code;
 mod counts;
 mod data;
@@ -38,6 +39,7 @@ mod stacks;
 mod typing;
 mod unmeasured;
 
+pub use advice::{Advice, Change, Memory};
 pub use code::{Function, Line};
 pub use counts::{Counts, Level, Ratio, Traffic};
 pub use data::{Area, Page, Process, Variable};

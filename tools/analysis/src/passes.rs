@@ -2,6 +2,7 @@
 
 //! The three passes over a trace.
 
+use crate::advice::{Advisor, JUDGED_LINES};
 use crate::code::Sites;
 use crate::counts::{cycles, is_access, is_load, Levels};
 use crate::data::Data;
@@ -87,7 +88,9 @@ pub fn analyse<E: From<Error>>(
 
     let top = options.top;
     let mut pages = sums.data.top_pages(top);
-    let mut contention = Contention::new(sums.candidates, top, reader.header());
+    let lines = top.max(JUDGED_LINES);
+    let mut contention = Contention::new(sums.candidates, lines, reader.header());
+    let mut advisor = Advisor::new(sums.data.totals, reader.header());
     let mut heat = Heat::new(&sums.data, recording.times.clone(), &spaces);
     let (typing, mut fields) = (&mut sums.typing, Fields::default());
     if sums.data.totals.accesses > 0 {
@@ -100,11 +103,15 @@ pub fn analyse<E: From<Error>>(
                 let field = typing.field(sample, &place, block, symbols);
                 field.inspect(|&field| fields.add(sample, field));
                 contention.add(sample, &place, (block, field), symbols);
+                advisor.add(sample, &place, (block, field), symbols);
                 heat.add(sample, &place);
             }
         })?;
     }
 
+    let mut contended_lines = contention.finish(lines, (&heap, typing), symbols);
+    let advice = advisor.finish(&contended_lines, (&heap, &typing.types), symbols);
+    contended_lines.truncate(top);
     let (layouts, unknown_types) = fields.layouts(&options.types, top, &mut typing.types);
     let ops = sums.ops.by_line(symbols);
     let fetches = sums.fetches.by_line(symbols);
@@ -112,6 +119,7 @@ pub fn analyse<E: From<Error>>(
         version: 1,
         recording: recording.finish(reader.header(), &spaces),
         warnings: reader.warnings().iter().map(ToString::to_string).collect(),
+        advice,
         totals: ops.totals(),
         functions: ops.top_functions(top, |c| (c.samples, c.cycles)),
         lines: ops.top(top, |c| (c.cycles, c.samples)),
@@ -134,7 +142,7 @@ pub fn analyse<E: From<Error>>(
         unknown_types,
         mappings: sums.data.areas(top, &spaces),
         pages: pages.finish(symbols),
-        contended_lines: contention.finish(top, (&heap, typing), symbols),
+        contended_lines,
         heat_map: heat.finish(),
         fetch_totals: fetches.totals(),
         fetch_latency: sums.fetch_latencies.summary(),

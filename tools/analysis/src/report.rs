@@ -6,6 +6,7 @@ use ibs_symbols::Object;
 use ibs_trace::HeapStats;
 use serde::Serialize;
 
+use crate::advice::Advice;
 use crate::code::{Function, Line};
 use crate::counts::{Counts, Level, Traffic};
 use crate::data::{Area, Page, Variable};
@@ -30,6 +31,8 @@ pub struct Report {
     pub recording: Recording,
     /// The problems found in the file, in words.
     pub warnings: Vec<String>,
+    /// The changes that the samples call for, the one with the most samples first.
+    pub advice: Vec<Advice>,
     /// The binaries that samples fell in, the busiest first.
     pub objects: Vec<Object>,
     /// The sum of all op or PEBS samples.

@@ -46,6 +46,7 @@ mod image;
 mod kernel;
 mod layout;
 mod location;
+mod operands;
 mod plt;
 mod region;
 mod search;

@@ -17,9 +17,9 @@ const SOURCE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/report/fields.c
 const BASE: u64 = 0x40_0000;
 const ELSEWHERE: u64 = 0x7000_0000;
 
-struct Subject {
+pub struct Subject {
     dir: TempDir,
-    symbols: BTreeMap<String, Range<u64>>,
+    pub symbols: BTreeMap<String, Range<u64>>,
 }
 
 impl Subject {
@@ -27,7 +27,7 @@ impl Subject {
         Self::of(SOURCE, flags)
     }
 
-    fn of(source: &str, flags: &str) -> Self {
+    pub fn of(source: &str, flags: &str) -> Self {
         let dir = TempDir::new().unwrap();
         let script =
             format!("cc -O2 -g -Wl,--build-id=0xabcdef01 -o subject \"$0\" {flags}; nm -S subject");
@@ -59,7 +59,7 @@ impl Subject {
         whole
     }
 
-    fn trace(&self) -> Trace {
+    pub fn trace(&self) -> Trace {
         let mut trace = Trace::new(&zen(4));
         trace.event(self.mapping());
         trace

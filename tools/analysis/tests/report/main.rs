@@ -2,7 +2,9 @@
 
 //! Reports of synthetic traces, whose right answers are known.
 
+mod advice;
 mod fields;
+mod grouping;
 mod heap;
 mod recordings;
 mod sharing;

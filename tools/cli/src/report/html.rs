@@ -12,6 +12,7 @@ use ibs_analysis::Report;
 use ibs_trace::printable;
 use maud::{html, Markup, PreEscaped, DOCTYPE};
 
+use super::advice::{self, Wording};
 use super::layout;
 use super::stacks::{self, View};
 use super::summary::Summary;
@@ -47,6 +48,7 @@ pub fn page(report: &Report, title: &str, view: &View) -> Markup {
                 }
                 main {
                     (summary(&Summary::new(report), &report.warnings))
+                    (advice(&advice::all(report)))
                     @for each in stacks::graphs(report) { (flame::section(each.flame, &each.graph.tree)) }
                     (charts::all(report))
                     @for each in &tables { (table(each)) }
@@ -76,6 +78,23 @@ fn summary(summary: &Summary, warnings: &[String]) -> Markup {
                     small { (finding.label) }
                     b { (printable(&finding.subject)) }
                     (printable(&finding.evidence))
+                }
+            }
+        }
+    }
+}
+
+fn advice(advice: &[Wording]) -> Markup {
+    html! {
+        @if !advice.is_empty() {
+            section id="advice" {
+                h2 { "Advice" }
+                @for each in advice {
+                    p {
+                        b { (printable(&each.action)) }
+                        @for evidence in &each.evidence { span { (printable(evidence)) } }
+                        small { (each.remedy) }
+                    }
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 //! `ibs report`.
 
+mod advice;
 mod allocations;
 mod fields;
 mod findings;

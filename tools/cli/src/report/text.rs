@@ -8,6 +8,7 @@ use ibs_analysis::Report;
 use ibs_trace::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
+use super::advice::{self, Wording};
 use super::layout;
 use super::stacks::View;
 use super::summary::Summary;
@@ -33,6 +34,7 @@ pub struct Text<W> {
 impl<W: Write> Text<W> {
     pub fn report(&mut self, report: &Report, view: &View) -> io::Result<()> {
         self.summary(&Summary::new(report))?;
+        self.advice(&advice::all(report))?;
         for table in tables::all(report, view) {
             self.table(&table)?;
         }
@@ -91,6 +93,24 @@ impl<W: Write> Text<W> {
                 "{:<16}{subject}: {}",
                 finding.label, finding.evidence
             )?;
+        }
+        Ok(())
+    }
+
+    fn advice(&mut self, advice: &[Wording]) -> io::Result<()> {
+        if !advice.is_empty() {
+            writeln!(self.out, "\n{}", self.bold("Advice"))?;
+        }
+        for each in advice {
+            writeln!(
+                self.out,
+                "  {}",
+                self.bold(&clip(&each.action, 2 * LAST_WIDTH))
+            )?;
+            for evidence in &each.evidence {
+                writeln!(self.out, "    {}", clip(evidence, 2 * LAST_WIDTH))?;
+            }
+            writeln!(self.out, "    {}", self.faint(each.remedy))?;
         }
         Ok(())
     }
