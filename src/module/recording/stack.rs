@@ -50,7 +50,7 @@ impl SessionCpu {
 pub(super) fn note_callers(thread: &Thread, stack: Taken, tsc: u64, on: OnCpu<'_>) {
     let (callers, ip) = (&thread.callers, stack.user_ip);
     let version = TaskRef::interrupted_version(on);
-    if ip != 0 && !callers.are_known(version) && callers.note(StackSample { tsc, version, ip }) {
+    if !callers.are_known(version) && ip != 0 && callers.note(StackSample { tsc, version, ip }) {
         thread.queue();
     }
 }

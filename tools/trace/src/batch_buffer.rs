@@ -22,6 +22,7 @@ pub struct BatchBuffer {
     /// Likewise for the chunk of stacks, which has those of the first `stacked` records.
     stacks: Vec<u8>,
     stacked: usize,
+    repeats: stack::Repeats,
 }
 
 /// A batch with its checksum, for [`crate::Writer::write_sealed`].
@@ -40,6 +41,7 @@ impl BatchBuffer {
             records: 0,
             stacks: vec![0; STACKS_START],
             stacked: 0,
+            repeats: stack::Repeats::new(),
         }
     }
 
@@ -61,6 +63,9 @@ impl BatchBuffer {
 
     /// Forgets them, and keeps the memory.
     pub fn clear(&mut self) {
+        if self.stacked != 0 {
+            self.repeats.clear();
+        }
         (self.records, self.stacked) = (0, 0);
         self.stacks.truncate(STACKS_START);
     }
@@ -110,7 +115,7 @@ impl BatchBuffer {
     pub fn push_with_stack(&mut self, record: &[u8], stack: Stack<'_>) {
         self.push(record);
         (self.stacked + 1..self.records).for_each(|_| stack::push_none(&mut self.stacks));
-        self.stacks.extend_from_slice(stack.as_bytes());
+        (self.repeats).push(&mut self.stacks, Frame::SIZE, stack.as_bytes());
         self.stacked = self.records;
     }
 
@@ -130,7 +135,7 @@ impl BatchBuffer {
         assert!(stacks.len() <= self.records - self.stacked);
         (self.stacked..self.records - stacks.len())
             .for_each(|_| stack::push_none(&mut self.stacks));
-        stacks.for_each(|stack| self.stacks.extend_from_slice(stack));
+        stacks.for_each(|stack| self.repeats.push(&mut self.stacks, Frame::SIZE, stack));
         self.stacked = self.records;
     }
 

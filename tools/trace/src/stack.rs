@@ -5,6 +5,7 @@
 mod call_graph;
 mod parts;
 mod perf;
+mod repeats;
 mod view;
 
 pub use call_graph::CallGraph;
@@ -12,4 +13,5 @@ pub use parts::StackParts;
 pub use perf::PerfStack;
 pub use view::{Stack, StackEnd};
 
+pub(crate) use repeats::{expand, Repeats};
 pub(crate) use view::{push_none, split};

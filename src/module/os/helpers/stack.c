@@ -99,18 +99,30 @@ static __always_inline unsigned long readable(struct stack_writer *stack, unsign
 }
 
 /*
- * Reads the frame pointer and the return address at `frame`, each of a `word`. After a fault the
- * address is -EFAULT. The program chooses `frame`, so `user_bits` keep even speculation out of the kernel.
+ * Moves `frame` to `at`, and reads the next frame and the return address there, each of a `word`. After
+ * a fault the address is -EFAULT. The program chooses `frame`, so `user_bits` keep even speculation out
+ * of the kernel.
  */
-#define READ_FRAME(load, word, frame, user_bits, next, address)					\
-	asm volatile("	and %[bits], %[at]\n"							\
-		     "1:	mov (%[at]), %" load "[fp]\n"					\
-		     "2:	mov %c[size](%[at]), %" load "[ip]\n"				\
+#define READ_FRAME(load, word, frame, user_bits, at, address)					\
+	asm volatile("	mov %[fp], %[from]\n"							\
+		     "	and %[bits], %[from]\n"							\
+		     "1:	mov (%[from]), %" load "[fp]\n"					\
+		     "2:	mov %c[size](%[from]), %" load "[ip]\n"				\
 		     "3:\n"									\
 		     _ASM_EXTABLE_TYPE_REG(1b, 3b, EX_TYPE_EFAULT_REG, %[ip])			\
 		     _ASM_EXTABLE_TYPE_REG(2b, 3b, EX_TYPE_EFAULT_REG, %[ip])			\
-		     : [at] "+r"(frame), [fp] "=&r"(next), [ip] "=r"(address)			\
+		     : [fp] "+r"(frame), [from] "=&r"(at), [ip] "=r"(address)			\
 		     : [bits] "r"(user_bits), [size] "i"(word) : "cc")
+
+/* Why a walk ends at a frame with this return address. */
+static __always_inline u8 reason_to_end(unsigned long address)
+{
+	if (address == -EFAULT)
+		return IBS_STACK_UNREADABLE;
+	if (address > USER_BITS)
+		return IBS_STACK_BROKEN;
+	return address ? IBS_STACK_TOO_DEEP : IBS_STACK_COMPLETE;
+}
 
 /*
  * Adds up to `count` frames from `first` outwards, and says why they end. The caller has begun user
@@ -128,7 +140,7 @@ static __always_inline u8 put_callers(struct stack_writer *stack, unsigned long 
 	const u64 *limit = stack->to + count;
 
 	for (unsigned long frame = first; frame;) {
-		unsigned long next, address, highest;
+		unsigned long address, highest;
 
 		if (unlikely(frame <= last)) {
 			if (frame >= lowest)
@@ -150,18 +162,12 @@ static __always_inline u8 put_callers(struct stack_writer *stack, unsigned long 
 			highest = min(highest, earlier - 1);
 		do {
 			if (is_32_bit)
-				READ_FRAME("k", sizeof(u32), frame, user_bits, next, address);
+				READ_FRAME("k", sizeof(u32), frame, user_bits, last, address);
 			else
-				READ_FRAME("q", sizeof(u64), frame, user_bits, next, address);
-			if (unlikely(!address))
-				return IBS_STACK_COMPLETE;
-			if (unlikely(address > user_bits))
-				return address == -EFAULT ? IBS_STACK_UNREADABLE : IBS_STACK_BROKEN;
-			if (unlikely(stack->to == limit))
-				return IBS_STACK_TOO_DEEP;
+				READ_FRAME("q", sizeof(u64), frame, user_bits, last, address);
+			if (unlikely(address - 1 >= user_bits || stack->to == limit))
+				return reason_to_end(address);
 			put_word(stack, address);
-			last = frame;
-			frame = next;
 		} while (likely(frame > last && frame <= highest && !(frame % word)));
 	}
 	return IBS_STACK_COMPLETE;
@@ -187,6 +193,16 @@ static __always_inline u16 put_registers(struct stack_writer *stack, const struc
 	return U16_MAX;
 }
 
+/* Adds so many words from `sp` on, or those before a fault. The caller has begun user access. */
+static __always_inline void put_copy(struct stack_writer *stack, unsigned long sp, unsigned long count)
+{
+	u64 *first = stack->to;
+
+	asm volatile("1:	rep movsq\n2:\n" _ASM_EXTABLE_UA(1b, 2b)
+		     : "+D"(stack->to), "+S"(sp), "+c"(count) : : "memory");
+	stack->header.copy_size = (stack->to - first) * sizeof(u64);
+}
+
 /* Adds the frames, the registers and the copy. `regs` are those of the current task's user mode. */
 static __always_inline void put_user_part(struct stack_writer *stack, const struct pt_regs *regs,
 					  struct ibs_stack_limits limits, bool walks, bool is_32_bit)
@@ -194,34 +210,31 @@ static __always_inline void put_user_part(struct stack_writer *stack, const stru
 	unsigned long sp = is_32_bit ? (u32)regs->sp : regs->sp;
 	unsigned long bp = is_32_bit ? (u32)regs->bp : regs->bp, size = 0;
 	struct mm_struct *mm = current->mm;
+	/* This is nmi_uaccess_okay(), which is not exported: a switch may have loaded other tables. */
+	bool may_read = mm && mm->pgd == __va(__native_read_cr3() & PTE_PFN_MASK) && sp < TASK_SIZE_MAX;
 	u64 *first = stack->to;
 
-	stack->header.flags = is_32_bit ? IBS_STACK_32_BIT : 0;
-	stack->header.user_end = walks ? IBS_STACK_UNREADABLE : IBS_STACK_NOT_WALKED;
-	put_word(stack, regs->ip);
-	/* A protection key, or another thread's munmap(), can still make a read fault. */
-	pagefault_disable();
-	/* This is nmi_uaccess_okay(), which is not exported: a switch may have loaded other tables. */
-	if (likely(mm && mm->pgd == __va(__native_read_cr3() & PTE_PFN_MASK) && sp < TASK_SIZE_MAX)) {
+	if (likely(may_read)) {
 		size = min(limits.copy_words * sizeof(u64), TASK_SIZE_MAX - sp);
 		/* The return addresses that frame pointers skip are all below the first frame. */
 		if (walks && bp - sp < size)
 			size = min(size, round_up(bp - sp, sizeof(u64)));
 		size = readable(stack, sp, size);
-		/* This is user_access_begin() of all user space. Its barrier also covers the test of `sp`. */
-		__uaccess_begin_nospec();
-		if (walks)
-			stack->header.user_end = put_callers(stack, bp, sp, limits.max_frames - 1, is_32_bit);
-		__uaccess_end();
 	}
+	stack->header.flags = is_32_bit ? IBS_STACK_32_BIT : 0;
+	stack->header.user_end = walks ? IBS_STACK_UNREADABLE : IBS_STACK_NOT_WALKED;
+	put_word(stack, regs->ip);
+	/* A protection key, or another thread's munmap(), can still make a read fault. */
+	pagefault_disable();
+	/* This is user_access_begin() of all user space. Its barrier also covers the test of `sp`. */
+	__uaccess_begin_nospec();
+	if (walks && likely(may_read))
+		stack->header.user_end = put_callers(stack, bp, sp, limits.max_frames - 1, is_32_bit);
 	stack->header.user_frames = stack->to - first;
 	stack->header.register_mask = put_registers(stack, regs, !walks);
-	size = round_down(size, sizeof(u64));
-	if (size)
-		size = round_down(size - raw_copy_from_user(stack->to, (void __user *)sp, size), sizeof(u64));
+	put_copy(stack, sp, size / sizeof(u64));
+	__uaccess_end();
 	pagefault_enable();
-	stack->header.copy_size = size;
-	stack->to += size / sizeof(u64);
 }
 
 /* Writes the header to `words`, and gives the length of the whole stack. */

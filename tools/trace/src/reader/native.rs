@@ -5,7 +5,7 @@
 use super::input::Input;
 use super::outcome::{Next, Warnings};
 use crate::chunk::{self, Frame};
-use crate::{Engine, Error, Event, Header, Warning};
+use crate::{stack, Engine, Error, Event, Header, Warning};
 
 /// The records of the first release. Later ones can only be longer.
 const fn least_record_size(engine: Engine) -> usize {
@@ -58,7 +58,7 @@ pub(super) fn read_header(input: &mut Input) -> Result<Header, Error> {
 pub(super) struct Chunks {
     /// An `End` event has been read, or a warning already says that the file is cut short.
     ended: bool,
-    /// The payload of the last chunk of stacks, and whether it is that of the last batch.
+    /// The last chunk of stacks with its repeats written out, and whether it is that of the last batch.
     stacks: Vec<u8>,
     has_stacks: bool,
 }
@@ -105,7 +105,9 @@ impl Chunks {
             }
             let payload = input.take(present);
             if intact && frame.kind == chunk::STACKS {
-                payload.clone_into(&mut self.stacks);
+                self.stacks.clear();
+                self.stacks.extend(payload.iter().take(size_of::<u32>()));
+                stack::expand(payload, size_of::<u32>(), &mut self.stacks);
                 continue;
             }
             match intact.then(|| Event::decode(frame.kind, payload)) {

@@ -102,6 +102,66 @@ fn the_writer_puts_stacks_in_a_chunk_before_their_batch() {
 }
 
 #[test]
+fn a_stack_that_recurs_is_stored_as_its_first_frame() {
+    let variant = |ip, offset: usize| {
+        let mut stack = described(ip);
+        stack[offset] ^= 1;
+        stack
+    };
+    // The first frame, then the last word and the header, and the first frame of another stack.
+    let stacks = [
+        described(1),
+        described(2),
+        variant(1, 16),
+        variant(1, 56),
+        variant(1, 14),
+        variant(2, 17),
+    ];
+    let mut batch = BatchBuffer::new(Engine::Fetch);
+    let mut writer = Writer::new(Vec::new(), &Header::default()).unwrap();
+    for _ in 0..2 {
+        batch.extend([fetch(1); 6].iter());
+        batch.extend_stacks(stacks.iter().map(Vec::as_slice));
+        writer.write_sealed(batch.seal()).unwrap();
+        batch.clear();
+    }
+    let trace = writer.into_inner();
+    let read_back: Vec<_> = stacks_of(&trace)
+        .into_iter()
+        .filter_map(|(_, stack)| stack)
+        .collect();
+    assert_eq!(read_back, [stacks.clone(), stacks].concat());
+    for repeat in [[4 << 32, KERNEL ^ 1], [68 << 32, KERNEL ^ 0x100]] {
+        assert_eq!(
+            trace
+                .windows(16)
+                .filter(|&bytes| bytes == bytes_of(&repeat))
+                .count(),
+            2
+        );
+    }
+}
+
+#[test]
+fn a_repeat_of_no_stack_gives_none() {
+    let records = [fetch(1), fetch(2)].concat();
+    for offset in [0, 5, 68, 1 << 20, u32::MAX.into()] {
+        let checksum = crc32fast::hash(&records).to_le_bytes();
+        let stacks = [&checksum[..], &described(1), &bytes_of(&[offset << 32, 7])].concat();
+        let trace = trace_of(&[
+            chunk(1, 0, b"{}"),
+            chunk(8, 0, &stacks),
+            chunk(3, 64, &records),
+        ]);
+        assert_eq!(
+            stacks_of(&trace),
+            [(1, Some(described(1))), (2, None)],
+            "{offset}"
+        );
+    }
+}
+
+#[test]
 fn the_drivers_bytes_go_to_the_last_records() {
     let mut batch = BatchBuffer::new(Engine::Fetch);
     batch.extend([fetch(1), fetch(2), fetch(3)].iter());
