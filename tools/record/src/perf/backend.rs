@@ -86,12 +86,7 @@ impl Perf {
         };
         let counters = plan::counters(options, &setups[0].info, &support, machine)?;
         let online = CpuList::online().map_err(Error::system("list the CPUs"))?;
-        let rings = AllRings::map(
-            &support,
-            options.buffer_size,
-            samplers.len(),
-            [cpus, &online],
-        )?;
+        let rings = AllRings::map(&support, options, samplers.len(), [cpus, &online])?;
         let streams = samplers.into_iter().zip(rings.samples);
         let streams = streams
             .map(|((index, sampler), rings)| Stream::new(sampler, &setups[index], &support, rings));

@@ -96,8 +96,9 @@ impl Follower {
         start: Start,
     ) -> Result<(), Errno> {
         self.tasks.watch(whole(target, Start::Now))?;
+        // Most processes will never be sampled. The others' data is looked up once they have been.
         for pid in processes() {
-            self.tasks.describe(pid, pid);
+            self.tasks.describe_code(pid);
         }
         self.measure(whole(target, start))
     }

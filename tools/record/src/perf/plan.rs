@@ -27,7 +27,7 @@ use crate::options::{Options, Scope};
 use crate::os::perf::Target;
 use crate::perf_error::PerfError;
 use crate::setup::Setup;
-use crate::{defaults, plan};
+use crate::{defaults, plan, stack_sizes};
 
 /// AX to FLAGS, and R8 to R15: the registers that a PEBS record has.
 const PEBS_REGISTERS: u64 = 0xff_03ff;
@@ -68,7 +68,8 @@ pub fn setup(options: &Options, engine: Engine, info: Info, cpus: &Cpus) -> Resu
         return Err(PerfError::Frequency(info.max_sample_rate).into());
     }
     if engine == Engine::Perf {
-        let period = defaults::cpu_clock_period(options.frequency, cpus.usable, &info);
+        let weight = stack_sizes::weight(options.call_graph, engine);
+        let period = defaults::cpu_clock_period(options.frequency, cpus.usable * weight, &info);
         let config = options.config(engine, Config::new(period));
         if !defaults::CPU_CLOCK_PERIODS.contains(&config.period) {
             return Err(Conflict::CpuClockPeriod.into());

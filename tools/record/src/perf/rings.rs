@@ -9,9 +9,10 @@ use rustix::event::epoll;
 use super::events::Rings;
 use super::support::{ring_error, Support};
 use crate::cpus::CpuList;
-use crate::defaults;
+use crate::options::Options;
 use crate::os::perf::{Event, Ring, Target};
 use crate::perf_error::PerfError;
+use crate::{defaults, stack_sizes};
 
 /// A record with a path of the greatest length fits three times.
 const SMALLEST: usize = 16 << 10;
@@ -31,11 +32,13 @@ impl AllRings {
     /// Rings for so many `samplers` on the `sampled` CPUs. Tasks are reported on all `online` ones.
     pub fn map(
         support: &Support,
-        wanted: Option<usize>,
+        options: &Options,
         samplers: usize,
         [sampled, online]: [&CpuList; 2],
     ) -> Result<Self, PerfError> {
-        let usual = defaults::ring_size(wanted, sampled.0.len()) as usize;
+        let wanted = options.buffer_size;
+        let plain = defaults::ring_size(wanted, sampled.0.len());
+        let usual = stack_sizes::ring_size(options.call_graph, plain, wanted.is_some()) as usize;
         // perf takes only powers of two.
         let usual = match wanted {
             Some(_) => usual.next_power_of_two(),

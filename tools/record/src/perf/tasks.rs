@@ -4,6 +4,7 @@
 //!
 //! perf says nothing of what a process mapped before it was followed, nor of `munmap` and `mremap`.
 
+use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -91,7 +92,19 @@ impl Tasks {
 
     /// Reports the names and mappings that the process of thread `tid` has now, unless it has already.
     pub fn describe(&mut self, pid: i32, tid: i32) {
-        if !self.can_scan || self.described.contains_key(&pid) {
+        if let Entry::Vacant(entry) = self.described.entry(pid) {
+            entry.insert(Process::default());
+            self.report(pid, tid, self.has_data);
+        }
+    }
+
+    /// Reports the names and the executable mappings that a process has now.
+    pub fn describe_code(&mut self, pid: i32) {
+        self.report(pid, pid, false);
+    }
+
+    fn report(&mut self, pid: i32, tid: i32, with_data: bool) {
+        if !self.can_scan {
             return;
         }
         let (tsc, threads) = (self.clock.now(), procfs::threads(pid));
@@ -106,8 +119,7 @@ impl Tasks {
             .chain(threads)
             .map(|tid| maps::scan(pid, tid, tsc));
         let mut mappings = scans.find(|found| !found.is_empty()).unwrap_or_default();
-        mappings.retain(|mapping| self.has_data || mapping.executable);
-        self.described.insert(pid, Process::default());
+        mappings.retain(|mapping| with_data || mapping.executable);
         for mut mapping in mappings {
             self.files.identify(&mut mapping);
             self.pending.push(mapping.into());
@@ -200,7 +212,7 @@ impl Tasks {
         self.pending.drain(..).for_each(|event| output.event(event));
     }
 
-    /// Finds what has gone or moved, or all of a process that has joined a cgroup.
+    /// Finds what has gone or moved, or all of a process that has not been described.
     fn scan(&mut self, pid: i32, tid: i32) {
         match self.described.get_mut(&pid) {
             Some(process) if self.has_data => {
