@@ -29,6 +29,8 @@ before_case() {
 # BACKEND=perf it is the other way round.
 become_confined() {
     as=(setpriv --reuid 65534 --regid nogroup --clear-groups)
+    # This user has no home for the cache of binaries.
+    export IBS_BUILD_ID_DIR=/dev/shm/cache
     [ "${BACKEND:-}" != perf ] || { echo 2 >/proc/sys/kernel/perf_event_paranoid && return; }
     chgrp nogroup /dev/ibs /dev/cpu/*/ibs/*
     chmod 660 /dev/ibs /dev/cpu/*/ibs/*

@@ -84,6 +84,10 @@ pub(crate) struct Lines(HashMap<Location, Counts>);
 type Weights = fn(&Counts) -> (u64, u64);
 
 impl Lines {
+    pub fn samples(&self) -> impl Iterator<Item = (&Location, u64)> {
+        self.0.iter().map(|(line, counts)| (line, counts.samples))
+    }
+
     pub fn totals(&self) -> Counts {
         let mut totals = Counts::default();
         self.0.values().for_each(|counts| totals.merge(counts));

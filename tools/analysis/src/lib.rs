@@ -49,6 +49,7 @@ pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
 pub use ibs_symbols::{
     Address, FieldInfo, Frame, Location, MemberInfo, Object, SearchPaths, Status, Truncation,
+    Unnamed, UnnamedPart,
 };
 pub use latency::{Bucket, Latency};
 pub use passes::{analyse, call_tree, Options};

@@ -15,7 +15,7 @@ use crate::report::Report;
 use crate::sharing::{Candidates, Contention};
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
 use crate::typing::Typing;
-use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer};
+use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer, Unnamed};
 use ibs_trace::{Engine, Error, Event, Item, Reader, Sample, Stack};
 
 /// How much to report, and where to look for symbols.
@@ -115,6 +115,8 @@ pub fn analyse<E: From<Error>>(
     let (layouts, unknown_types) = fields.layouts(&options.types, top, &mut typing.types);
     let ops = sums.ops.by_line(symbols);
     let fetches = sums.fetches.by_line(symbols);
+    let objects = symbols.objects(sums.ops.samples().chain(sums.fetches.samples()));
+    let unnamed = Unnamed::new(ops.samples().chain(fetches.samples()), &objects);
     Ok(Report {
         version: 1,
         recording: recording.finish(reader.header(), &spaces),
@@ -154,7 +156,8 @@ pub fn analyse<E: From<Error>>(
         }),
         call_graph,
         fetch_call_graph,
-        objects: symbols.objects(sums.ops.samples().chain(sums.fetches.samples())),
+        objects,
+        unnamed,
     })
 }
 

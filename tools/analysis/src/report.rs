@@ -2,7 +2,7 @@
 
 //! The result of an analysis.
 
-use ibs_symbols::Object;
+use ibs_symbols::{Object, Unnamed};
 use ibs_trace::HeapStats;
 use serde::Serialize;
 
@@ -35,6 +35,8 @@ pub struct Report {
     pub advice: Vec<Advice>,
     /// The binaries that samples fell in, the busiest first.
     pub objects: Vec<Object>,
+    /// The samples that have no symbol.
+    pub unnamed: Unnamed,
     /// The sum of all op or PEBS samples.
     pub totals: Counts,
     /// Functions by samples, and then by load latency.

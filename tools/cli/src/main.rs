@@ -2,6 +2,7 @@
 
 //! The `ibs` command.
 
+mod archive;
 mod doctor;
 mod errors;
 mod export;
@@ -37,6 +38,8 @@ enum Command {
     Report(report::Args),
     /// Convert a trace to CSV, Parquet or folded stacks
     Export(export::Args),
+    /// Pack a trace with its binaries, so that it reports the same on another machine
+    Archive(archive::Args),
     /// Stream the hottest pages of running processes or a cgroup, as JSON lines
     Pages(pages::Args),
     /// Check the driver and the hardware against known loops
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(args),
         Command::Export(args) => export::run(args),
+        Command::Archive(args) => archive::run(args),
         Command::Pages(args) => pages::run(args),
         Command::Selftest(args) => selftest::run(args),
         Command::Manuals(args) => manuals::run(args, Cli::command()),

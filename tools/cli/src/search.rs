@@ -4,9 +4,11 @@
 
 use std::env;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{ensure, Result};
 use ibs_analysis::SearchPaths;
+use ibs_symbols::Cache;
 
 #[derive(clap::Args)]
 pub struct Search {
@@ -28,6 +30,9 @@ impl Search {
         paths.symfs = self.symfs.clone();
         paths.debug_dirs = self.debug_dir.clone();
         paths.debuginfod = env::var_os("DEBUGINFOD_URLS").is_some_and(|urls| !urls.is_empty());
+        if let Ok(cache) = Cache::of_user() {
+            paths.stores.push(Arc::new(cache));
+        }
         Ok(paths)
     }
 }

@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 
-use foldhash::HashSet;
-use ibs_trace::{parse_kallsyms, Kernel, KernelSymbol, KernelSymbols};
+use foldhash::{HashMap, HashSet};
+use ibs_trace::{parse_kallsyms, Kernel, KernelSymbol};
 
-use crate::output::Output;
 use crate::procfs::read_value;
 
 /// The kernel's image and its modules lie above this. Its heap, which has no symbols, lies below.
@@ -37,24 +37,64 @@ impl KernelAddresses {
         self.0.insert(address);
     }
 
-    /// Writes the symbols that have been sampled, so that a report can be made after a reboot.
-    pub fn write_symbols(&self, output: &Output) {
-        if self.0.is_empty() {
-            return;
-        }
-        let table = fs::read_to_string(KALLSYMS).unwrap_or_default();
-        for part in self.symbols(&table).chunks(10_000) {
-            let mut event = KernelSymbols::default();
-            event.symbols = part.to_vec();
-            output.event(event);
+    pub fn sorted(&self) -> SortedAddresses {
+        SortedAddresses(self.0.iter().copied().collect())
+    }
+}
+
+/// The same, in order.
+pub struct SortedAddresses(BTreeSet<u64>);
+
+impl SortedAddresses {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn has_any(&self, range: Range<u64>) -> bool {
+        (self.0.range(range.start..).next()).is_some_and(|&first| first < range.end)
+    }
+
+    /// The symbols in `kallsyms` that have been sampled.
+    pub fn symbols(&self, kallsyms: &str) -> Vec<KernelSymbol> {
+        let mut symbols = parse_kallsyms(&lines_around(&self.0, kallsyms));
+        symbols.retain(|symbol| self.has_any(symbol.start..symbol.end));
+        symbols
+    }
+}
+
+/// The text of `/proc/kallsyms`. It has the kernel proper first, and then each module.
+pub struct Kallsyms {
+    text: String,
+    first_module_line: usize,
+}
+
+impl Kallsyms {
+    pub fn read() -> Self {
+        let text = fs::read(KALLSYMS).unwrap_or_default();
+        let text = String::from_utf8(text)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
+        // Only the line of a module has a tab.
+        let line_start = |tab| text[..tab].rfind('\n').map_or(0, |newline| newline + 1);
+        Self {
+            first_module_line: text.find('\t').map_or(text.len(), line_start),
+            text,
         }
     }
 
-    fn symbols(&self, kallsyms: &str) -> Vec<KernelSymbol> {
-        let sampled = BTreeSet::from_iter(self.0.iter().copied());
-        let mut symbols = parse_kallsyms(&lines_around(&sampled, kallsyms));
-        symbols.retain(|symbol| sampled.range(symbol.start..symbol.end).next().is_some());
-        symbols
+    pub fn into_kernel_lines(mut self) -> String {
+        self.text.truncate(self.first_module_line);
+        self.text
+    }
+
+    /// The lines of each module. BPF programs and the like count as modules here.
+    pub fn by_module(&self) -> HashMap<&str, String> {
+        let mut modules = HashMap::<_, String>::default();
+        for line in self.text[self.first_module_line..].split_inclusive('\n') {
+            let module = line.rsplit_once('[').unwrap_or_default().1;
+            let module = module.trim_end_matches([']', '\n']);
+            modules.entry(module).or_default().push_str(line);
+        }
+        modules
     }
 }
 
@@ -76,7 +116,8 @@ fn lines_around(addresses: &BTreeSet<u64>, kallsyms: &str) -> String {
     let mut lines: Vec<_> = kallsyms.split_inclusive('\n').collect();
     lines.sort_by_key(|line| digits(line));
 
-    let mut wanted = BTreeSet::new();
+    // The end of the code tells functions from the marks of sections that are named like them.
+    let mut wanted = BTreeSet::from_iter(lines.iter().position(|line| line.ends_with(" _etext\n")));
     for address in addresses {
         let address = digits(&format!("{address:016x}"));
         let next = lines.partition_point(|line| digits(line) <= address);
@@ -91,10 +132,7 @@ fn lines_around(addresses: &BTreeSet<u64>, kallsyms: &str) -> String {
 pub fn identity() -> Kernel {
     let mut kernel = Kernel::default();
     kernel.boot_id = read_value("/proc/sys/kernel/random/boot_id").unwrap_or_default();
-    kernel.build_id = fs::read("/sys/kernel/notes")
-        .ok()
-        .and_then(|notes| build_id(&notes))
-        .unwrap_or_default();
+    kernel.build_id = read_build_id("/sys/kernel/notes");
     let lines = File::open(KALLSYMS)
         .into_iter()
         .flat_map(|file| BufReader::new(file).lines());
@@ -104,6 +142,11 @@ pub fn identity() -> Kernel {
     let symbols = parse_kallsyms(&line.unwrap_or_default());
     kernel.text_start = symbols.first().map_or(0, |symbol| symbol.start);
     kernel
+}
+
+/// The build id in a file of ELF notes, or none.
+pub fn read_build_id(path: &str) -> Vec<u8> {
+    build_id(&fs::read(path).unwrap_or_default()).unwrap_or_default()
 }
 
 fn build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
@@ -129,7 +172,7 @@ mod tests {
     fn only_sampled_symbols_are_kept_with_their_ends() {
         let kallsyms = "ffffffffc0000010 t nmi\t[ibs]\nffffffff81000000 T first\n\
                         ffffffff81000100 t second\nffffffff81000200 T last\n";
-        let sampled = KernelAddresses(
+        let sampled = SortedAddresses(
             [
                 0xffff_ffff_8100_0100,
                 0xffff_ffff_8100_01ff,
@@ -159,7 +202,7 @@ mod tests {
             let sampled = [first, first + 0x28];
             let mut expected = all.clone();
             expected.retain(|s| sampled.iter().any(|at| (s.start..s.end).contains(at)));
-            let found = KernelAddresses(sampled.into_iter().collect()).symbols(kallsyms);
+            let found = SortedAddresses(sampled.into()).symbols(kallsyms);
             assert_eq!(found, expected, "{first:x}");
         }
     }

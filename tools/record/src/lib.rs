@@ -36,6 +36,7 @@ mod heap;
 mod job;
 mod kernel;
 mod machine;
+mod names;
 mod options;
 mod os;
 mod output;

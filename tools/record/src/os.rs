@@ -4,6 +4,7 @@
 //!
 //! Apart from reading the time-stamp counter, this is all of the crate's `unsafe` code.
 
+pub mod bpf;
 pub mod numa;
 pub mod perf;
 pub mod process;

@@ -23,6 +23,18 @@ struct State {
     samples: u64,
     /// For tracking allocations: the CPU of the samples, and the notices that are yet to be taken.
     notices: Option<(Cpu, Vec<Notice>)>,
+    /// Copies of the events about processes and their code, until they are taken.
+    task_events: Vec<Event>,
+}
+
+fn is_about_code(event: &Event) -> bool {
+    match event {
+        Event::Fork(fork) => fork.pid != fork.parent,
+        Event::Exec(_) | Event::HeapBinary(_) => true,
+        Event::Exit(exit) => exit.pid == exit.tid,
+        Event::Mapping(new) => !new.copied && (new.executable || !new.build_id.is_empty()),
+        _ => false,
+    }
 }
 
 impl Output {
@@ -46,6 +58,7 @@ impl Output {
             failure: None,
             samples: 0,
             notices: None,
+            task_events: Vec::new(),
         }))
     }
 
@@ -64,6 +77,9 @@ impl Output {
         if let Some((_, notices)) = &mut self.lock().notices {
             notices.extend(Notice::of_event(&event));
         }
+        if is_about_code(&event) {
+            self.lock().task_events.push(event.clone());
+        }
         self.write(0, |writer| writer.write_event(event));
     }
 
@@ -75,6 +91,11 @@ impl Output {
     pub fn take_notices(&self) -> Vec<Notice> {
         let mut state = self.lock();
         (state.notices.as_mut()).map_or_else(Vec::new, |(_, notices)| std::mem::take(notices))
+    }
+
+    /// The events since the last call that start or end an address space, or may map a binary.
+    pub fn take_task_events(&self) -> Vec<Event> {
+        std::mem::take(&mut self.lock().task_events)
     }
 
     pub fn has_failed(&self) -> bool {

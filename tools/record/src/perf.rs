@@ -7,7 +7,7 @@ mod events;
 mod filter;
 mod follow;
 mod followed;
-mod maps;
+pub mod maps;
 mod plan;
 mod pmu;
 pub mod probe;

@@ -18,6 +18,7 @@ use crate::frequency::Governor;
 use crate::heap::Heap;
 use crate::job::Job;
 use crate::machine::Machine;
+use crate::names::{KernelWatch, Names};
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
 use crate::session::{Progress, Session};
@@ -82,6 +83,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     let mut header = header(options, &machine, &*backend, &cpus.sampled);
     // Reading this takes long enough to show in a recording of whole CPUs.
     let kernel = (!backend.is_confined()).then(kernel::identity);
+    let watch = (kernel.is_some() && !options.filters.user).then(KernelWatch::new);
     (header.clock.tsc, header.clock.unix_ns) = clock::now_and(|| backend.now(), ClockId::Realtime);
     backend.start(options, &cpus)?;
     if backend.is_confined() && matches!(options.scope, Scope::System | Scope::Cgroup(_)) {
@@ -119,6 +121,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
         options,
         governor: (options.frequency.filter(|_| !backend.keeps_frequency())).map(steer),
         stats: StatsWriter::new(&options.counters),
+        names: Names::start(options, &*backend, watch),
         backend,
         output,
         heap,
@@ -202,7 +205,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
     (end.tsc, end.exit_status) = (session.backend.now(), job.status);
     let used_perf = session.backend.name() == "perf";
     let drained = session.backend.close();
-    drained.kernel_addresses.write_symbols(&output);
+    let copies = (session.names).finish(&drained.kernel_addresses, &output, session.warn);
     output.event(end);
     let (samples, write_error) = output.close();
 
@@ -213,6 +216,7 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
         });
     }
     (job.wait(session.control)).map_err(Error::system("wait for the command"))?;
+    copies.wait(session.warn);
     Ok(Summary {
         samples,
         stats,

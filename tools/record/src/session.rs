@@ -14,6 +14,7 @@ use crate::error::Error;
 use crate::frequency::Governor;
 use crate::heap::Heap;
 use crate::job::Job;
+use crate::names::Names;
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
 use crate::stats::StatsWriter;
@@ -33,6 +34,7 @@ pub struct Session<'a> {
     pub options: &'a Options,
     pub backend: Box<dyn Backend>,
     pub output: Output,
+    pub names: Names,
     pub stats: StatsWriter<'a>,
     pub heap: Heap,
     pub job: Job,
@@ -113,6 +115,7 @@ impl Session<'_> {
             if let Some(governor) = self.governor.as_mut().filter(is_due) {
                 governor.steer(&mut *self.backend, &self.output, self.warn)?;
             }
+            self.names.serve(&*self.backend, &self.output, self.warn);
             if stats.fires(now) {
                 self.stats.write(&*self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));

@@ -2,6 +2,8 @@
 
 //! What the caller is told while a recording runs.
 
+use std::path::PathBuf;
+
 use ibs_client::Engine;
 
 /// Something that the user should know at once.
@@ -64,6 +66,28 @@ pub enum Warning {
     /// This text arrived on the control channel.
     #[error("'{0}' is not a control command: use enable, disable, stop or ping")]
     UnknownControl(String),
+    /// A JIT compiler's perf map or jitdump file is not read, or no longer.
+    #[error("{} is ignored: {why}", path.display())]
+    JitFileIgnored {
+        /// Its path, as its process sees it.
+        path: PathBuf,
+        /// The reason.
+        why: &'static str,
+    },
+    /// A binary that has been deleted, or is in another mount namespace, could not be copied to
+    /// the cache. This is said once.
+    #[error("no copy of {} is kept, so a report will need --symfs: {why}", path.display())]
+    NotCached {
+        /// Its path, as its process sees it.
+        path: PathBuf,
+        /// The reason.
+        why: String,
+    },
+    /// After the recording, reading a file stalled or a signal arrived.
+    #[error(
+        "gave up reading or copying the recorded programs' files, so some names may be missing"
+    )]
+    NamesAbandoned,
 }
 
 /// What the driver does better than perf.

@@ -38,7 +38,6 @@ impl Binary {
     }
 
     /// A binary that is no file, such as the vDSO.
-    #[allow(dead_code)]
     pub fn from_bytes(bytes: Bytes, paths: &SearchPaths) -> Result<Self, Unusable> {
         let elf = Elf::new(bytes).map_err(unreadable)?;
         let file = File {
@@ -87,13 +86,11 @@ impl Binary {
     }
 
     /// What has kept it from giving more names, if the user could mend that.
-    #[allow(dead_code)]
     pub fn hint(&self) -> Option<String> {
         self.search.hint()
     }
 
     /// The files that lookups have needed so far, with the keys under which a store has them.
-    #[allow(dead_code)]
     pub fn files(&self) -> Vec<(String, Bytes)> {
         self.search.used()
     }

@@ -3,6 +3,7 @@
 //! The segments, sections and debug links of one ELF file.
 
 use crate::bytes::Bytes;
+use crate::relocation;
 use gimli::{EndianSlice, LittleEndian, Reader};
 use object::elf::{PF_X, SHF_ALLOC, SHF_EXECINSTR, SHF_TLS};
 use object::{
@@ -118,6 +119,7 @@ impl Elf {
         } else {
             return None;
         };
+        let data = relocation::apply(&file, &section, &data).map_or(data, Bytes::from);
         let address = section.address();
         Some(Section { address, data })
     }

@@ -14,6 +14,9 @@ pub const KERNEL: &str = "[kernel]";
 /// The object name of a KVM guest's code, of which the trace knows no more.
 pub const GUEST: &str = "[guest]";
 
+/// The object name of the code that a JIT compiler has named.
+pub const JIT: &str = "[jit]";
+
 /// The object name of an address for which the trace has no mapping.
 pub const UNKNOWN: &str = "[unknown]";
 

@@ -3,12 +3,22 @@
 //! The mappings in a trace, and the files that they are of.
 
 use crate::layout::RegionId;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use ibs_trace::Mapping;
 use std::ops::Range;
 use std::path::PathBuf;
 
 pub(crate) type FileId = u32;
+
+pub(crate) const VDSO: &str = "[vdso]";
+
+/// The key under which a trace stores the vDSO's image, if `mapping` is of that.
+pub fn vdso_key(mapping: &Mapping) -> Option<&'static str> {
+    (mapping.path.as_os_str() == VDSO).then_some(match mapping.start >> 32 {
+        0 => "vdso32/executable",
+        _ => "vdso64/executable",
+    })
+}
 
 /// A file, as it was when it was mapped.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -45,6 +55,8 @@ pub struct Region {
     /// with the same value here see the same bytes at the same [`Self::offset`].
     pub shared: Option<RegionId>,
     pub(crate) file: Option<FileId>,
+    /// It is memory, or a file that only stands for memory, so a JIT compiler may have code in it.
+    pub(crate) may_be_generated: bool,
     /// As [`Mapping::lazy`].
     pub(crate) lazy: bool,
     /// For lazily reported anonymous memory: a file's writable mapping that ends just where this
@@ -99,6 +111,10 @@ pub(crate) struct Regions {
     files: Vec<File>,
     file_ids: HashMap<File, FileId>,
     shared: HashMap<SharedKey, RegionId>,
+    /// The files that the trace carries. A vDSO counts as a file only if it is among them.
+    pub stored_keys: HashSet<String>,
+    /// Which of those each vDSO is.
+    pub vdso_keys: HashMap<FileId, &'static str>,
 }
 
 impl Regions {
@@ -141,7 +157,11 @@ impl Regions {
     fn describe(&mut self, mapping: &Mapping) -> Region {
         let path = mapping.path.to_string_lossy();
         let is_anonymous = path.is_empty() || path == "//anon";
-        let file = (!is_anonymous && path.starts_with('/')).then(|| self.intern(mapping));
+        let has_file = !is_anonymous && path.starts_with('/');
+        let vdso = vdso_key(mapping).filter(|key| self.stored_keys.contains(*key));
+        let file = (has_file || vdso.is_some()).then(|| self.intern(mapping));
+        self.vdso_keys.extend(file.zip(vdso));
+        let is_memory = !has_file || path.ends_with(" (deleted)") && mapping.build_id.is_empty();
         Region {
             name: if is_anonymous {
                 "[anon]".into()
@@ -149,6 +169,7 @@ impl Regions {
                 path.into()
             },
             file,
+            may_be_generated: is_memory && vdso.is_none(),
             lazy: mapping.lazy,
             data_below: None,
             follows_anonymous: false,
@@ -190,7 +211,12 @@ impl Regions {
         let file = File {
             path: mapping.path.clone(),
             build_id: mapping.build_id.clone(),
-            size: if needs_stat { mapping.file_size } else { 0 },
+            size: match vdso_key(mapping) {
+                // This keeps the images of the two word sizes apart.
+                Some(_) => u64::from(mapping.start >> 32 == 0),
+                None if needs_stat => mapping.file_size,
+                None => 0,
+            },
             modified_ns: if needs_stat { mapping.modified_ns } else { 0 },
             clues: (mapping.mapped_before_ns != 0).then_some(Clues {
                 mapped_before_ns: mapping.mapped_before_ns,

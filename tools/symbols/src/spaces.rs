@@ -2,11 +2,15 @@
 
 //! What each process had mapped, at any time.
 
+use crate::bytes::Bytes;
+use crate::generated::{FunctionId, Generated};
 use crate::layout::{Layout, RegionId};
 use crate::region::{File, FileId, Region, Regions};
+use crate::search::Store;
+use crate::stored::StoredFiles;
 use foldhash::HashMap;
 use ibs_core::decode::is_kernel_address;
-use ibs_trace::{Event, KernelSymbol, Mapping, Sample};
+use ibs_trace::{CodeSymbols, Event, KernelSymbol, Mapping, Sample};
 use std::sync::Arc;
 
 /// Identifies an address space: one process, from its fork or exec to its next exec.
@@ -57,11 +61,20 @@ impl Image {
     }
 }
 
+/// The index of the one of a pid's `images` that it had at `time`.
+#[inline]
+fn generation(images: &[Image], time: u64) -> usize {
+    let after = images.partition_point(|image| image.since <= time);
+    after.saturating_sub(1)
+}
+
 /// The mappings and names of every process in a trace, at any time.
 #[derive(Default)]
 pub struct AddressSpaces {
     pub(crate) kernel_symbols: Vec<KernelSymbol>,
-    pub(crate) boot_id: Option<String>,
+    pub(crate) kernel: Option<ibs_trace::Kernel>,
+    pub(crate) generated: Generated,
+    pub(crate) stored: Arc<StoredFiles>,
     /// Each pid's images in order of time, over all processes that have had the number.
     images: HashMap<i32, Vec<Image>>,
     /// The last name of each thread id, in whichever process.
@@ -75,19 +88,51 @@ pub struct AddressSpaces {
 
 impl AddressSpaces {
     /// Replays a trace's `events`, which may be in any order.
-    pub fn new(mut events: Vec<Event>) -> Self {
+    pub fn new(all: Vec<Event>) -> Self {
+        let (mut events, mut parts, mut code) = (Vec::new(), Vec::new(), Vec::new());
+        for event in all {
+            match event {
+                Event::StoredFile(part) => parts.push(part),
+                Event::CodeSymbols(symbols) => code.push(symbols),
+                event => events.push(event),
+            }
+        }
         // Lazily reported anonymous memory comes after whatever is reported with it as lying below.
         events.sort_by_key(|event| match event {
-            Event::Fork(fork) => (fork.tsc, false),
-            Event::Exec(exec) => (exec.tsc, false),
-            Event::Name(name) => (name.tsc, false),
-            Event::Mapping(mapping) => (mapping.tsc, mapping.lazy && !mapping.path.has_root()),
-            Event::Unmap(unmap) => (unmap.tsc, false),
-            _ => (0, false),
+            Event::Fork(fork) => (fork.tsc, 0),
+            Event::Exec(exec) => (exec.tsc, 0),
+            Event::Name(name) => (name.tsc, 0),
+            Event::Mapping(mapping) if mapping.copied => (mapping.tsc, 2),
+            Event::Mapping(mapping) if mapping.lazy && !mapping.path.has_root() => (mapping.tsc, 1),
+            Event::Mapping(mapping) => (mapping.tsc, 0),
+            Event::Unmap(unmap) => (unmap.tsc, 0),
+            _ => (0, 0),
         });
-        let mut spaces = Self::default();
+        let mut spaces = Self {
+            stored: StoredFiles::new(parts).into(),
+            ..Self::default()
+        };
+        spaces.regions.stored_keys = spaces.stored.keys().map(String::from).collect();
         events.into_iter().for_each(|event| spaces.apply(event));
+        let with_owner = |code: CodeSymbols| {
+            let generation = generation(spaces.images(code.pid), code.tsc);
+            ((code.pid, generation as u32), code)
+        };
+        spaces.generated = Generated::new(code.into_iter().map(with_owner));
         spaces
+    }
+
+    #[inline]
+    fn images(&self, pid: Option<i32>) -> &[Image] {
+        let images = pid.and_then(|pid| self.images.get(&pid));
+        images.map_or(&[][..], Vec::as_slice)
+    }
+
+    /// The function that a JIT compiler, or the kernel, had put at `place`.
+    #[inline]
+    pub(crate) fn generated_at(&self, place: &Place) -> Option<FunctionId> {
+        let owner = (place.space.pid, place.space.generation);
+        self.generated.find(owner, place.address, place.time)
     }
 
     fn apply(&mut self, event: Event) {
@@ -117,7 +162,7 @@ impl AddressSpaces {
                 let file = self.regions.intern(&binary.mapping);
                 self.heap_binaries.insert(binary.id, file);
             }
-            Event::Kernel(kernel) => self.boot_id = Some(kernel.boot_id),
+            Event::Kernel(kernel) => self.kernel = Some(kernel),
             Event::KernelSymbols(more) => self.kernel_symbols.extend(more.symbols),
             _ => {}
         }
@@ -161,11 +206,8 @@ impl AddressSpaces {
         let pid = sample
             .pid
             .filter(|_| !is_kernel_address(address) && !sample.guest);
-        let images = pid.and_then(|pid| self.images.get(&pid));
-        let images = images.map_or(&[][..], Vec::as_slice);
-        let generation = images
-            .partition_point(|image| image.since <= time)
-            .saturating_sub(1);
+        let images = self.images(pid);
+        let generation = generation(images, time);
         Place {
             space: SpaceId {
                 pid,
@@ -232,6 +274,11 @@ impl AddressSpaces {
 
     pub(crate) fn file(&self, id: FileId) -> &File {
         self.regions.file(id)
+    }
+
+    /// The image of the file `id`, if that is a vDSO.
+    pub(crate) fn vdso(&self, id: FileId) -> Option<Bytes> {
+        self.stored.get(self.regions.vdso_keys.get(&id)?)
     }
 
     /// The last name that the process had in this address space.

@@ -4,6 +4,8 @@
 
 use serde::Serialize;
 
+use crate::bytes::Bytes;
+
 /// A binary that the trace refers to.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -18,6 +20,11 @@ pub struct Object {
     pub status: Status,
     /// Why it was not used, if it was not.
     pub problem: Option<String>,
+    /// What kept it from giving more names or lines, if the user could mend that.
+    pub hint: Option<String>,
+    /// The files that its names came from, with the keys under which a [`crate::Store`] has them.
+    #[serde(skip)]
+    pub files: Vec<(String, Bytes)>,
 }
 
 /// Which names a binary provides.

@@ -10,14 +10,17 @@ use ibs_core::decode::is_kernel_address;
 use ibs_trace::Sample;
 
 use crate::binary::Binary;
+use crate::generated::FunctionId;
 use crate::image::Image;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, KALLSYMS_KEY};
+use crate::kernel_lines::{Function, KernelLines};
 use crate::layout::RegionId;
 use crate::location::{Location, GUEST, KERNEL, UNKNOWN};
-use crate::region::{FileId, Region};
+use crate::region::{FileId, Region, VDSO};
 use crate::search::{hex, SearchPaths, Unusable};
 use crate::spaces::{AddressSpaces, Place};
 use crate::status::{Object, Status};
+use crate::vdso;
 
 /// Identifies an instruction, with the same value in every process that maps it.
 ///
@@ -46,7 +49,9 @@ enum Code {
     },
     Kernel(u64),
     Guest(u64),
-    /// Generated code or the vDSO.
+    /// A JIT compiler's code, a BPF program or a module, which the trace names for that time.
+    Generated(FunctionId, u64),
+    /// Memory without a file.
     Anonymous(RegionId, u64),
     Unmapped(u64),
     /// The sample has no valid address.
@@ -74,19 +79,23 @@ pub struct VariableInfo {
 /// Finds the names of addresses. It reads each binary once, when that is first needed.
 pub struct Symbolizer<'a> {
     spaces: &'a AddressSpaces,
-    paths: &'a SearchPaths,
+    paths: SearchPaths,
     binaries: HashMap<FileId, Result<Binary, Unusable>>,
     kernel: OnceCell<Result<Kernel, String>>,
+    kernel_lines: KernelLines,
 }
 
 impl<'a> Symbolizer<'a> {
     /// The kernel's symbols come from the trace. If it has none, they come from `/proc/kallsyms`,
-    /// provided that the machine has not been rebooted since the recording.
+    /// provided that the same kernel is running.
     pub fn new(spaces: &'a AddressSpaces, paths: &'a SearchPaths) -> Self {
+        let mut paths = paths.clone();
+        paths.stores.insert(0, spaces.stored.clone());
         Self {
             spaces,
             paths,
             binaries: HashMap::default(),
+            kernel_lines: KernelLines::default(),
             kernel: match &spaces.kernel_symbols[..] {
                 [] => OnceCell::new(),
                 recorded => Ok(Kernel::new(recorded.to_vec())).into(),
@@ -101,14 +110,15 @@ impl<'a> Symbolizer<'a> {
     }
 
     fn kernel(&self) -> Option<&Kernel> {
-        let kernel = self
-            .kernel
-            .get_or_init(|| Kernel::of_boot(self.spaces.boot_id.as_deref()));
-        kernel.as_ref().ok()
+        let read = || Kernel::of_trace(self.spaces.kernel.as_ref(), &*self.spaces.stored);
+        self.kernel.get_or_init(read).as_ref().ok()
     }
 
     pub(crate) fn binary(&mut self, file: FileId) -> Option<&Binary> {
-        let open = || Binary::open(self.spaces.file(file), self.paths);
+        let open = || match self.spaces.vdso(file) {
+            Some(image) => Binary::from_bytes(image, &self.paths),
+            None => Binary::open(self.spaces.file(file), &self.paths),
+        };
         self.binaries.entry(file).or_insert_with(open).as_ref().ok()
     }
 
@@ -143,13 +153,18 @@ impl<'a> Symbolizer<'a> {
         if sample.guest {
             return Code::Guest(ip);
         }
-        if is_kernel_address(ip) {
-            return Code::Kernel(ip);
-        }
+        let place = self.spaces.place(sample, ip);
+        let region = place.region.map(|id| (id, self.spaces.region(id)));
         // Code cannot run in a data mapping, so that one must be out of date.
-        let region = self.spaces.place(sample, ip).region;
-        match region.map(|id| (id, self.spaces.region(id))) {
-            Some((id, region)) if region.executable => match region.file {
+        let region = region.filter(|(_, region)| region.executable);
+        if region.is_none_or(|(_, region)| region.may_be_generated) {
+            if let Some(function) = self.spaces.generated_at(&place) {
+                return Code::Generated(function, ip);
+            }
+        }
+        match region {
+            _ if is_kernel_address(ip) => Code::Kernel(ip),
+            Some((id, region)) => match region.file {
                 Some(file) => Code::File {
                     file,
                     offset: region.offset(ip),
@@ -195,14 +210,17 @@ impl<'a> Symbolizer<'a> {
             Code::File { file, offset } => {
                 let object = self.path(file);
                 match self.binary(file) {
+                    Some(binary) if object == VDSO => vdso::locate(binary, offset),
                     Some(binary) => binary.locate(&object, offset),
                     None => Location::bare(&object, offset),
                 }
             }
-            Code::Kernel(address) => match self.kernel().and_then(|kernel| kernel.find(address)) {
-                Some((symbol, owner)) => Location::bare(owner, address).named(Some(symbol), vec![]),
-                None => Location::bare(KERNEL, address),
-            },
+            Code::Kernel(address) => {
+                (self.locate_in_kernel(address)).unwrap_or_else(|| Location::bare(KERNEL, address))
+            }
+            Code::Generated(id, address) => self.spaces.generated.locate(id, address, |function| {
+                self.kernel_lines.frames(function, address, &self.paths)
+            }),
             Code::Anonymous(id, address) => Location::bare(&self.spaces.region(id).name, address),
             Code::Guest(address) => Location::bare(GUEST, address),
             Code::Unmapped(address) => Location::bare(UNKNOWN, address),
@@ -211,6 +229,24 @@ impl<'a> Symbolizer<'a> {
                 ..Location::default()
             },
         }
+    }
+
+    fn locate_in_kernel(&mut self, address: u64) -> Option<Location> {
+        self.kernel()?;
+        let kernel = self.kernel.get()?.as_ref().ok()?;
+        let (symbol, object) = kernel.find(address)?;
+        let build_id = match object {
+            KERNEL => self.spaces.kernel.as_ref().map(|kernel| &kernel.build_id),
+            module => kernel.build_ids.get(module),
+        };
+        let function = Function {
+            object,
+            build_id: build_id.map_or(&[], Vec::as_slice),
+            name: &symbol.name,
+            start: symbol.start,
+        };
+        let frames = self.kernel_lines.frames(&function, address, &self.paths);
+        Some(Location::bare(object, address).named(Some(symbol), frames))
     }
 
     /// The variable at `place`, and the offset of `place` in it.
@@ -296,6 +332,7 @@ impl<'a> Symbolizer<'a> {
             match site.code {
                 Code::File { file, .. } => *in_file.entry(file).or_default() += samples,
                 Code::Kernel(_) => in_kernel += samples,
+                Code::Generated(_, address) if is_kernel_address(address) => in_kernel += samples,
                 _ => {}
             }
         }
@@ -315,6 +352,8 @@ impl<'a> Symbolizer<'a> {
                 .as_ref()
                 .map_or_else(|unusable| unusable.0, Binary::status),
             problem: binary.as_ref().err().map(|unusable| unusable.1.clone()),
+            hint: binary.as_ref().ok().and_then(Binary::hint),
+            files: binary.as_ref().map(Binary::files).unwrap_or_default(),
         });
         let kernel = self.kernel.get().map(|kernel| Object {
             path: KERNEL.into(),
@@ -324,6 +363,11 @@ impl<'a> Symbolizer<'a> {
                 .as_ref()
                 .map_or(Status::Unreadable, |_| Status::Symbols),
             problem: kernel.as_ref().err().cloned(),
+            hint: None,
+            files: (kernel.iter().flat_map(|kernel| kernel.kallsyms.clone()))
+                .map(|text| (KALLSYMS_KEY.into(), text))
+                .chain(self.kernel_lines.files())
+                .collect(),
         });
         let mut objects: Vec<_> = files.chain(kernel).collect();
         objects.sort_by_cached_key(|o| (Reverse(o.samples), o.path.clone(), o.build_id.clone()));

@@ -48,6 +48,7 @@ impl Table {
         self.0[..after].last().filter(|symbol| address < symbol.end)
     }
 
+    #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -5,10 +5,20 @@
 //! Events are in the order in which the recorder learnt of them, so one can follow the samples
 //! that it explains. Each `tsc` is on the samples' clock; 0 means "before recording began".
 
-use crate::{text, Engine, HeapBlock};
+use crate::{text, CodeSymbol, Engine, HeapBlock};
 use ibs_core::abi;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
+
+/// The chunk type of [`StoredFile`], the one event that is more than a JSON object.
+const STORED_FILE: u16 = 35;
+
+fn split_after_object(payload: &[u8]) -> (&[u8], &[u8]) {
+    let mut values = serde_json::Deserializer::from_slice(payload).into_iter::<IgnoredAny>();
+    values.next();
+    payload.split_at(values.byte_offset())
+}
 
 /// Declares each event once: its chunk type, its struct and its variant of [`Event`].
 macro_rules! events {
@@ -37,17 +47,29 @@ macro_rules! events {
         impl Event {
             /// Appends the payload, and gives the chunk type.
             pub(crate) fn encode(&self, out: &mut Vec<u8>) -> serde_json::Result<u16> {
-                match self {
-                    $(Self::$name(event) => serde_json::to_writer(out, event).map(|()| $kind),)*
+                let kind = match self {
+                    $(Self::$name(event) => serde_json::to_writer(&mut *out, event).map(|()| $kind),)*
+                };
+                if let Self::StoredFile(part) = self {
+                    out.extend_from_slice(&part.bytes);
                 }
+                kind
             }
 
             /// `None` for a chunk type that is not a known event.
             pub(crate) fn decode(kind: u16, payload: &[u8]) -> Option<serde_json::Result<Self>> {
-                match kind {
-                    $($kind => Some(serde_json::from_slice(payload).map(Self::$name)),)*
-                    _ => None,
+                let (object, rest) = match kind {
+                    STORED_FILE => split_after_object(payload),
+                    _ => (payload, &[][..]),
+                };
+                let mut event = match kind {
+                    $($kind => serde_json::from_slice(object).map(Self::$name),)*
+                    _ => return None,
+                };
+                if let Ok(Self::StoredFile(part)) = &mut event {
+                    part.bytes = rest.to_vec();
                 }
+                Some(event)
             }
         }
     };
@@ -137,6 +159,10 @@ events! {
         pub device: u64,
         /// The file's inode number, or 0. Shared memory has one too.
         pub inode: u64,
+        /// The process has copied this part of the file's code to other memory at the same address,
+        /// as for huge pages. It replaces the mapping of that memory, which has the same `tsc`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub copied: bool,
     }
 
     /// Which kernel ran, and where.
@@ -283,6 +309,31 @@ events! {
         /// Programs that ran without the tracker.
         pub untracked_programs: u64,
     }
+
+    /// A part of a file that the trace carries, such as the vDSO. Parts come in order.
+    35 => StoredFile {
+        /// Which file it is.
+        pub key: String,
+        /// The size of the whole file.
+        pub size: u64,
+        /// The position of this part.
+        pub offset: u64,
+        /// The part. It follows the JSON object in the chunk.
+        #[serde(skip)]
+        pub bytes: Vec<u8>,
+    }
+
+    /// Code that comes and goes: that of a JIT compiler, a BPF program or a kernel module.
+    36 => CodeSymbols {
+        /// The process, or none for the kernel.
+        pub pid: Option<i32>,
+        /// A time at which the process had the address space that the code is in.
+        pub tsc: u64,
+        /// They are from a jitdump file, and not from a perf map. A process can write both.
+        pub jitdump: bool,
+        /// Each replaces what it overlaps, from its own time on.
+        pub symbols: Vec<CodeSymbol>,
+    }
 }
 
 fn is_zero(value: &i64) -> bool {
@@ -303,6 +354,22 @@ pub struct KernelSymbol {
     /// Its module; empty for the kernel proper.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub module: String,
+    /// That module's GNU build id, if it is known.
+    #[serde(with = "text::hex", skip_serializing_if = "Vec::is_empty")]
+    pub build_id: Vec<u8>,
+}
+
+impl StoredFile {
+    /// The events that carry the file `key`.
+    pub fn parts<'a>(key: &'a str, file: &'a [u8]) -> impl Iterator<Item = Self> + 'a {
+        const PART: usize = 4 << 20;
+        file.chunks(PART).enumerate().map(|(index, part)| Self {
+            key: key.into(),
+            size: file.len() as u64,
+            offset: (index * PART) as u64,
+            bytes: part.to_vec(),
+        })
+    }
 }
 
 impl Account {

@@ -29,6 +29,7 @@
 
 mod batch_buffer;
 mod chunk;
+mod code_symbol;
 mod data_src;
 mod error;
 mod event;
@@ -50,10 +51,11 @@ mod text;
 mod writer;
 
 pub use batch_buffer::{BatchBuffer, SealedBatch};
+pub use code_symbol::{CodeLine, CodeSymbol};
 pub use error::{Error, Warning};
 pub use event::{
-    Account, Counter, End, Event, Exec, Exit, Fork, Kernel, KernelSymbol, KernelSymbols, Mapping,
-    Name, Period, RecordingStats, Unmap,
+    Account, CodeSymbols, Counter, End, Event, Exec, Exit, Fork, Kernel, KernelSymbol,
+    KernelSymbols, Mapping, Name, Period, RecordingStats, StoredFile, Unmap,
 };
 pub use event::{HeapBinary, HeapBlocks, HeapStack, HeapStats};
 pub use header::{Clock, Header, Host, Processor, Stream, Tasks};

@@ -465,3 +465,33 @@ fn a_fused_branch_is_at_its_jump_and_its_load_at_the_compare() {
     let found = report();
     assert!(found.branches[0].location.branch_after && !found.lines[0].location.branch_after);
 }
+
+#[test]
+fn the_kernel_has_lines_from_a_vmlinux_with_its_build_id() {
+    const MOVED_BY: u64 = 0xffff_ffff_8120_0000;
+    let subject = Subject::new("-no-pie");
+    let found = shell(&subject.dir, "mv subject vmlinux; nm vmlinux | grep 'T _Z'");
+    let words = Vec::from_iter(found.split_whitespace());
+    let line = |build_id: [u8; 4]| {
+        let symbol = with!(KernelSymbol {
+            start: hex(words[0]) + MOVED_BY,
+            end: subject.ip + MOVED_BY + 1,
+            name: words[2].into()
+        });
+        let mut trace = Trace::new(&zen(4));
+        trace.add(1, op(subject.ip + MOVED_BY));
+        trace.event(with!(Kernel {
+            build_id: build_id.into()
+        }));
+        trace.event(with!(KernelSymbols {
+            symbols: vec![symbol]
+        }));
+        let mut options = Options::default();
+        options.search.debug_dirs = vec![subject.dir.path().into()];
+        let location = trace.report_with(&options).lines.remove(0).location;
+        assert_eq!(location.function(), Some(FUNCTION));
+        location.frames[0].line
+    };
+    assert_eq!(line([0xab, 0xcd, 0xef, 0x01]), Some(subject.lines[0]));
+    assert_eq!(line([0xab, 0xcd, 0xef, 0x02]), None);
+}

@@ -8,7 +8,7 @@ mod explain;
 pub mod values;
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -49,6 +49,8 @@ fn show_warning(warning: Warning) {
             errors::note(format_args!("{warning}; Ctrl-C ends the recording"))
         }
         Warning::EndedBeforeCommand | Warning::WithoutDriver { .. } => errors::note(warning),
+        // Nothing may be missing, and a report says so itself if it is.
+        Warning::NamesAbandoned if !io::stderr().is_terminal() => {}
         _ => errors::warn(warning),
     }
 }

@@ -2,7 +2,7 @@
 
 //! The head of a report: what was recorded, what to bear in mind, and the worst of each table.
 
-use ibs_analysis::{Process, Recording, Report, Sampler, Status};
+use ibs_analysis::{Object, Process, Recording, Report, Sampler, Status, Unnamed};
 
 use super::findings::{self, Finding};
 use super::stacks;
@@ -83,8 +83,24 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             )
         }));
     }
+    facts.push(("Unnamed", unnamed(&report.unnamed)));
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
+}
+
+fn unnamed(unnamed: &Unnamed) -> String {
+    let share = |samples| percent(samples, unnamed.of);
+    match &unnamed.largest {
+        None if unnamed.of == 0 => String::new(),
+        None => "every sample has a symbol".into(),
+        Some(part) => format!(
+            "{} of the samples have no symbol. {} are in {}: {}",
+            share(unnamed.samples),
+            share(part.samples),
+            part.object,
+            part.remedy
+        ),
+    }
 }
 
 /// What was sampled.
@@ -176,6 +192,8 @@ fn notes(report: &Report) -> Vec<String> {
         )),
         _ => None,
     }));
+    let hint = |object: &Object| Some(format!("{}: {}.", object.path, object.hint.as_ref()?));
+    notes.extend(report.objects.iter().filter_map(hint).take(NAMED_OBJECTS));
     let objects = report.objects.iter();
     let mut unused = objects.filter_map(|object| Some((object, object.problem.as_ref()?)));
     for (object, problem) in unused.by_ref().take(NAMED_OBJECTS) {

@@ -125,6 +125,9 @@ pub struct Ring {
     joined: Vec<u8>,
 }
 
+// SAFETY: The mapping belongs to this value alone, and to no thread.
+unsafe impl Send for Ring {}
+
 impl Ring {
     /// `size` must be a power of two, and at least a page.
     pub fn map(owner: Event, size: usize) -> Result<Self> {

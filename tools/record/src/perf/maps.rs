@@ -23,7 +23,7 @@ pub fn scan(pid: i32, tid: i32, tsc: u64) -> Vec<Mapping> {
 }
 
 /// Reads a line of `/proc/PID/maps`.
-fn parse(line: &[u8]) -> Option<Mapping> {
+pub fn parse(line: &[u8]) -> Option<Mapping> {
     let mut fields = line.splitn(6, |&byte| byte == b' ');
     let mut next = || std::str::from_utf8(fields.next()?).ok();
     let hex = |text| u64::from_str_radix(text, 16).ok();

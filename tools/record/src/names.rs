@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Keeps what a report needs to name code, and could not find later.
+//!
+//! Any file can take long to read, so workers do that in threads of their own. The recorder's
+//! thread passes them the trace's events, and writes the events that they give back.
+
+mod binaries;
+mod copied;
+mod copier;
+mod inspector;
+mod jit;
+mod kernel_watch;
+mod ksymbols;
+mod modules;
+mod process;
+mod timebase;
+mod vdso;
+mod worker;
+
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use ibs_symbols::Cache;
+use ibs_trace::Event;
+use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+
+use crate::backend::Backend;
+use crate::kernel::KernelAddresses;
+use crate::options::{Options, Scope};
+use crate::os::signals;
+use crate::output::Output;
+use crate::warning::{Warn, Warning};
+use copier::Copier;
+use inspector::Inspector;
+pub use kernel_watch::KernelWatch;
+use timebase::Timebase;
+use worker::{Reply, Worker, TICK};
+
+/// After the recording, a worker that makes no progress for this long is left behind.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// The workers of a recording.
+pub struct Names {
+    inspector: Worker<Inspector>,
+    kernel: Option<Worker<KernelWatch>>,
+    /// What the inspector has found.
+    replies: Receiver<Reply>,
+    copies: Copies,
+    timebase: Timebase,
+}
+
+/// The copying of binaries, which goes on after the trace is complete.
+pub struct Copies(Receiver<Reply>);
+
+impl Names {
+    /// Call this once the command has been forked and signals are blocked.
+    pub fn start(options: &Options, backend: &dyn Backend, kernel: Option<KernelWatch>) -> Self {
+        // A lossless recording may follow the recorder itself. It would make a worker wait for the
+        // recorder's thread, perhaps while holding a lock of the allocator that this thread needs.
+        let in_threads = !options.lossless || options.scope == Scope::Command;
+        let ((found, replies), (copied, copies)) = (mpsc::channel(), mpsc::channel());
+        let copier = Worker::start(Copier::new(Cache::of_user, copied), in_threads);
+        Self {
+            inspector: Worker::start(Inspector::new(copier, found), in_threads),
+            kernel: kernel.map(|watch| Worker::start(watch, in_threads)),
+            replies,
+            copies: Copies(copies),
+            timebase: Timebase::new(backend),
+        }
+    }
+
+    /// Call this after each drain of the rings.
+    pub fn serve(&mut self, backend: &dyn Backend, output: &Output, warn: Warn) {
+        self.timebase.update(backend);
+        self.inspector.send(output.take_task_events());
+        self.kernel.iter_mut().for_each(|k| k.send(Vec::new()));
+        for reply in self.replies.try_iter().chain(self.copies.0.try_iter()) {
+            deliver(reply, &self.timebase, output, warn);
+        }
+    }
+
+    /// Writes the last names, and those of the kernel's `sampled` addresses.
+    pub fn finish(mut self, sampled: &KernelAddresses, output: &Output, warn: Warn) -> Copies {
+        self.inspector.send(output.take_task_events());
+        self.inspector.stop();
+        let (watch, sampled) = (self.kernel.and_then(Worker::join), sampled.sorted());
+        // A sample of user mode can have a branch into the kernel.
+        let watch = watch.or_else(|| (!sampled.is_empty()).then(KernelWatch::new));
+        for event in watch.into_iter().flat_map(|watch| watch.events(&sampled)) {
+            deliver(Reply::Event(event), &self.timebase, output, warn);
+        }
+        wait(&self.replies, |reply| {
+            deliver(reply, &self.timebase, output, warn)
+        });
+        self.copies
+    }
+}
+
+impl Copies {
+    pub fn wait(self, warn: Warn) {
+        wait(&self.0, |reply| {
+            if let Reply::Warning(warning) = reply {
+                warn(warning);
+            }
+        });
+    }
+}
+
+fn deliver(reply: Reply, timebase: &Timebase, output: &Output, warn: Warn) {
+    match reply {
+        Reply::Event(Event::CodeSymbols(mut code)) => {
+            for symbol in &mut code.symbols {
+                symbol.earliest_tsc = timebase.tsc(symbol.earliest_tsc);
+                symbol.tsc = timebase.tsc(symbol.tsc);
+            }
+            output.event(code);
+        }
+        Reply::Event(event) => output.event(event),
+        Reply::Warning(warning) => warn(warning),
+        Reply::Progress => {}
+    }
+}
+
+/// Takes a worker's replies until it has ended or stalled, or the user has lost patience.
+fn wait(replies: &Receiver<Reply>, mut take: impl FnMut(Reply)) {
+    let mut last_reply = Instant::now();
+    while last_reply.elapsed() < PATIENCE {
+        let is_interrupted = || [SIGINT, SIGTERM, SIGHUP, SIGQUIT].map(signals::is_pending);
+        let reply = replies.recv_timeout(TICK);
+        match reply {
+            Err(RecvTimeoutError::Disconnected) => return,
+            Err(_) | Ok(Reply::Progress) if is_interrupted().contains(&true) => break,
+            Err(RecvTimeoutError::Timeout) => {}
+            Ok(reply) => {
+                take(reply);
+                last_reply = Instant::now();
+            }
+        }
+    }
+    take(Reply::Warning(Warning::NamesAbandoned));
+}
