@@ -62,14 +62,14 @@ bool ibs_is_dumpable(struct task_struct *task)
 	return is_dumpable;
 }
 
-/* Only exec takes this lock for writing. Waiting for it is unsafe: exec may be flushing a FUSE file. */
+/* Waiting for the lock is unsafe: exec may be flushing a FUSE file. Landlock takes it too. */
 bool ibs_is_dumpable_or_in_exec(struct task_struct *task)
 {
 	struct rw_semaphore *exec_lock = &task->signal->exec_update_lock;
 	bool is_dumpable;
 
 	if (!down_read_trylock(exec_lock))
-		return true;
+		return task->in_execve || ibs_is_dumpable(task);
 	is_dumpable = ibs_is_dumpable(task);
 	up_read(exec_lock);
 	return is_dumpable;
