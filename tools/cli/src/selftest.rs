@@ -50,11 +50,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let tests_driver = args.backend == BackendChoice::Driver || is_auto && machine.has_driver();
     ensure!(!tests_driver || machine.has_driver(), problem::no_driver());
     let explain = |error| anyhow!("{}", Problem::of_perf_error(&machine, error));
-    let perf_engines = match (tests_driver, is_auto && machine.can_batch_pebs()) {
-        (true, false) => Vec::new(),
-        // Where perf is refused, `ibs record` does not choose it either.
-        (true, true) => PerfSurvey::take(machine.engines()).map_or(Vec::new(), |perf| perf.engines),
-        (false, _) => {
+    let perf_engines = match tests_driver {
+        true => Vec::new(),
+        false => {
             PerfSurvey::take(machine.engines())
                 .map_err(explain)?
                 .engines
@@ -82,9 +80,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     for (index, engine) in perf_engines.into_iter().enumerate() {
         let mut test = PerfSelftest::new(engine, cpu, args.samples).map_err(explain)?;
         if index == 0 {
-            if !tests_driver {
-                write_heading(&machine, cpu)?;
-            }
+            write_heading(&machine, cpu)?;
             let (rate, access) = (
                 test.info().max_sample_rate,
                 doctor::describe_perf_access(test.info()),

@@ -9,7 +9,7 @@ use crate::cpus::Cpus;
 use crate::driver::Driver;
 use crate::error::{Conflict, Error};
 use crate::machine::Machine;
-use crate::options::{BackendChoice, Options, Scope};
+use crate::options::{BackendChoice, Options};
 use crate::perf::Perf;
 use crate::perf_error::PerfError;
 use crate::warning::Warning;
@@ -36,20 +36,8 @@ pub fn open(
     }
 
     let unusable = match driver() {
-        Ok(driver) => {
-            let is_candidate = suits_batches(options, machine) && !driver.is_confined();
-            let is_as_good = |perf: &Perf| perf.can_keep_up_with_batches() && !perf.is_confined();
-            return Ok(
-                match is_candidate
-                    .then(perf)
-                    .and_then(Result::ok)
-                    .filter(is_as_good)
-                {
-                    Some(perf) => (Box::new(perf), None),
-                    None => (Box::new(driver), None),
-                },
-            );
-        }
+        // On Intel too: perf's batches save interrupts, but take more instructions and miss unmappings.
+        Ok(driver) => return Ok((Box::new(driver), None)),
         Err(error @ (Error::NoDriver | Error::Device(_))) => error,
         Err(refusal) => return Err(refusal),
     };
@@ -68,15 +56,4 @@ pub fn open(
         Err(Error::Perf(PerfError::NoPmu(_))) => Err(Error::NoDriver),
         Err(error) => Err(error),
     }
-}
-
-/// Whether perf would batch the PEBS records of this recording, and give all that it asks for.
-///
-/// A frequency or a stack makes perf interrupt for each record, and the heap's blocks must be matched
-/// with samples as they come. For anything but a command, perf must first
-/// read every process's mappings, or open events for every thread on every CPU.
-fn suits_batches(options: &Options, machine: &Machine) -> bool {
-    let needs_interrupts =
-        options.frequency.is_some() || options.call_graph.is_some() || options.heap;
-    machine.can_batch_pebs() && options.scope == Scope::Command && !needs_interrupts
 }

@@ -7,8 +7,6 @@ use std::path::Path;
 use ibs_client::{Device, Engine, Recording};
 use raw_cpuid::{cpuid, CpuId};
 
-use crate::procfs::read_value;
-
 /// A machine's CPU and kernel, as CPUID and `uname` give them. It needs no driver.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -94,16 +92,6 @@ impl Machine {
             true => cpuid!(LEAF).eax,
             false => 0,
         }
-    }
-
-    /// Whether a PEBS record has its time, without which perf takes an interrupt for each. That came
-    /// with Skylake and Goldmont.
-    pub fn can_batch_pebs(&self) -> bool {
-        // These are Linux's names for all earlier counters that have PEBS.
-        const EARLIER: &str = "core2 nehalem westmere sandybridge ivybridge haswell broadwell bonnell silvermont knights-landing";
-        let name = read_value("/sys/bus/event_source/devices/cpu/caps/pmu_name");
-        let is_earlier = name.is_some_and(|name| EARLIER.split(' ').any(|old| old == name));
-        self.is_intel() && self.can_sample && !is_earlier
     }
 
     /// The engines that this vendor's CPUs can have.

@@ -95,7 +95,7 @@ impl Default for Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BackendChoice {
-    /// The driver, unless it cannot be used, or perf gives the same samples for less.
+    /// The driver, unless it cannot be used.
     #[default]
     Auto,
     /// The ibs module.

@@ -36,7 +36,6 @@ pub struct Perf {
     cpus: Vec<u32>,
     kernel: KernelAddresses,
     keeps_frequency: bool,
-    rings_have_shrunk: bool,
 }
 
 impl Perf {
@@ -108,18 +107,12 @@ impl Perf {
             cpus: cpus.iter().collect(),
             kernel: KernelAddresses::default(),
             keeps_frequency: plan::perf_keeps_frequency(options),
-            rings_have_shrunk: rings.have_shrunk,
         })
     }
 
     /// Whether it interrupts other tasks too, because its events cannot follow a task.
     pub fn samples_other_tasks(&self) -> bool {
         self.follower.streams[0].sampler.needs_whole_cpus
-    }
-
-    /// Whether it has rings of the usual size, and the clock with which perf can batch PEBS.
-    pub fn can_keep_up_with_batches(&self) -> bool {
-        !self.rings_have_shrunk && matches!(self.follower.support.clock, Clock::Tsc(_))
     }
 }
 

@@ -24,8 +24,6 @@ pub struct AllRings {
     /// For each sampler, so that each has its own layout of records and its own count of losses.
     pub samples: Vec<Rings>,
     pub tasks: Rings,
-    /// They are smaller than usual, because of the limit on locked memory.
-    pub have_shrunk: bool,
 }
 
 impl AllRings {
@@ -57,7 +55,6 @@ impl AllRings {
                     samples: samples.collect::<Result<_, _>>()?,
                     tasks: map(support, &epoll, task_size, online)?,
                     epoll,
-                    have_shrunk: size < usual,
                 })
             };
             match map_all() {
