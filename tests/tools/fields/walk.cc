@@ -143,7 +143,7 @@ static void tell_fields()
 	NAMED_FIELD("Shelf.corners[]", Point, y, "y");
 	NAMED_FIELD("pair|_Rb_tree_node._M_storage|_Hash_node._M_storage", StockPair, first, "first");
 	NAMED_FIELD("_List_node_base|_List_node", _List_node_base, _M_next, "_M_next");
-	NAMED_FIELD("_Hash_node_base|_Hash_node", _Hash_node_base, _M_nxt, "_M_nxt");
+	NAMED_FIELD("_Hash_node_base|_Hash_node|__node_base", _Hash_node_base, _M_nxt, "_M_nxt");
 	NAMED_FIELD("_Rb_tree_node_base|_Rb_tree_node", _Rb_tree_node_base, _M_left, "_M_left");
 	NAMED_FIELD("_Rb_tree_node_base|_Rb_tree_node", _Rb_tree_node_base, _M_right, "_M_right");
 	printf("field Shape|Circle|Square _vptr.Shape|_vptr$Shape 0 8\n");

@@ -14,6 +14,7 @@ mod library;
 mod naming;
 mod number;
 mod program;
+mod reconcile;
 mod shape;
 mod state;
 mod statics;
@@ -31,6 +32,7 @@ use crate::spaces::{Place, SpaceId};
 use crate::symbolizer::{Site, Symbolizer};
 use foldhash::HashMap;
 use ibs_trace::Sample;
+use std::collections::hash_map::Entry;
 use std::rc::Rc;
 
 pub use self::layout::MemberInfo;
@@ -84,8 +86,8 @@ impl Types {
     /// Gives an id to `ty` and to each type within it.
     fn register(&mut self, ty: &Rc<Type>, file: FileId) -> TypeId {
         let id = TypeId(ty.identity);
-        if !self.types.contains_key(&id) {
-            self.types.insert(id, (ty.clone(), file));
+        if let Entry::Vacant(entry) = self.types.entry(id) {
+            entry.insert((ty.clone(), file));
             ty.parts().for_each(|part| _ = self.register(part, file));
         }
         id
@@ -94,17 +96,20 @@ impl Types {
     /// What the sample's instruction says that it accesses.
     fn by_instruction(&mut self, symbols: &mut Symbolizer, sample: &Sample) -> Option<Position> {
         let site = (sample.exact_ip == Some(true)).then(|| symbols.site(sample))?;
-        if !self.operands.contains_key(&site) {
-            let found = symbols.code_address(site).and_then(|(file, address)| {
-                let operand = self.program(symbols, file)?.operand(address)?;
-                self.register(&operand.position.ty, file);
-                Some(operand)
-            });
-            self.operands.insert(site, found);
+        let answer = |operand: Option<&Operand>| {
+            let operand =
+                operand.filter(|operand| operand.is_written || sample.store != Some(true))?;
+            Some(operand.position.clone())
+        };
+        if let Some(known) = self.operands.get(&site) {
+            return answer(known.as_ref());
         }
-        let operand = self.operands[&site].as_ref()?;
-        let is_other_access = sample.store == Some(true) && !operand.is_written;
-        (!is_other_access).then(|| operand.position.clone())
+        let found = symbols.code_address(site).and_then(|(file, address)| {
+            let operand = self.program(symbols, file)?.operand(address)?;
+            self.register(&operand.position.ty, file);
+            Some(operand)
+        });
+        answer(self.operands.entry(site).or_insert(found).as_ref())
     }
 
     /// What the variable or the block at the sample's address has there.

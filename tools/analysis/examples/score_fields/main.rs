@@ -154,8 +154,9 @@ fn score_perf<'a>(rows: &str, truth: &'a Truth) -> Result<BTreeMap<Content<'a>, 
         let [address, cycles, ty, offset] = Vec::from_iter(row.split('\t'))[..] else {
             return Err(format!("cannot read '{row}'").into());
         };
-        let content = truth.at(u64::from_str_radix(address.trim_start_matches("0x"), 16)?);
-        let (cycles, offset) = (cycles.parse()?, offset.parse().ok());
+        let hex = |text: &str| u64::from_str_radix(text.trim_start_matches("0x"), 16);
+        let (content, cycles, offset) =
+            (truth.at(hex(address)?), cycles.parse()?, hex(offset).ok());
         let is_right = match (&content, offset) {
             (Content::Field(own), Some(offset)) => own.iter().any(|field| field.is_at(ty, offset)),
             _ => !ty.starts_with('('),

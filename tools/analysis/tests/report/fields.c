@@ -28,6 +28,7 @@ static __thread struct task hidden[8];
 KEPT long chain(struct node *node) { return node->next->next->key; }
 KEPT float corner(struct body *all, long i, long j) { return all[i].corners[j].y; }
 KEPT float flexible(struct packet *packet, long i) { return packet->points[i].z; }
+KEPT float skewed(struct packet *packet, long i) { return packet->points[i + 3].z; }
 KEPT long thread_local(long i) { return local.mass + first_local.key + hidden[i].runtime++; }
 KEPT long in_pool(long i) { struct node *volatile node = (struct node *)pool + i; return node->key; }
 

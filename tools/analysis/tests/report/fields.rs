@@ -94,6 +94,7 @@ impl Subject {
         assert_eq!(self.fields_of("chain"), "struct node.key, struct node.next");
         assert_eq!(self.fields_of("corner"), "struct body.corners[].y");
         assert_eq!(self.fields_of("flexible"), "struct packet.points[].z");
+        assert_eq!(self.fields_of("skewed"), "struct packet.points[].z");
         assert_eq!(self.fields_of("on_stack"), "struct task.runtime");
         assert_eq!(
             fields(&self.misses(&[("bodies", 64 + 56, 1)]).report()),
@@ -279,4 +280,119 @@ fn damaged_dwarf_does_not_stop_a_report() {
         without_fields += u32::from(report.fields.is_empty());
     }
     assert!(without_fields > 0);
+}
+
+/// Blocks of `struct task`, or of what else `wrapper` is called for.
+mod heap {
+    use super::*;
+
+    impl Subject {
+        /// The address after the first call in a function, as a frame of a stack.
+        fn return_address(&self, function: &str) -> (u32, u64) {
+            let only = format!("--disassemble={function}");
+            let mut objdump = Command::new("objdump");
+            let output = objdump
+                .args([&only, "subject"])
+                .current_dir(&self.dir)
+                .output()
+                .unwrap();
+            let text = String::from_utf8(output.stdout).unwrap();
+            let after = text
+                .lines()
+                .skip_while(|line| !line.contains("\tcall"))
+                .nth(1);
+            (
+                1,
+                u64::from_str_radix(after.unwrap().split(':').next().unwrap().trim(), 16).unwrap(),
+            )
+        }
+
+        /// Adds a block at `ELSEWHERE`, and a miss at `offset` in it by code without types.
+        fn with_block(
+            &self,
+            mut trace: Trace,
+            (callers, name): (&[&str], &str),
+            size: u64,
+            offset: u64,
+        ) -> Report {
+            trace.event(with!(HeapBinary {
+                id: 1,
+                mapping: self.mapping()
+            }));
+            let frames = callers.iter().map(|function| self.return_address(function));
+            trace.event(with!(HeapStack {
+                id: 1,
+                frames: frames.collect(),
+                name: name.into()
+            }));
+            let block = with!(HeapBlock {
+                pid: PID,
+                stack: 1,
+                start: ELSEWHERE,
+                size: size,
+                last: 2000
+            });
+            trace.event(with!(HeapBlocks {
+                blocks: vec![block]
+            }));
+            trace.add(1, miss(1, ELSEWHERE + offset, LOCAL_DRAM, 100));
+            trace.report()
+        }
+    }
+
+    /// The type of the site, and the field of the miss.
+    fn answers(report: &Report) -> (Option<&str>, Option<&str>) {
+        let missed = report
+            .fields
+            .iter()
+            .find(|row| row.usage.traffic.cycles > 0);
+        (
+            report.allocations[0].type_name.as_deref(),
+            missed.and_then(|row| row.info.field.as_deref()),
+        )
+    }
+
+    #[test]
+    fn a_site_has_the_type_that_its_code_or_its_pool_gives_it() {
+        let subject = Subject::new("");
+        let report = |site, offset| subject.with_block(subject.trace(), site, 64, offset);
+        let through_wrapper = (&["wrapper", "new_task"][..], "");
+        assert_eq!(
+            answers(&report(through_wrapper, 16)),
+            (Some("struct task"), Some("run.next"))
+        );
+        // What follows the struct in its block may be anything.
+        assert_eq!(
+            answers(&report(through_wrapper, 48)),
+            (Some("struct task"), None)
+        );
+        assert_eq!(answers(&report((&["wrapper"], ""), 16)), (None, None));
+        assert_eq!(
+            answers(&report((&["wrapper"], "vec"), 4)),
+            (Some("struct vec"), Some("y"))
+        );
+    }
+
+    #[test]
+    fn a_site_has_the_type_that_all_accesses_agree_on() {
+        let subject = Subject::new("");
+        let report = |trace, offset| subject.with_block(trace, (&["wrapper"], ""), 6400, offset);
+        let tenth_body = || subject.run("corner", ELSEWHERE + 9 * 64 + 8);
+        assert_eq!(
+            answers(&report(tenth_body(), 64 + 56)),
+            (Some("struct body"), Some("mass"))
+        );
+        assert_eq!(
+            answers(&report(tenth_body(), 640 + 56)),
+            (Some("struct body"), None)
+        );
+
+        let out_of_step = subject.run("corner", ELSEWHERE + 9 * 64 + 4);
+        assert_eq!(answers(&report(out_of_step, 56)), (None, None));
+        let mut mixed = tenth_body();
+        for ip in subject.symbols["chain"].clone() {
+            mixed.add(1, access(ip, ELSEWHERE, LOAD));
+        }
+        assert_eq!(answers(&report(mixed, 56)), (None, None));
+    }
 }

@@ -4,8 +4,8 @@
 
 use ibs_analysis::{Counts, Line, Report};
 
-use super::names;
 use super::table::{percent, size};
+use super::{fields, names};
 use crate::number::grouped;
 
 /// A row with fewer samples than this may be there by chance, and is not singled out.
@@ -27,6 +27,7 @@ pub fn all(report: &Report) -> Vec<Finding> {
         slowest_line,
         slowest_data,
         slowest_site,
+        slowest_field,
         contention,
         misprediction,
         fetch,
@@ -111,6 +112,19 @@ fn slowest_site(report: &Report) -> Option<Finding> {
         label: "Slowest blocks",
         subject: super::allocations::site_label(&row.site),
         evidence: latency_share(row.traffic.cycles, report.traffic.cycles),
+    })
+}
+
+fn slowest_field(report: &Report) -> Option<Finding> {
+    let row = report.fields.first()?;
+    let traffic = &row.usage.traffic;
+    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
+    (traffic.cycles > 0 && is_significant).then_some(())?;
+    Some(Finding {
+        table: "fields",
+        label: "Slowest field",
+        subject: fields::label(&row.info.type_name, Some(row.info.field.as_ref()?)),
+        evidence: latency_share(traffic.cycles, report.traffic.cycles),
     })
 }
 

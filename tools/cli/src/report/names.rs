@@ -2,11 +2,10 @@
 
 //! The words for places in code and memory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ibs_analysis::{Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing};
 
-use super::fields;
 use super::table::{file_name, Cell};
 
 pub const NO_SYMBOL: &str = "[no symbol]";
@@ -114,20 +113,28 @@ pub fn block(access: &Access) -> Option<String> {
     Some(line(&access.allocation.as_ref()?.site.location).text)
 }
 
-/// The variables, fields and blocks in a line, or else its mapping.
+/// The variables, blocks or structs in a line, each with its fields there, or else its mapping.
 pub fn contents(line: &ContendedLine) -> Cell {
-    let object = |access: &Access| match (&access.variable, &access.field) {
-        (Some(variable), Some(field)) => Some(fields::label(variable, Some(field))),
-        (Some(variable), None) => Some(variable.clone()),
-        (None, _) => match (fields::of_access(access), block(access)) {
-            (field, None) => field,
-            (field, Some(site)) => Some(format!(
-                "{} from {site}",
-                field.as_deref().unwrap_or("a block")
-            )),
-        },
-    };
-    let objects = BTreeSet::from_iter(line.accesses.iter().filter_map(object));
+    let mut objects = BTreeMap::<String, BTreeSet<&str>>::new();
+    for access in &line.accesses {
+        let ty = access.field.as_ref().and(access.type_name.as_deref());
+        let object = match (&access.variable, block(access), ty) {
+            (Some(variable), ..) => variable.clone(),
+            (_, Some(site), _) => format!("{} from {site}", ty.unwrap_or("block")),
+            (_, _, Some(ty)) => ty.into(),
+            _ => continue,
+        };
+        objects
+            .entry(object)
+            .or_default()
+            .extend(access.field.as_deref());
+    }
+    let objects = objects
+        .into_iter()
+        .map(|(object, fields)| match fields.is_empty() {
+            true => object,
+            false => format!("{object} ({})", Vec::from_iter(fields).join(", ")),
+        });
     let objects = Vec::from_iter(objects).join(", ");
     holder(Some(&*objects).filter(|all| !all.is_empty()), &line.mapping)
 }

@@ -148,8 +148,8 @@ impl Code {
         starts.sort_unstable();
         starts.dedup();
 
-        let dispatch = starts.len() - 1;
         let block_at = |op: usize| starts.partition_point(|&start| start < op);
+        let dispatch = starts.len() - 1;
         self.entry = block_at(entry);
         let mut is_reached = vec![false; dispatch + 1];
         is_reached[self.entry] = true;

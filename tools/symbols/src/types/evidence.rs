@@ -98,8 +98,9 @@ impl Blocks {
             let depth = Byte::new(ty, 0).path().count();
             std::cmp::Reverse((ty.is_struct(), ty.size, depth, &ty.name, ty.identity))
         });
-        // Any object can be read as bytes.
-        let is_telling = |position: &Position| position.ty.is_struct() || position.ty.size > 1;
+        // Any object can be read as bytes or as vectors.
+        let is_telling =
+            |Position { ty, .. }: &Position| ty.size > 1 && (ty.is_struct() || ty.size <= 8);
         let best = *candidates.first()?;
         let explains = |(position, offsets): &(Position, Vec<u64>)| {
             let is_there = |&at: &u64| in_block(best, at).is_some_and(|own| own.contains(position));

@@ -203,7 +203,10 @@ impl<'a> Byte<'a> {
             };
             // The start of `b[i - 1]` looks like the end of the array before `b`.
             let is_near_end = byte.offset >= byte.ty.size / 2 && byte.offset >= element.size;
-            if is_near_end && next_member.take().is_some_and(|m| m.ty.is_array()) {
+            if is_near_end
+                && byte.ty.size > 0
+                && next_member.take().is_some_and(|m| m.ty.is_array())
+            {
                 return false;
             }
             if stride.checked_rem(element.size) == Some(0) && byte.ty.has(stride) {

@@ -6,14 +6,13 @@ use super::catalog::Catalog;
 use super::code::{number, writes, Op, RAX, RBP, RDI, RSP};
 use super::hints::Hints;
 use super::number::Number;
-use super::shape::{Byte, Position, Type};
+use super::reconcile::{outermost, positions};
+use super::shape::{Byte, Position};
 use super::state::State;
 use super::statics::{Got, Statics};
 use super::value::{stored_at, Pointer, Target, Value};
 use super::variables::Base;
 use iced_x86::{ConditionCode, Instruction, Mnemonic, OpKind, Register};
-use std::cmp::Reverse;
-use std::rc::Rc;
 
 /// A function returns a larger value through memory.
 const MAX_RETURNED: u64 = 16;
@@ -82,66 +81,14 @@ impl Step<'_> {
 
     /// Where an access to `address` goes: in the outermost type, if all that is known agrees.
     pub fn position(&self, address: &Value) -> Option<Position> {
-        let mut found = self.positions(address);
-        found.sort_by_key(|found| {
-            let outer = found.byte().without_arrays();
-            let is_exact = found.choice == 0;
-            Reverse((
-                outer.ty.is_struct(),
-                is_exact,
-                outer.path().count(),
-                outer.ty.size,
-            ))
-        });
-        let (best, others) = found.split_first()?;
-        let agrees = |other: &Position| {
-            let has_fields = other.byte().without_arrays().ty.is_struct();
-            // Overlapping members end a path, so the type of one of them is not found in it.
-            let in_union = best.byte().leaf().ty.is_struct() && other.ty.size <= best.ty.size;
-            !has_fields
-                || other.choice != 0
-                || in_union
-                || best.contains(other)
-                || is_same_field(best, other)
-        };
-        others.iter().all(agrees).then(|| best.clone())
+        outermost(&self.positions(address)).cloned()
     }
 
     fn positions(&self, address: &Value) -> Vec<Position> {
-        let (width, mut found) = (self.width(), Vec::new());
-        // A hash table's one pointer leads to its elements below, and to its control bytes above.
-        let end = address
-            .pointers
-            .iter()
-            .find(|p| matches!(p.target, Target::End(_)));
-        if let Some(end) = end.filter(|end| end.at.offset < 0) {
-            return Vec::from_iter(end.position(width));
-        }
-        let is_element = |p: &&Pointer| {
-            end.is_some_and(|end| {
-                Option::zip(p.target.ty(), end.target.ty())
-                    .is_some_and(|(a, b)| a.identity == b.identity)
-            })
-        };
-        for pointer in address.pointers.iter().filter(|p| !is_element(p)) {
-            // A pointer to a member moves on with the pointer to its struct. That is no array.
-            let is_member = |ty: &Rc<Type>| {
-                let start = Position::exact(Byte::new(ty, 0));
-                let back = Number::constant(pointer.at.offset.wrapping_neg());
-                let others = address
-                    .pointers
-                    .iter()
-                    .filter(|other| other.target != pointer.target);
-                others
-                    .filter_map(|other| other.plus(back).position(1))
-                    .any(|outer| outer.ty.size > ty.size && outer.contains(&start))
-            };
-            let has_left = |ty: &&Rc<Type>| !ty.has(pointer.at.offset as u64);
-            if !pointer.target.ty().filter(has_left).is_some_and(is_member) {
-                found.extend(pointer.position(width));
-            }
-            found.extend(self.statics.thread_local(self.catalog, pointer, width));
-        }
+        let width = self.width();
+        let mut found = positions(address, width);
+        let thread_local = |pointer| self.statics.thread_local(self.catalog, pointer, width);
+        found.extend(address.pointers.iter().filter_map(thread_local));
         if let Some((frame, at)) = address.in_frame() {
             let base = move |base| match base {
                 Base::Cfa => frame.is_none().then_some(0),
@@ -188,8 +135,9 @@ impl Step<'_> {
             .load(&address, width)
             .cloned()
             .unwrap_or(Value::UNKNOWN);
-        if width == 8 && self.position(&address).is_some() {
-            for position in self.positions(&address) {
+        let positions = (width == 8).then(|| self.positions(&address));
+        if let Some(positions) = positions.filter(|all| outermost(all).is_some()) {
+            for position in positions {
                 let pointers = stored_at(self.catalog, position.byte());
                 pointers.into_iter().for_each(|pointer| value.add(pointer));
             }
@@ -337,16 +285,4 @@ impl Step<'_> {
             self.state.registers[register] = value;
         }
     }
-}
-
-/// Two wrappers of one struct, such as a `Box`'s content and a `MaybeUninit`, contain not each other.
-fn is_same_field(a: &Position, b: &Position) -> bool {
-    let inner = |position: &Position| {
-        let structs = position.byte().path().filter(|byte| byte.ty.is_struct());
-        structs
-            .last()
-            .map(|byte| (byte.ty.identity, byte.first().offset))
-    };
-    let is_library = a.ty.is_library || b.ty.is_library;
-    is_library && inner(a) == inner(b)
 }

@@ -204,7 +204,7 @@ impl Value {
         }
     }
 
-    /// The constant distance from a base of the stack frame.
+    /// If it points into the stack frame: from which base, and how far.
     pub fn in_frame(&self) -> Option<(Option<u64>, Number)> {
         self.pointers
             .iter()
@@ -243,15 +243,20 @@ fn stored_in_unions(catalog: &Catalog, byte: Byte, unions: usize) -> Vec<Pointer
     });
     let object = |ty| Pointer::new(Target::Object(ty), 0);
     let element = match elements {
-        Some(Elements::At(die)) => return Vec::from_iter(catalog.get(die).map(object)),
-        Some(Elements::Below(die)) => catalog.get(die).map(|ty| Pointer::new(Target::End(ty), 0)),
+        // The container may have an allocator with pointers too.
+        Some(Elements::At(die)) if pointee.size == 1 => {
+            return Vec::from_iter(catalog.get(die).map(object))
+        }
+        Some(Elements::Below(die)) => (catalog.get(die))
+            .filter(|ty| pointee.size == 1 || pointee.identity == ty.identity)
+            .map(|ty| Pointer::new(Target::End(ty), 0)),
         Some(Elements::AfterNode(die)) => catalog.get(die).and_then(|ty| {
             // An element with a greater alignment would leave a gap after the node.
             let fits = pointee.size % ty.alignment == 0;
             let offset = -i64::try_from(pointee.size).ok().filter(|_| fits)?;
             Some(Pointer::new(Target::Variable(ty), offset))
         }),
-        None => None,
+        _ => None,
     };
     element.into_iter().chain([object(pointee)]).collect()
 }
