@@ -26,8 +26,16 @@ impl Thread {
             return;
         };
         let is_complete = SampledThread::of_program(self, sample.version.execs())
+            .filter(|_| self.runs_program_of(sample))
             .is_some_and(|(thread, maps)| self.report_code(&thread, &maps, options, sample));
         callers.finish(is_complete.then_some(sample.version));
+    }
+
+    /// Whether it still runs the program of `sample`, and the opener may still see it. If not, even an
+    /// address at which it has code must not reach the reader.
+    fn runs_program_of(&self, sample: StackSample) -> bool {
+        let (creds, execs) = (&self.session.creds, sample.version.execs());
+        (self.task()).with(|task| task.execs() == execs && creds.may_see_task(task))
     }
 
     /// Says whether the reader now has every executable mapping of the sample's version.
@@ -52,7 +60,9 @@ impl Thread {
         let may_go_on = || !has_stack || self.session.output.has_task_room();
         let mut address = 0;
         let is_complete = loop {
-            let Ok((start, changes)) = next_code(self.task(), address) else {
+            let found = next_code(self.task(), address).ok();
+            // Checking last leaves no gap, if the caller is another thread.
+            let Some((start, changes)) = found.filter(|_| self.runs_program_of(sample)) else {
                 break false;
             };
             let is_unchanged = changes == sample.version.changes();

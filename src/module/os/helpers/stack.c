@@ -210,7 +210,7 @@ static __always_inline void put_user_part(struct stack_writer *stack, const stru
 	unsigned long sp = is_32_bit ? (u32)regs->sp : regs->sp;
 	unsigned long bp = is_32_bit ? (u32)regs->bp : regs->bp, size = 0;
 	struct mm_struct *mm = current->mm;
-	/* This is nmi_uaccess_okay(), which is not exported: a switch may have loaded other tables. */
+	/* A switch may have loaded other tables. nmi_uaccess_okay() would tell, but is not exported. */
 	bool may_read = mm && mm->pgd == __va(__native_read_cr3() & PTE_PFN_MASK) && sp < TASK_SIZE_MAX;
 	u64 *first = stack->to;
 
@@ -262,10 +262,11 @@ static struct pt_regs *saved_user_regs(unsigned long sp, u8 *end)
 
 	if (current->flags & (PF_KTHREAD | PF_USER_WORKER))
 		*end = IBS_STACK_COMPLETE;
-	else if (!mm)
+	/* A switch leaves this mask before it loads other tables, and then holds off no flush of these. */
+	else if (!mm || !cpumask_test_cpu(raw_smp_processor_id(), mm_cpumask(mm)))
 		*end = IBS_STACK_UNREADABLE;
-	/* exec sets `end_code` last. Until then the registers are those of the old program. */
-	else if (is_entering || !mm->end_code || !user_mode(user))
+	/* During exec, the registers can be the old program's and the memory the new one's. */
+	else if (is_entering || current->in_execve || !user_mode(user))
 		*end = IBS_STACK_NO_REGISTERS;
 	else
 		return user;
@@ -308,10 +309,11 @@ struct ibs_taken_stack ibs_take_stack(const struct pt_regs *regs, u64 *words,
 /* The same for the user mode of the caller, which may have interrupts on. Says whether that is 32-bit. */
 bool ibs_take_own_stack(u64 *words, struct ibs_stack_limits limits)
 {
+	struct pt_regs *regs;
 	u8 end;
-	struct pt_regs *regs = saved_user_regs((unsigned long)task_pt_regs(current), &end);
 
 	guard(irqsave)();
+	regs = saved_user_regs((unsigned long)task_pt_regs(current), &end);
 	if (regs)
 		take_any_stack(regs, words, limits);
 	return regs && !user_64bit_mode(regs);
