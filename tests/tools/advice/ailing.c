@@ -25,7 +25,7 @@
 #define MEASURED static __attribute__((noipa))
 
 static bool mended;
-static _Alignas(PAGE) char table[LARGE + HUGE_PAGE];
+static _Alignas(PAGE) char table[2 * LARGE];
 static volatile long sink;
 
 static void pin(int cpu)
