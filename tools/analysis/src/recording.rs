@@ -293,7 +293,8 @@ impl RecordingBuilder {
             event: stream
                 .map(|s| s.name.clone())
                 .filter(|name| !name.is_empty()),
-            period_changed: self.periods_until(engine, u64::MAX).nth(1).is_some(),
+            period_changed: self.periods_until(engine, u64::MAX).nth(1).is_some()
+                || header.imported && period.is_some() && stream.is_some_and(|s| s.period == 0),
             share: totals.and_then(RecordingStats::share),
             took_turns: totals.is_some_and(RecordingStats::took_turns),
             samples: seen.samples,
