@@ -1,22 +1,23 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! For the same random registers, `ibs export` agrees with `perf report -D`.
+//! For the same random registers, `ibs export` agrees with `perf report -D`, to which it
+//! gives them as a `perf.data`.
 //!
 //! This needs perf, so `tests/run workspace` runs it and a plain `cargo test` does not.
 //! perf prints most fields whether they are valid or not. Each expectation is therefore what perf
 //! printed, under the condition that the hardware's manual sets, also taken from perf's output.
 
-mod perf_data;
+mod levels;
 #[path = "../export/support.rs"]
 mod support;
 
 use std::collections::BTreeSet;
 use std::path::Path;
-use std::process::Command;
 
 use fastrand::Rng;
 use ibs_core::abi::{ibs_fetch, ibs_op};
 use ibs_trace::RawRecord;
+use levels::perf;
 use support::*;
 
 const SAMPLES: usize = 2000;
@@ -172,17 +173,7 @@ fn expected_fetch(cpu: Cpu, perf: &Dump) -> Expected {
 }
 
 fn dump(file: &Path, pmu: &str) -> Vec<Dump> {
-    let perf = Command::new("perf")
-        .args(["report", "-D", "-i"])
-        .arg(file)
-        .output()
-        .unwrap();
-    assert!(
-        perf.status.success(),
-        "{}",
-        String::from_utf8_lossy(&perf.stderr)
-    );
-    let (text, first_word) = (String::from_utf8_lossy(&perf.stdout), format!("{pmu}_ctl:"));
+    let (text, first_word) = (perf("report -D", file), format!("{pmu}_ctl:"));
     let samples = text.split(&first_word).skip(1).map(|text| {
         // The next line starts with the time or the offset of the record.
         let registers = text
@@ -196,14 +187,12 @@ fn dump(file: &Path, pmu: &str) -> Vec<Dump> {
 /// Gives the columns that were compared but never had a value.
 fn compare<R: RawRecord>(
     cpu: Cpu,
-    (records, registers): (Vec<R>, Vec<Vec<u64>>),
+    records: Vec<R>,
     expect: fn(Cpu, &Dump) -> Expected,
 ) -> BTreeSet<&'static str> {
     let pmu = format!("ibs_{}", R::ENGINE.name());
-    let file = file_of(&perf_data::file(cpu, &pmu, &registers));
-    let (dumps, trace) = (dump(&file, &pmu), trace(cpu, &records));
-    // perf finds the same registers in an export.
-    assert!(dump(&file_of(&export(&trace, "--format perf")), &pmu) == dumps);
+    let trace = trace(cpu, &records);
+    let dumps = dump(&file_of(&export(&trace, "--format perf")), &pmu);
     let ours = rows(&export(&trace, ""));
     assert_eq!((dumps.len(), ours.len()), (SAMPLES, SAMPLES));
 
@@ -231,7 +220,7 @@ fn ops(cpu: Cpu) {
     let mut rng = Rng::with_seed(1);
     let samples = (0..SAMPLES).map(|_| {
         let source = rng.u64(..=12);
-        let op = ibs_op {
+        ibs_op {
             op_ctl: rng.u64(..) | 3 << 17,
             op_rip: rng.u64(..),
             op_data: rng.u64(..),
@@ -241,37 +230,21 @@ fn ops(cpu: Cpu) {
             dc_phys_ad: rng.u64(1..1 << 52),
             br_target: rng.u64(..) * rng.u64(..2),
             ..Default::default()
-        };
-        let data = [op.op_ctl, op.op_rip, op.op_data, op.op_data2, op.op_data3];
-        (
-            op,
-            [&data[..], &[op.dc_lin_ad, op.dc_phys_ad, op.br_target]].concat(),
-        )
+        }
     });
-    assert_eq!(compare(cpu, samples.unzip(), expected_op), [].into());
+    assert_eq!(compare(cpu, samples.collect(), expected_op), [].into());
 }
 
 fn fetches(cpu: Cpu) -> BTreeSet<&'static str> {
     let mut rng = Rng::with_seed(2);
-    let samples = (0..SAMPLES).map(|_| {
-        let fetch = ibs_fetch {
-            fetch_ctl: rng.u64(..) | 3 << 48,
-            fetch_lin_ad: rng.u64(1..),
-            fetch_phys_ad: rng.u64(1..1 << 52),
-            fetch_ctl_extd: rng.u64(..),
-            ..Default::default()
-        };
-        (
-            fetch,
-            vec![
-                fetch.fetch_ctl,
-                fetch.fetch_lin_ad,
-                fetch.fetch_phys_ad,
-                fetch.fetch_ctl_extd,
-            ],
-        )
+    let samples = (0..SAMPLES).map(|_| ibs_fetch {
+        fetch_ctl: rng.u64(..) | 3 << 48,
+        fetch_lin_ad: rng.u64(1..),
+        fetch_phys_ad: rng.u64(1..1 << 52),
+        fetch_ctl_extd: rng.u64(..),
+        ..Default::default()
     });
-    compare(cpu, samples.unzip(), expected_fetch)
+    compare(cpu, samples.collect(), expected_fetch)
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 //! The perf events that the samples are presented as.
 
-use super::sample::{Encoder, Kind, LAST_CPU};
+use super::sample::{cpu, Encoder, Kind};
 use crate::perf::abi::pmu;
 use crate::perf::Attr;
 use crate::{Engine, Header, Sample};
@@ -34,7 +34,7 @@ impl Contents {
         self.samples += 1;
         self.kinds.insert(kind);
         self.has_kernel |= sample.kernel;
-        self.last_cpu = self.last_cpu.max(sample.cpu.unwrap_or(0).min(LAST_CPU));
+        self.last_cpu = self.last_cpu.max(cpu(sample));
         if let Some(tsc) = sample.tsc {
             let (first, last) = self.times.unwrap_or((tsc, tsc));
             self.times = Some((first.min(tsc), last.max(tsc)));

@@ -10,8 +10,8 @@ use crate::{Batch, CallGraph, Clock, Engine, Event, Header, Record, Sample, Stac
 use ibs_core::intel::event::store_period;
 use std::collections::BTreeMap;
 
-/// perf refuses a list of CPUs with a higher number.
-pub(super) const LAST_CPU: u32 = 4095;
+/// The most CPUs that Linux can be built for.
+const MAX_CPUS: u32 = 8192;
 /// With this many frames of each kind, a record still has room for 30 KiB of the stack.
 const MAX_FRAMES: usize = 1024;
 /// The largest record, less the fields that follow the copy of the stack.
@@ -156,7 +156,7 @@ impl Encoder {
                 out.words(&[kind.id(), sample.ip.unwrap_or(0)]);
                 out.halves(&[sample.pid, sample.tid].map(|id| id.unwrap_or(0) as u32));
                 out.words(&[time(&self.clock, tsc), sample.data_address.unwrap_or(0)]);
-                out.words(&[sample.cpu.unwrap_or(0).min(LAST_CPU).into(), period]);
+                out.words(&[cpu(sample).into(), period]);
                 if self.call_graph.is_some() {
                     self.callchain(sample, stack, out);
                 }
@@ -214,6 +214,11 @@ impl Encoder {
         let size = (out.len() - start - 4) as u32;
         out[start..start + 4].copy_from_slice(&size.to_le_bytes());
     }
+}
+
+/// `perf c2c` needs a CPU for each sample, so 0 stands in for one that is unknown or impossible.
+pub(super) fn cpu(sample: &Sample) -> u32 {
+    sample.cpu.filter(|&cpu| cpu < MAX_CPUS).unwrap_or(0)
 }
 
 fn user_registers(stack: Option<Stack>, out: &mut Vec<u8>) {
