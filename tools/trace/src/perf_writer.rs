@@ -7,6 +7,7 @@ mod events;
 mod features;
 mod kernel;
 mod sample;
+mod segments;
 mod side_band;
 mod source;
 
@@ -58,7 +59,7 @@ impl PerfWriter {
         encoder.complete(&header, &events);
 
         let events_of_file = contents.events(&header, &encoder);
-        let side_band = SideBand::new(&header.clock, &events, &contents);
+        let side_band = SideBand::new(&header, &events, &contents);
         let features = features::all(&header, &contents, &events_of_file, &side_band);
         let embedded = embedded_trace(&header, events)?;
 

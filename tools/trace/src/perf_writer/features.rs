@@ -53,7 +53,7 @@ pub(super) fn all(
             out.words(&[event.id]);
         }
     });
-    // `perf c2c` needs nodes, and a trace has none. So one node has every CPU and all memory.
+    // `perf c2c` needs nodes. A trace does not place the memory, so one node has everything.
     add(NUMA_TOPOLOGY, &|out| {
         out.halves(&[1, 0]);
         out.words(&[0, 0]);

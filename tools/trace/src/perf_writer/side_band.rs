@@ -5,9 +5,10 @@
 use super::bytes::{time, Put};
 use super::events::Contents;
 use super::kernel::KernelNames;
+use super::segments::Segments;
 use crate::perf::abi::{misc, mman, record};
 use crate::perf::file::{self, KERNEL_NAME};
-use crate::{Clock, Event, Mapping};
+use crate::{Clock, Event, Header, Mapping};
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
@@ -34,12 +35,12 @@ pub(super) struct SideBand {
 }
 
 impl SideBand {
-    pub(super) fn new(clock: &Clock, events: &[Event], contents: &Contents) -> Self {
+    pub(super) fn new(header: &Header, events: &[Event], contents: &Contents) -> Self {
         let mut all = Self {
             records: Vec::new(),
             build_ids: BTreeMap::new(),
             kernel_build_id: Vec::new(),
-            clock: *clock,
+            clock: header.clock,
             id: contents.kinds().next().unwrap_or_default().id(),
         };
         // This one has no effect, but a file without any data is taken for an unfinished one.
@@ -47,7 +48,8 @@ impl SideBand {
         if contents.has_kernel {
             all.kernel(KernelNames::new(events));
         }
-        all.tasks(events);
+        let is_unwound = header.call_graph.is_some_and(|how| !how.frame_pointers);
+        all.tasks(events, is_unwound.then(|| Segments::new(events)));
         all.losses(events, contents);
         all
     }
@@ -98,7 +100,7 @@ impl SideBand {
         }
     }
 
-    fn tasks(&mut self, events: &[Event]) {
+    fn tasks(&mut self, events: &[Event], segments: Option<Segments>) {
         let mut timed = Vec::from_iter(events.iter().filter_map(|event| match event {
             Event::Name(name) => Some((name.tsc, event)),
             Event::Fork(fork) => Some((fork.tsc, event)),
@@ -129,7 +131,12 @@ impl SideBand {
                 Event::Exit(exit) => {
                     self.task(record::EXIT, [exit.pid, exit.tid], exit.pid, tsc);
                 }
-                Event::Mapping(mapping) => self.mapping(mapping, tsc),
+                Event::Mapping(mapping) => {
+                    self.mapping(mapping, tsc);
+                    for part in segments.iter().flat_map(|all| all.around(mapping)) {
+                        self.mapping(&part, tsc);
+                    }
+                }
                 _ => {}
             }
         }
