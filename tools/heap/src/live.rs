@@ -67,6 +67,10 @@ impl Live {
         self.pooled.remove(whole_pages(range), time);
     }
 
+    pub fn has_no_pools(&self) -> bool {
+        self.pooled.len() == 0
+    }
+
     pub fn free_pooled(&mut self, range: Range<u64>) {
         self.pooled.remove(range, u64::MAX);
     }

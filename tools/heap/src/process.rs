@@ -41,13 +41,27 @@ impl Process {
         self.live.weight() + self.binaries.len() + self.stacks.len()
     }
 
+    /// Adds the block that `record` allocates to its stack's totals, and gives it.
+    #[inline(always)]
+    pub fn count(&mut self, record: &Record, stacks: &mut Stacks) -> Option<Block> {
+        let block = Block {
+            start: record.word(0)?,
+            size: record.word(1)?,
+            stack: self.recent_stacks.get(record.word(2)?, &self.stacks)?,
+            allocated: record.time,
+        };
+        block.start.checked_add(block.size)?;
+        stacks.count(block.stack, block.size);
+        Some(block)
+    }
+
     /// `None` if the record is malformed, or if it would take memory and that is not allowed.
     #[inline]
     pub fn apply(
         &mut self,
         record: &Record,
         stacks: &mut Stacks,
-        clock: Clock,
+        clock: &Clock,
         may_grow: bool,
     ) -> Option<()> {
         let first = record.word(0)?;
@@ -72,13 +86,7 @@ impl Process {
                     kind::POOL_ALLOC => HeapKind::Pool,
                     _ => return None,
                 };
-                let block = Block {
-                    start: first,
-                    size: range()?.end - first,
-                    stack: self.recent_stacks.get(record.word(2)?, &self.stacks)?,
-                    allocated: record.time,
-                };
-                stacks.count(block.stack, block.size);
+                let block = self.count(record, stacks)?;
                 if block.size > 0 {
                     self.live.insert(kind, block);
                 }

@@ -25,6 +25,8 @@ pub mod kind {
 /// The words before a record's own, and the most that it has in all.
 const HEADER_WORDS: u64 = 2;
 const MAX_WORDS: u64 = 1024;
+/// All the words of a free that has no time of its own.
+const FREE_WORDS: u64 = HEADER_WORDS + 1;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -60,7 +62,7 @@ impl Record<'_> {
 /// The records that a ring had at one moment.
 pub struct Cursor<'a> {
     ring: Ring<'a>,
-    clock: Clock,
+    pub clock: Clock,
     /// The recorder's own copy of the ring's tail.
     tail: &'a mut u64,
     head: u64,
@@ -88,7 +90,7 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<Record<'a>> {
         let (data, tail) = (self.ring.data, *self.tail);
         let queued = self.head.wrapping_sub(tail);
@@ -113,8 +115,26 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Moves past `record`, which is the last that it gave. Gives the next, if that is older than `end`.
+    /// Whether `record`, which is the last that it gave, allocates a block that the next one frees.
+    #[inline(always)]
+    pub fn is_freed_before(&self, record: &Record, end: u64) -> bool {
+        let (data, next) = (self.ring.data, record.position.wrapping_add(record.len));
+        let word = |index| data[next.wrapping_add(index) as usize & (data.len() - 1)].load(Relaxed);
+        record.kind == kind::MALLOC
+            && self.head.wrapping_sub(next) >= FREE_WORDS
+            && Some(word(2)) == record.word(0)
+            && word(0) == (record.pid as u64) << 32 | FREE_WORDS << 8 | u64::from(kind::FREE)
+            && self.clock.convert(word(1)) < end
+    }
+
+    /// Makes [`Self::next_before`] move past that free too.
     #[inline]
+    pub fn skip_free(&mut self) {
+        *self.tail = self.tail.wrapping_add(FREE_WORDS);
+    }
+
+    /// Moves past `record`, which is the last that it gave. Gives the next, if that is older than `end`.
+    #[inline(always)]
     pub fn next_before(&mut self, record: &Record, end: u64) -> Option<Record<'a>> {
         *self.tail = self.tail.wrapping_add(HEADER_WORDS + record.len);
         self.peek().filter(|next| next.time < end)

@@ -7,7 +7,6 @@ use std::collections::VecDeque;
 use foldhash::HashMap;
 use ibs_trace::{Event, HeapBlock, HeapBlocks, HeapKind, HeapStats};
 
-use crate::clock::Clock;
 use crate::live::Live;
 use crate::notice::{Notice, What};
 use crate::process::Process;
@@ -33,8 +32,8 @@ struct Fork {
     age: u32,
 }
 
+#[derive(Default)]
 pub struct Replay {
-    clock: Clock,
     processes: HashMap<i32, Process>,
     forks: VecDeque<Fork>,
     stacks: Stacks,
@@ -45,18 +44,6 @@ pub struct Replay {
 }
 
 impl Replay {
-    pub fn new(clock: Clock) -> Self {
-        Self {
-            clock,
-            processes: HashMap::default(),
-            forks: VecDeque::new(),
-            stacks: Stacks::default(),
-            weight: 0,
-            touched: HashMap::default(),
-            stats: HeapStats::default(),
-        }
-    }
-
     pub fn pids(&self) -> impl Iterator<Item = i32> + '_ {
         self.processes.keys().copied()
     }
@@ -195,7 +182,15 @@ impl Replay {
         let mut record = first;
         let mut left = RUN_RECORDS;
         let next = loop {
-            let outcome = process.apply(&record, &mut self.stacks, self.clock, may_grow);
+            // If no sample came between a block and its free, the block need only be counted.
+            let is_freed = cursor.is_freed_before(&record, end) && process.live.has_no_pools();
+            let outcome = match is_freed {
+                true => process.count(&record, &mut self.stacks).map(drop),
+                false => process.apply(&record, &mut self.stacks, &cursor.clock, may_grow),
+            };
+            if is_freed {
+                cursor.skip_free();
+            }
             self.stats.dropped += u64::from(outcome.is_none());
             left -= 1;
             match cursor.next_before(&record, end) {

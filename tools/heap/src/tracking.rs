@@ -55,7 +55,16 @@ fn has_ended(pid: i32) -> bool {
 impl Tracking {
     /// `now` reads the samples' clock, which runs at `khz`. The command can use so many `cpus`.
     pub fn new(now: impl Fn() -> u64, khz: u32, cpus: usize) -> io::Result<Self> {
-        let clock = Clock::matching(now, khz)?;
+        Self::with_clock(Clock::matching(now, khz)?.cheapened(), khz, cpus)
+    }
+
+    /// The same for samples that no interrupt has taken, and that can be within nanoseconds of an
+    /// allocation.
+    pub fn exact(now: impl Fn() -> u64, khz: u32, cpus: usize) -> io::Result<Self> {
+        Self::with_clock(Clock::matching(now, khz)?, khz, cpus)
+    }
+
+    fn with_clock(clock: Clock, khz: u32, cpus: usize) -> io::Result<Self> {
         let shared = Arc::new(Shared::new(cpus, clock.word())?);
         let tails = vec![0; shared.rings().len()];
         Ok(Self {
@@ -66,7 +75,7 @@ impl Tracking {
             clock,
             ticks_per_second: 1000 * u64::from(khz),
             notices: Vec::new(),
-            replay: Replay::new(clock),
+            replay: Replay::default(),
             next_tick: Instant::now(),
             written_losses: None,
         })
@@ -98,6 +107,7 @@ impl Tracking {
         let pids = self.replay.pids().filter(|_| is_tick);
         let ended = Vec::from_iter(pids.filter(|&pid| has_ended(pid)));
         let first_drop = self.shared.first_drop().swap(0, SeqCst);
+        self.clock.calibrate();
         // Whatever happened before this time is now in some ring.
         let horizon = self.clock.now();
         self.notices.extend(drain());

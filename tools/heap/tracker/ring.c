@@ -75,7 +75,7 @@ static inline uint64_t used(struct ring *ring)
 }
 
 /* Locks this CPU's ring, or else the next that is free. */
-static inline struct ring *lock_any(uint64_t pid)
+static inline __attribute__((always_inline)) struct ring *lock_any(uint64_t pid)
 {
 	uint64_t first = sched_getcpu();
 
@@ -129,7 +129,7 @@ static COLD struct ring *wait_for_room(struct ring *full, uint64_t pid, uint64_t
 	return NULL;
 }
 
-bool send_record(enum kind kind, const uint64_t *words, size_t count)
+static inline __attribute__((always_inline)) bool send(enum kind kind, const uint64_t *words, size_t count)
 {
 	uint64_t pid = READ_ONCE(process->pid), total = count + 2, mask = ring_words - 1;
 	uint64_t *data, head, before;
@@ -156,6 +156,12 @@ bool send_record(enum kind kind, const uint64_t *words, size_t count)
 	if (unlikely(before + total >= ring_words / 2) && !READ_ONCE(shared->doorbell))
 		wake_recorder();
 	return true;
+}
+
+bool send_record(enum kind kind, const uint64_t *words, size_t count)
+{
+	/* The lengths of a free and of an allocation get code of their own. */
+	return count == 1 ? send(kind, words, 1) : count == 3 ? send(kind, words, 3) : send(kind, words, count);
 }
 
 static void before_fork(void)

@@ -63,7 +63,7 @@ pub struct Outcome {
 impl Run {
     /// `allocator` is a library to preload behind the tracker, or nothing.
     pub fn start(words: &[&str], allocator: &str) -> Self {
-        let mut tracking = Tracking::new(now, 1_000_000, 1).unwrap();
+        let mut tracking = Tracking::exact(now, 1_000_000, 1).unwrap();
         let [(preload, mut libraries), other] = tracking.environment();
         libraries.push(format!(" {allocator}"));
         let mut command = Command::new(FOLDER.join(words[0]));
