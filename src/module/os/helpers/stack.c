@@ -188,8 +188,9 @@ static __always_inline u16 put_registers(struct stack_writer *stack, const struc
 		put_word(stack, regs->sp);
 		return BIT(IBS_REGISTER_BP) | BIT(IBS_REGISTER_SP);
 	}
-	for (unsigned int i = 0; i < ARRAY_SIZE(offsets); i++)
-		put_word(stack, *(const u64 *)((const u8 *)regs + offsets[i]));
+	/* UBSAN would check an index with a call, which objtool forbids during user access. */
+	for (const u8 *offset = offsets; offset < offsets + ARRAY_SIZE(offsets); offset++)
+		put_word(stack, *(const u64 *)((const u8 *)regs + *offset));
 	return U16_MAX;
 }
 
