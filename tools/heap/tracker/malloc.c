@@ -173,6 +173,7 @@ EXPORT int munmap(void *start, size_t size)
 
 	if (!is_resolved)
 		resolve();
+	forget_readable((uintptr_t)start, size);
 	result = next.munmap(start, size);
 	if (before && !result)
 		SEND(MUNMAP, (uintptr_t)start, size, before);

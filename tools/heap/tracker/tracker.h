@@ -112,6 +112,8 @@ struct stack {
 };
 
 void unwind(const struct frame *caller, struct stack *stack);
+/* Call this before memory is unmapped: it may have been a coroutine's stack. */
+void forget_readable(uintptr_t start, size_t size);
 
 /* stack.c */
 

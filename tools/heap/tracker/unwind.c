@@ -65,6 +65,15 @@ static COLD bool probe(uintptr_t page)
 	return true;
 }
 
+void forget_readable(uintptr_t start, size_t size)
+{
+	uintptr_t first = start / PAGE_SIZE, count = size / PAGE_SIZE + 1;
+
+	for (uintptr_t page = first; page < first + MIN(count, ARRAY_SIZE(readable)); page++)
+		if (READ_ONCE(readable[page % ARRAY_SIZE(readable)]) - first < count)
+			WRITE_ONCE(readable[page % ARRAY_SIZE(readable)], 0);
+}
+
 /* Wrong rules, or a coroutine's stack that has no proper end, must not make the program fault. */
 static inline bool is_readable(uintptr_t address)
 {
