@@ -32,6 +32,9 @@ pub fn error(error: Error) -> anyhow::Error {
         }
         // As plain text, so that a closed pipe does not pass for success: the command has not run.
         Error::Output { path, source } => anyhow!("cannot write {}: {source}", path.display()),
+        Error::System { action, source } if source.raw_os_error() == Some(libc::EMFILE) => {
+            anyhow!("cannot {action}: `ulimit -Hn` allows too few descriptors")
+        }
         error => error.into(),
     }
 }
