@@ -21,7 +21,7 @@ use crate::cpus::{CpuList, Cpus};
 use crate::error::{Conflict, Error};
 use crate::kernel::KernelAddresses;
 use crate::machine::Machine;
-use crate::options::Options;
+use crate::options::{Options, Scope};
 use crate::output::Output;
 use crate::perf_error::PerfError;
 use crate::setup::Setup;
@@ -56,8 +56,10 @@ impl Perf {
             return Err(Conflict::RandomMaskNeedsDriver.into());
         }
         let mut support = Support::probe(Need::of(options, engines[0], machine))?;
-        // perf batches PEBS only on its own clock, and a batch would come after its blocks have gone.
-        if options.heap && engines.contains(&Engine::Pebs) {
+        // perf batches PEBS only on its own clock. A batch would come after its blocks have gone. A CPU's
+        // batch can also outlast its task, and its samples then have no pid.
+        let is_per_cpu = matches!(options.scope, Scope::System | Scope::Cgroup(_));
+        if (options.heap || is_per_cpu) && engines.contains(&Engine::Pebs) {
             support.clock = Clock::Monotonic;
         }
         let set_up =
