@@ -210,7 +210,6 @@ unsigned int ibs_own_mapping_count(void);
 struct ibs_stack_limits {
 	unsigned short max_frames, copy_words;
 	_Bool frame_pointers, kernel_frames;
-	unsigned short unused;	/* makes it one word, which travels in a register */
 };
 
 struct ibs_taken_stack {
@@ -219,8 +218,8 @@ struct ibs_taken_stack {
 };
 
 struct ibs_taken_stack ibs_take_stack(const struct pt_regs *regs, unsigned long long *words,
-				      struct ibs_stack_limits limits);
-_Bool ibs_take_own_stack(unsigned long long *words, struct ibs_stack_limits limits);
+				      const struct ibs_stack_limits *limits);
+_Bool ibs_take_own_stack(unsigned long long *words, const struct ibs_stack_limits *limits);
 
 /* The members of perf_event_attr that the module sets. */
 struct ibs_perf_request {

@@ -37,7 +37,6 @@ impl StackWalker {
             copy_words: options.copy_words(),
             frame_pointers: options.frame_pointers(),
             kernel_frames,
-            ..Default::default()
         };
         // INVARIANT: `StackOptions` has at least one frame, and counts the words as the helpers do.
         let words = options.words();
@@ -60,7 +59,7 @@ impl StackWalker {
         let words = room.as_ptr().cast::<u64>().cast_mut();
         // SAFETY: These are the interrupted registers, and `context` has interrupts off. `room` has
         // the words that the limits can need, and C may write atomics through a shared reference.
-        let taken = unsafe { c::ibs_take_stack(context.regs(), words, self.limits) };
+        let taken = unsafe { c::ibs_take_stack(context.regs(), words, &self.limits) };
         Taken {
             words: taken.words,
             user_ip: taken.user_ip,
@@ -72,7 +71,7 @@ impl StackWalker {
     pub(crate) fn own_numbers(&self) -> Result<KVVec<u64>> {
         let mut words = KVVec::from_elem(0, self.words, GFP_KERNEL_ACCOUNT)?;
         // SAFETY: `words` is as long as the limits can need.
-        if unsafe { c::ibs_take_own_stack(words.as_mut_ptr(), self.limits) } {
+        if unsafe { c::ibs_take_own_stack(words.as_mut_ptr(), &self.limits) } {
             for index in HEADER_WORDS..self.words {
                 let word = words[index];
                 words[index] = word & u64::from(u32::MAX);

@@ -85,6 +85,8 @@ impl SessionCpu {
             may_go_short,
             is_confined: creds.is_confined(),
             stacks,
+            // CAST: `StackOptions` keeps that count in 16 bits.
+            stack_words: stacks.map_or(0, |walker| walker.words() as u16),
             budgets: Default::default(),
             last_named: Default::default(),
             engines,

@@ -7,7 +7,7 @@
 
 use super::host::Host;
 use super::sample::Writer;
-use super::session::Source;
+use super::session::{SessionCpu, Source};
 use super::short_way;
 use crate::engine::pebs;
 use crate::os::context::{InIrq, InNmi, IrqContext};
@@ -65,28 +65,30 @@ impl Source {
 #[inline(always)]
 pub(crate) fn nmi(last: &CpuEvents<Source>, unit: Unit, context: IrqContext<'_>) -> Option<bool> {
     let (_, source) = last.active(context.on_cpu(), unit as usize)?;
-    let handled = try_short_way::<false>(source, unit, context);
-    Some(handled.unwrap_or_else(|| unusual_nmi(source, unit, context)))
-}
-
-#[inline(always)]
-fn try_short_way<const STACKS: bool>(
-    source: &Source,
-    unit: Unit,
-    context: IrqContext<'_>,
-) -> Option<bool> {
-    match unit {
-        Unit::Op => short_way::nmi::<false, STACKS>(source, context),
-        Unit::Fetch => short_way::nmi::<true, STACKS>(source, context),
-    }
+    let handled = source.session.cpu(context.on_cpu().id()).and_then(
+        #[inline(always)]
+        |cpu| match unit {
+            Unit::Op => try_short_ways::<false>(source, cpu, context),
+            Unit::Fetch => try_short_ways::<true>(source, cpu, context),
+        },
+    );
+    Some(handled.unwrap_or_else(|| long_way(source, unit, context)))
 }
 
 /// Stacks come second, so that a recording without them pays nothing for them.
-#[inline(never)]
-fn unusual_nmi(source: &Source, unit: Unit, context: IrqContext<'_>) -> bool {
-    try_short_way::<true>(source, unit, context).unwrap_or_else(|| long_way(source, unit, context))
+#[inline(always)]
+fn try_short_ways<const FETCH: bool>(
+    source: &Source,
+    cpu: &SessionCpu,
+    context: IrqContext<'_>,
+) -> Option<bool> {
+    match short_way::nmi::<FETCH, false>(source, cpu, context) {
+        None => short_way::nmi::<FETCH, true>(source, cpu, context),
+        handled => handled,
+    }
 }
 
+#[cold]
 #[inline(never)]
 fn long_way(source: &Source, unit: Unit, context: IrqContext<'_>) -> bool {
     let handled = source.with_sampler(context, |sampler, host, writer| {

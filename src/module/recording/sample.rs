@@ -8,6 +8,7 @@ use super::session::{request, CpuEngine, Session, SessionCpu, Source, Thread};
 use super::stack::note_callers;
 use crate::os::atomics::Lkmm;
 use crate::os::context::{IrqContext, OnCpu};
+use crate::os::stack::Taken;
 use crate::os::{rcu, ring_buffer::RingBuffer, task::TaskRef, time};
 use core::cell::Cell;
 use core::sync::atomic::Ordering::{Relaxed, Release};
@@ -229,7 +230,7 @@ impl<'a> Steps for Writing<'a> {
 
     fn reserve<const N: usize>(&self, kind: u32) -> Option<Room<'_, Lkmm>> {
         let cpu = self.writer.cpu;
-        let words = N.wrapping_add(cpu.stack_words());
+        let words = N.wrapping_add(cpu.stack_words.into());
         let room = cpu.ring.as_ref()?.records().reserve(kind, 0, words);
         room.or_else(|| {
             let thread = self.lossless_thread()?;
@@ -255,10 +256,7 @@ impl<'a> Steps for Writing<'a> {
         room.publish();
         engine.stats.stored.add(1);
         let noted = self.with_thread(|thread| {
-            note_mappings(thread, touched, context.on_cpu());
-            if let Some(stack) = stack {
-                note_callers(thread, stack, touched.tsc, context.on_cpu());
-            }
+            note_mappings(thread, touched, stack, context.on_cpu());
         });
         if noted.is_none() {
             self.name_new_task(touched.tsc);
@@ -288,7 +286,12 @@ impl<'a> Steps for Writing<'a> {
 
 /// Has `thread`, which is on this CPU, report what the reader lacks to name a sample of it.
 #[inline(always)]
-pub(super) fn note_mappings(thread: &Thread, touched: Touched, on: OnCpu<'_>) {
+pub(super) fn note_mappings(
+    thread: &Thread,
+    touched: Touched,
+    stack: Option<Taken>,
+    on: OnCpu<'_>,
+) {
     #[inline(always)]
     fn sampled(touched: Touched, on: OnCpu<'_>) -> Sampled {
         Sampled {
@@ -309,7 +312,11 @@ pub(super) fn note_mappings(thread: &Thread, touched: Touched, on: OnCpu<'_>) {
         }
     }
 
-    if !thread.reported.is_like_last(&sampled(touched, on)) {
+    let now = sampled(touched, on);
+    if let Some(stack) = stack {
+        note_callers(thread, stack, touched.tsc, now.version);
+    }
+    if !thread.reported.is_like_last(&now) {
         note(thread, touched.tsc, touched.code, touched.data, on);
     }
 }

@@ -145,6 +145,9 @@ pub(super) struct SessionCpu {
     pub(super) may_go_short: bool,
     pub(super) is_confined: bool,
     pub(super) stacks: Option<StackWalker>,
+    /// The room that a record needs for its stack. What the stack leaves is given back. The narrow type
+    /// tells the compiler that adding a sample's words cannot wrap, which saves a test for each of them.
+    pub(super) stack_words: u16,
     /// The words that samples may still add to the ring by the short way: without stacks, and with
     /// them. One of the two stays 0, so the way without stacks needs no test for them.
     pub(super) budgets: [AtomicU32; 2],

@@ -9,7 +9,6 @@
 use super::host::Host;
 use super::sample::note_mappings;
 use super::session::{CpuEngine, SessionCpu, Source, Thread};
-use super::stack::note_callers;
 use crate::os::atomics::Lkmm;
 use crate::os::context::IrqContext;
 use crate::os::{rcu, task::TaskRef};
@@ -39,7 +38,7 @@ const fn unit(is_fetch: bool) -> Unit {
 #[inline(always)]
 fn stack_words<const STACKS: bool>(cpu: &SessionCpu) -> usize {
     if STACKS {
-        cpu.stack_words()
+        cpu.stack_words.into()
     } else {
         0
     }
@@ -50,9 +49,9 @@ fn stack_words<const STACKS: bool>(cpu: &SessionCpu) -> usize {
 #[inline(always)]
 pub(super) fn nmi<const FETCH: bool, const STACKS: bool>(
     source: &Source,
+    cpu: &SessionCpu,
     context: IrqContext<'_>,
 ) -> Option<bool> {
-    let cpu = source.session.cpu(context.on_cpu().id())?;
     let words = MAX_WORDS.wrapping_add(stack_words::<STACKS>(cpu) as u32);
     if cpu.budgets[usize::from(STACKS)].load(Relaxed) < words || context.in_vcpu() {
         return None;
@@ -197,16 +196,17 @@ impl<'a, const CONFINED: bool, const STACKS: bool> Steps for Writer<'a, CONFINED
     #[inline(always)]
     fn publish<'s, const N: usize>(&'s self, mut room: Room<'s, Lkmm>, touched: Touched) -> Flow {
         let mut words = 1 + N as u32;
+        let mut stack = None;
         if STACKS {
-            let stack = (self.cpu).add_stack(&mut room, N, touched.code, self.context);
-            note_callers(self.thread, stack, touched.tsc, self.context.on_cpu());
-            words = words.wrapping_add(stack.words as u32);
+            let taken = (self.cpu).add_stack(&mut room, N, touched.code, self.context);
+            words = words.wrapping_add(taken.words as u32);
+            stack = Some(taken);
         }
         room.publish();
         self.engine.stats.stored.add(1);
         let budget = &self.cpu.budgets[usize::from(STACKS)];
         budget.store(budget.load(Relaxed).wrapping_sub(words), Relaxed);
-        note_mappings(self.thread, touched, self.context.on_cpu());
+        note_mappings(self.thread, touched, stack, self.context.on_cpu());
         Flow::Continue
     }
 

@@ -4,22 +4,16 @@
 
 use super::session::{SessionCpu, Thread};
 use crate::os::atomics::Lkmm;
-use crate::os::context::{IrqContext, OnCpu};
+use crate::os::context::IrqContext;
 use crate::os::stack::{self, Taken};
-use crate::os::task::TaskRef;
 use ibs_core::abi::IBS_STACK_GUEST;
 use ibs_core::recording::callers::StackSample;
+use ibs_core::recording::reported::Version;
 use ibs_core::recording::ring::Room;
 use ibs_core::ring::{Reserved, WORD};
 use ibs_core::writer::Interrupted;
 
 impl SessionCpu {
-    /// The room that a record needs for its stack, in words. What the stack leaves is given back.
-    #[inline]
-    pub(super) fn stack_words(&self) -> usize {
-        self.stacks.as_ref().map_or(0, |walker| walker.words())
-    }
-
     /// Writes the stack after the first `sample` words of `room`, if the recording takes stacks.
     /// `code` is the sample's address in the host.
     #[inline(always)]
@@ -47,9 +41,8 @@ impl SessionCpu {
 
 /// Has `thread`, which is on this CPU, report what the reader lacks to name the frames of `stack`.
 #[inline(always)]
-pub(super) fn note_callers(thread: &Thread, stack: Taken, tsc: u64, on: OnCpu<'_>) {
+pub(super) fn note_callers(thread: &Thread, stack: Taken, tsc: u64, version: Version) {
     let (callers, ip) = (&thread.callers, stack.user_ip);
-    let version = TaskRef::interrupted_version(on);
     if !callers.are_known(version) && ip != 0 && callers.note(StackSample { tsc, version, ip }) {
         thread.queue();
     }

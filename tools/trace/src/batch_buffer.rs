@@ -135,7 +135,7 @@ impl BatchBuffer {
         assert!(stacks.len() <= self.records - self.stacked);
         (self.stacked..self.records - stacks.len())
             .for_each(|_| stack::push_none(&mut self.stacks));
-        stacks.for_each(|stack| self.repeats.push(&mut self.stacks, Frame::SIZE, stack));
+        self.repeats.extend(&mut self.stacks, Frame::SIZE, stacks);
         self.stacked = self.records;
     }
 

@@ -29,24 +29,66 @@ impl Repeats {
         self.0.fill(u32::MAX);
     }
 
-    /// Appends `stack` to `chunk`, whose payload starts at `payload`.
+    /// Appends `stacks` to `chunk`, whose payload starts at `payload`.
     #[inline]
-    pub(crate) fn push(&mut self, chunk: &mut Vec<u8>, payload: usize, stack: &[u8]) {
+    pub(crate) fn extend<'a>(
+        &mut self,
+        chunk: &mut Vec<u8>,
+        payload: usize,
+        mut stacks: impl Iterator<Item = &'a [u8]>,
+    ) {
+        let mut next = stacks.next();
+        while let Some(first) = next {
+            let Some(offset) = self.push(chunk, payload, first) else {
+                next = stacks.next();
+                continue;
+            };
+            // A stack that has recurred is likely to come next too, and then needs no look-up.
+            next = stacks.find(|stack| {
+                let is_repeat = are_alike(first, stack);
+                if is_repeat {
+                    push_repeat(chunk, offset, stack);
+                }
+                !is_repeat
+            });
+        }
+    }
+
+    /// Appends one stack. If it is a repeat, gives the offset of the earlier one.
+    #[inline]
+    pub(crate) fn push(
+        &mut self,
+        chunk: &mut Vec<u8>,
+        payload: usize,
+        stack: &[u8],
+    ) -> Option<u32> {
         if SIZES.contains(&stack.len()) {
             let key = word(stack, 0) ^ word(stack, REST) ^ word(stack, REST + WORD).rotate_left(32);
             let slot = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - SLOT_BITS);
             let offset = &mut self.0[slot as usize];
             let start = payload + *offset as usize;
-            let is_like =
-                |old: &[u8]| old[..HEADER] == stack[..HEADER] && old[REST..] == stack[REST..];
-            if chunk.get(start..start + stack.len()).is_some_and(is_like) {
-                let repeat = u128::from(*offset) << 32 | u128::from(word(stack, HEADER)) << 64;
-                return chunk.extend_from_slice(&repeat.to_le_bytes());
+            let old = chunk.get(start..start + stack.len());
+            if old.is_some_and(|old| are_alike(old, stack)) {
+                push_repeat(chunk, *offset, stack);
+                return Some(*offset);
             }
             *offset = (chunk.len() - payload) as u32;
         }
         chunk.extend_from_slice(stack);
+        None
     }
+}
+
+/// Whether `stack` differs from `old`, which has one of the `SIZES`, at most in its first frame.
+#[inline]
+fn are_alike(old: &[u8], stack: &[u8]) -> bool {
+    old.len() == stack.len() && old[..HEADER] == stack[..HEADER] && old[REST..] == stack[REST..]
+}
+
+#[inline]
+fn push_repeat(chunk: &mut Vec<u8>, offset: u32, stack: &[u8]) {
+    let repeat = u128::from(offset) << 32 | u128::from(word(stack, HEADER)) << 64;
+    chunk.extend_from_slice(&repeat.to_le_bytes());
 }
 
 #[inline]
