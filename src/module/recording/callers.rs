@@ -51,8 +51,8 @@ impl Thread {
             return true;
         };
         // The caller that ends a recording cannot read this thread's stack.
-        let has_stack =
-            self.task().is_calling() && report_own_stack(thread, maps, options, sample).is_ok();
+        let has_stack = self.task().is_calling()
+            && self.report_own_stack(thread, maps, options, sample).is_ok();
         if has_stack && samples * MAPPINGS_A_SAMPLE < own_mapping_count() {
             return false;
         }
@@ -77,19 +77,23 @@ impl Thread {
         maps.end_code_scan(then, is_complete);
         is_complete
     }
-}
 
-fn report_own_stack(
-    thread: &impl Sampled,
-    maps: &Maps,
-    options: &StackOptions,
-    sample: StackSample,
-) -> Result {
-    let mut numbers = StackWalker::new(*options, false).own_numbers()?;
-    // The thread may have run a few instructions between the NMI and the interrupt that follows it.
-    numbers.push(sample.ip, GFP_KERNEL_ACCOUNT)?;
-    for &address in keep_code(&mut numbers)? {
-        maps.resolve(thread, address, (sample.tsc, sample.version));
+    fn report_own_stack(
+        &self,
+        thread: &impl Sampled,
+        maps: &Maps,
+        options: &StackOptions,
+        sample: StackSample,
+    ) -> Result {
+        let mut numbers = StackWalker::new(*options, false).own_numbers()?;
+        // The thread may have run a few instructions between the NMI and the interrupt that follows it.
+        numbers.push(sample.ip, GFP_KERNEL_ACCOUNT)?;
+        let code = keep_code(&mut numbers)?;
+        // Another thread may have made the process undumpable while this one waited.
+        self.runs_program_of(sample).then_some(()).ok_or(EPERM)?;
+        for &address in code {
+            maps.resolve(thread, address, (sample.tsc, sample.version));
+        }
+        Ok(())
     }
-    Ok(())
 }
