@@ -2,6 +2,7 @@
 /* Walks the calling thread's stack, with or without frame pointers. */
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "tracker.h"
