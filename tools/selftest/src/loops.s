@@ -31,6 +31,9 @@ ibs_label ibs_steady_end
 // One op of each kind. The first load visits every line in an order that no prefetcher follows,
 // and the flush makes it miss whatever the size of the caches. rdx is the line to start from; the
 // one to go on from is returned.
+//
+// A round has three loads and three stores. An even number could stay in step with PEBS in batches,
+// whose samples are one event further apart than the period.
 .balign 64
 ibs_label ibs_mixed
     lea rdx, [rdx + 4 * rdx + 64]
@@ -39,7 +42,7 @@ ibs_label ibs_mixed
     clflush [rsi + rdx]
 ibs_label ibs_mixed_middle
     mov rax, [rsi]
-    mov rcx, [rsi + 8]
+    mov rcx, rax
     mov [rsi + {stores}], rdi
     lock inc qword ptr [rsi + {stores} + 64]
     movnti [rsi + {stores} + 4096], rdi
