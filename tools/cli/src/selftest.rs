@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value = "2000", value_parser = samples)]
     samples: u64,
 
-    /// What to test: the ibs module, perf_event_open, or each that `ibs record` would choose here
+    /// What to test: the ibs module or perf_event_open; auto takes the module if it is loaded
     #[arg(long, value_name = "auto|driver|perf", default_value = "auto", value_parser = record::backend)]
     backend: BackendChoice,
 }
@@ -48,50 +48,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let is_auto = args.backend == BackendChoice::Auto;
     let tests_driver = args.backend == BackendChoice::Driver || is_auto && machine.has_driver();
-    ensure!(!tests_driver || machine.has_driver(), problem::no_driver());
-    let explain = |error| anyhow!("{}", Problem::of_perf_error(&machine, error));
-    let perf_engines = match tests_driver {
-        true => Vec::new(),
-        false => {
-            PerfSurvey::take(machine.engines())
-                .map_err(explain)?
-                .engines
-        }
+    let table = match tests_driver {
+        true => test_driver(&machine, cpu, args.samples)?,
+        false => test_perf(&machine, cpu, args.samples)?,
     };
-    let driver_engines = if tests_driver {
-        machine.engines_to_try(cpu)
-    } else {
-        Vec::new()
-    };
-
-    let mut table = Table::default();
-    for (index, engine) in driver_engines.into_iter().enumerate() {
-        let mut test = Selftest::new(engine, cpu, args.samples).map_err(problem::explain)?;
-        if index == 0 {
-            write_heading(&machine, cpu)?;
-            write_fact("Driver", &doctor::describe_driver(test.info()))?;
-            write_fact("Access", doctor::describe_access(test.info()))?;
-        }
-        table.add(engine, &test.checks().map_err(problem::explain)?)?;
-        if let Some(cost) = test.cost().map_err(problem::explain)? {
-            write_row(engine, "time", "", &describe_cost(cost))?;
-        }
-    }
-    for (index, engine) in perf_engines.into_iter().enumerate() {
-        let mut test = PerfSelftest::new(engine, cpu, args.samples).map_err(explain)?;
-        if index == 0 {
-            write_heading(&machine, cpu)?;
-            let (rate, access) = (
-                test.info().max_sample_rate,
-                doctor::describe_perf_access(test.info()),
-            );
-            write_fact(
-                "Perf",
-                &format!("at most {rate} samples a second; {access}"),
-            )?;
-        }
-        table.add(engine, &test.checks().map_err(explain)?)?;
-    }
 
     let (mut out, Table { passed, failed }) = (io::stdout(), table);
     if machine.hypervisor && tests_driver {
@@ -106,6 +66,46 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         ExitCode::FAILURE
     })
+}
+
+fn test_driver(machine: &Machine, cpu: u32, samples: u64) -> Result<Table> {
+    ensure!(machine.has_driver(), problem::no_driver());
+    let mut table = Table::default();
+    for (index, engine) in machine.engines_to_try(cpu).into_iter().enumerate() {
+        let mut test = Selftest::new(engine, cpu, samples).map_err(problem::explain)?;
+        if index == 0 {
+            write_heading(machine, cpu)?;
+            write_fact("Driver", &doctor::describe_driver(test.info()))?;
+            write_fact("Access", doctor::describe_access(test.info()))?;
+        }
+        table.add(engine, &test.checks().map_err(problem::explain)?)?;
+        if let Some(cost) = test.cost().map_err(problem::explain)? {
+            write_row(engine, "time", "", &describe_cost(cost))?;
+        }
+    }
+    Ok(table)
+}
+
+fn test_perf(machine: &Machine, cpu: u32, samples: u64) -> Result<Table> {
+    let explain = |error| anyhow!("{}", Problem::of_perf_error(machine, error));
+    let survey = PerfSurvey::take(machine.engines()).map_err(explain)?;
+    let mut table = Table::default();
+    for (index, engine) in survey.engines.into_iter().enumerate() {
+        let mut test = PerfSelftest::new(engine, cpu, samples).map_err(explain)?;
+        if index == 0 {
+            write_heading(machine, cpu)?;
+            let (rate, access) = (
+                test.info().max_sample_rate,
+                doctor::describe_perf_access(test.info()),
+            );
+            write_fact(
+                "Perf",
+                &format!("at most {rate} samples a second; {access}"),
+            )?;
+        }
+        table.add(engine, &test.checks().map_err(explain)?)?;
+    }
+    Ok(table)
 }
 
 /// The count of the checks that have been shown.
