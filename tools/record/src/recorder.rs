@@ -59,7 +59,15 @@ pub struct Summary {
 /// children, raises its limit of open files, ignores SIGXFSZ, and blocks SIGCHLD and the signals
 /// that end a job. To run a command, it must have only one thread.
 pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summary, Error> {
-    let warn: Warn = &mut warn;
+    record_with(options, &mut warn, || Ok(()))
+}
+
+/// Calls `start_threads` when the command has been forked, before anything is written.
+pub(crate) fn record_with(
+    options: &Options,
+    warn: Warn,
+    start_threads: impl FnOnce() -> Result<(), Error>,
+) -> Result<Summary, Error> {
     let files = command::raise_descriptor_limit();
     let mut control = options.control.as_ref().map(Channel::open).transpose()?;
     options.check()?;
@@ -111,6 +119,7 @@ pub fn record(options: &Options, mut warn: impl FnMut(Warning)) -> Result<Summar
     backend.attach(options, &cpus, command_pid)?;
     let job = Job::new(command_pid).map_err(Error::system("receive signals"))?;
     heap.follow(command_pid, warn)?;
+    start_threads()?;
     let (output, backup) = Output::create(destination, &header)?;
     heap.watch(&output, &header);
     kernel.into_iter().for_each(|kernel| output.event(kernel));
