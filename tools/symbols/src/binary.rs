@@ -132,7 +132,7 @@ impl Binary {
         self.dwarf.get_or_init(load).as_ref()
     }
 
-    fn frames(&self, address: u64) -> Vec<Frame> {
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
         let (dwarf, note) = (self.dwarf(), |error| self.note_unreadable(error));
         let frames = dwarf.and_then(|d| d.frames(address, &self.search).map_err(note).ok());
         let from_go = || Some(vec![self.go.as_ref()?.frame(address)?]);

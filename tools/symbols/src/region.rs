@@ -127,6 +127,19 @@ impl Regions {
         &self.files[id as usize]
     }
 
+    pub fn file_count(&self) -> usize {
+        self.files.len()
+    }
+
+    /// Forgets the regions. Each file keeps its id.
+    pub fn into_files(self) -> Self {
+        Self {
+            regions: Vec::new(),
+            shared: HashMap::default(),
+            ..self
+        }
+    }
+
     /// The region of `mapping`: one of those that it has `overlapped`, or else a new one. `below`
     /// has the address just before it.
     pub fn add(

@@ -79,7 +79,7 @@ pub struct AddressSpaces {
     images: HashMap<i32, Vec<Image>>,
     /// The last name of each thread id, in whichever process.
     thread_names: HashMap<i32, String>,
-    regions: Regions,
+    pub(crate) regions: Regions,
     /// The files that the stacks of allocations lie in, by their ids in the trace.
     pub(crate) heap_binaries: HashMap<u32, FileId>,
     /// The driver reported the mappings, and so only those that samples needed.
@@ -89,6 +89,10 @@ pub struct AddressSpaces {
 impl AddressSpaces {
     /// Replays a trace's `events`, which may be in any order.
     pub fn new(all: Vec<Event>) -> Self {
+        Self::with_regions(all, Regions::default())
+    }
+
+    pub(crate) fn with_regions(all: Vec<Event>, regions: Regions) -> Self {
         let (mut events, mut parts, mut code) = (Vec::new(), Vec::new(), Vec::new());
         for event in all {
             match event {
@@ -110,6 +114,7 @@ impl AddressSpaces {
         });
         let mut spaces = Self {
             stored: StoredFiles::new(parts).into(),
+            regions,
             ..Self::default()
         };
         spaces.regions.stored_keys = spaces.stored.keys().map(String::from).collect();

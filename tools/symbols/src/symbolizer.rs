@@ -80,9 +80,9 @@ pub struct VariableInfo {
 pub struct Symbolizer<'a> {
     spaces: &'a AddressSpaces,
     paths: SearchPaths,
-    binaries: HashMap<FileId, Result<Binary, Unusable>>,
-    kernel: OnceCell<Result<Kernel, String>>,
-    kernel_lines: KernelLines,
+    pub(crate) binaries: HashMap<FileId, Result<Binary, Unusable>>,
+    pub(crate) kernel: OnceCell<Result<Kernel, String>>,
+    pub(crate) kernel_lines: KernelLines,
 }
 
 impl<'a> Symbolizer<'a> {
