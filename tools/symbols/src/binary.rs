@@ -19,6 +19,7 @@ use addr2line::SplitDwarfLoad;
 use gimli::SectionId;
 use std::cell::OnceCell;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) struct Binary {
@@ -107,6 +108,15 @@ impl Binary {
         location.named(self.symbols.find(address), self.frames(address))
     }
 
+    /// The addresses of the function that has `address`.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let named = self
+            .symbols
+            .find(address)
+            .map(|found| found.start..found.end);
+        named.or_else(|| self.fdes.find(address).cloned())
+    }
+
     fn dwarf_file(&self) -> Option<&Arc<Elf>> {
         let Image { elf, debug } = &self.image;
         debug.iter().chain([elf]).find(|elf| elf.has_dwarf)
@@ -126,7 +136,7 @@ impl Binary {
         (self.search).note(format!("its DWARF cannot be read: {error}"));
     }
 
-    fn dwarf(&self) -> Option<&Dwarf> {
+    pub fn dwarf(&self) -> Option<&Dwarf> {
         let note = |error| self.note_unreadable(error);
         let load = || (Dwarf::load(self.dwarf_file()?, &self.search).map_err(note)).ok();
         self.dwarf.get_or_init(load).as_ref()

@@ -2,6 +2,8 @@
 
 //! Source lines and inlined functions, from DWARF that may be spread over several files.
 
+mod checksums;
+
 use crate::bytes::Bytes;
 use crate::demangle::demangle;
 use crate::elf::{to_path, Elf};

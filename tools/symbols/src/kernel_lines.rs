@@ -27,6 +27,7 @@ pub(crate) struct KernelLines(HashMap<Vec<u8>, Option<DebugFile>>);
 struct DebugFile {
     /// The address and size of each function with some name.
     functions: HashMap<Box<str>, Vec<(u64, u64)>>,
+    elf: Arc<Elf>,
     dwarf: Dwarf,
     search: Search,
 }
@@ -43,15 +44,29 @@ pub(crate) struct Function<'a> {
 impl KernelLines {
     /// What DWARF says of `address`, the innermost inlined function first.
     pub fn frames(&mut self, function: &Function, address: u64, paths: &SearchPaths) -> Vec<Frame> {
+        let file = self.file(function, paths);
+        let frames = file.and_then(|file| file.frames(function, address));
+        frames.unwrap_or_default()
+    }
+
+    /// The file that has `function`, and its address and size there.
+    pub fn code(
+        &mut self,
+        function: &Function,
+        paths: &SearchPaths,
+    ) -> Option<(Arc<Elf>, u64, u64)> {
+        let file = self.file(function, paths)?;
+        let (start, size) = file.place(function)?;
+        Some((file.elf.clone(), start, size))
+    }
+
+    fn file(&mut self, function: &Function, paths: &SearchPaths) -> Option<&DebugFile> {
         if function.build_id.is_empty() {
-            return Vec::new();
+            return None;
         }
         let file = self.0.entry(function.build_id.into());
-        let file = file.or_insert_with(|| DebugFile::open(function, paths));
-        let frames = file
+        file.or_insert_with(|| DebugFile::open(function, paths))
             .as_ref()
-            .and_then(|file| file.frames(function, address));
-        frames.unwrap_or_default()
     }
 
     /// The files that have been used, with the keys under which a store has them.
@@ -94,23 +109,24 @@ impl DebugFile {
         Some(Self {
             functions,
             dwarf: Dwarf::load(&elf, &search).ok()?,
+            elf: elf.clone(),
             search,
         })
     }
 
     /// Nothing says where a module's sections were loaded, so the function is found by its name.
-    fn frames(&self, function: &Function, address: u64) -> Option<Vec<Frame>> {
+    fn place(&self, function: &Function) -> Option<(u64, u64)> {
         let mut namesakes = self.functions.get(function.name)?.clone();
         if function.object == KERNEL && namesakes.len() > 1 {
             namesakes.retain(|(start, _)| (start ^ function.start) % KERNEL_ALIGNMENT == 0);
         }
+        (namesakes.len() == 1).then(|| namesakes[0])
+    }
+
+    fn frames(&self, function: &Function, address: u64) -> Option<Vec<Frame>> {
         let offset = address - function.start;
-        match namesakes[..] {
-            [(start, size)] if offset < size => {
-                (self.dwarf.frames(start.checked_add(offset)?, &self.search)).ok()
-            }
-            _ => None,
-        }
+        let (start, _) = self.place(function).filter(|&(_, size)| offset < size)?;
+        (self.dwarf.frames(start.checked_add(offset)?, &self.search)).ok()
     }
 }
 

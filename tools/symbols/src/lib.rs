@@ -39,6 +39,7 @@ mod bytes;
 mod cache;
 mod debuginfod;
 mod demangle;
+mod disassembly;
 mod dwarf;
 mod eh_frame;
 mod elf;
@@ -70,6 +71,7 @@ mod vdso;
 
 pub use bytes::Bytes;
 pub use cache::Cache;
+pub use disassembly::{Disassembler, FunctionCode, Syntax, Target};
 pub use elf::Section;
 pub use image::Image;
 pub use layout::RegionId;

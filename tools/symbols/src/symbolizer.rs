@@ -2,6 +2,8 @@
 
 //! Looks up the addresses of code and data.
 
+pub(crate) mod instructions;
+
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 
