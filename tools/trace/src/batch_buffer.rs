@@ -28,6 +28,7 @@ pub struct BatchBuffer {
 /// A batch with its checksum, for [`crate::Writer::write_sealed`].
 #[derive(Clone, Copy, Debug)]
 pub struct SealedBatch<'a> {
+    pub(crate) engine: Engine,
     pub(crate) stacks: Option<&'a [u8]>,
     pub(crate) records: &'a [u8],
 }
@@ -151,6 +152,7 @@ impl BatchBuffer {
             frame.copy_from_slice(&Frame::new(chunk::STACKS, 0, payload).to_bytes());
         }
         SealedBatch {
+            engine: self.engine,
             stacks: (self.stacked != 0).then_some(&self.stacks),
             records: &self.chunk[..end],
         }

@@ -7,6 +7,8 @@ use crate::Engine;
 pub(crate) const MAGIC: [u8; 8] = *b"IBSTRACE";
 /// Rises only if an older reader would misread the file. Additions do not need it.
 pub(crate) const VERSION: u32 = 1;
+/// A reader of version 1 would skip compressed chunks, and show the trace as empty.
+pub(crate) const COMPRESSED_VERSION: u32 = 2;
 /// Bounds what a reader allocates, whatever a file claims.
 pub(crate) const MAX_PAYLOAD: usize = 16 << 20;
 /// The most records in one chunk, and so the most that one damaged byte costs.
@@ -22,9 +24,32 @@ const BATCHES: [(u16, Engine); 4] = [
 ];
 /// The checksum of the batch that follows, and then a stack for each of its records.
 pub(crate) const STACKS: u16 = 8;
+/// A batch with its stacks.
+pub(crate) const COMPRESSED_BATCH: u16 = 56;
+/// Several events.
+pub(crate) const COMPRESSED_EVENTS: u16 = 57;
+
+pub(crate) const fn batch_kind(engine: Engine) -> u16 {
+    BATCHES[engine as usize].0
+}
+
+pub(crate) fn batch_engine(kind: u16) -> Option<Engine> {
+    let (_, engine) = BATCHES.iter().find(|batch| batch.0 == kind)?;
+    Some(*engine)
+}
+
+/// The records of the first release. Later ones can only be longer.
+pub(crate) const fn least_record_size(engine: Engine) -> usize {
+    match engine {
+        Engine::Op => 120,
+        Engine::Fetch => 64,
+        Engine::Pebs => 208,
+        Engine::Perf => 96,
+    }
+}
 
 /// What precedes each payload.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Frame {
     pub(crate) kind: u16,
     /// 0 unless the chunk is a batch.
@@ -47,14 +72,12 @@ impl Frame {
     }
 
     pub(crate) fn batch(engine: Engine, payload: &[u8]) -> Self {
-        let (kind, _) = BATCHES[engine as usize];
-        Self::new(kind, engine.record_size() as u16, payload)
+        Self::new(batch_kind(engine), engine.record_size() as u16, payload)
     }
 
-    /// Whose records the chunk holds, if it is a batch.
+    /// Whose records the chunk holds, if it is a batch that is not compressed.
     pub(crate) fn engine(self) -> Option<Engine> {
-        let (_, engine) = BATCHES.iter().find(|(kind, _)| *kind == self.kind)?;
-        Some(*engine)
+        batch_engine(self.kind)
     }
 
     pub(crate) fn matches(self, payload: &[u8]) -> bool {
@@ -74,13 +97,17 @@ impl Frame {
 
     /// `None` if the frame fails its own checksum.
     pub(crate) fn from_bytes(bytes: [u8; Self::SIZE]) -> Option<Self> {
+        Some(Self::from_bytes_unchecked(bytes)).filter(|frame| frame.to_bytes() == bytes)
+    }
+
+    #[inline]
+    pub(crate) fn from_bytes_unchecked(bytes: [u8; Self::SIZE]) -> Self {
         let word = u128::from_le_bytes(bytes);
-        let frame = Self {
+        Self {
             kind: word as u16,
             record_size: (word >> 16) as u16,
             length: (word >> 32) as u32,
             checksum: (word >> 64) as u32,
-        };
-        (frame.to_bytes() == bytes).then_some(frame)
+        }
     }
 }

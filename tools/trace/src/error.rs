@@ -33,6 +33,10 @@ pub enum Error {
     /// It is a `perf.data` that cannot be used, for the reason given.
     #[error("unusable perf.data: {0}")]
     PerfData(String),
+    /// Another file has been appended to it at this offset, and the text says why the two cannot be
+    /// read as one.
+    #[error("another file starts at byte {0}, and {1}: read them one at a time")]
+    Joined(u64, &'static str),
     /// The options do not suit it.
     #[error("{0}")]
     Options(String),

@@ -29,7 +29,9 @@
 
 mod batch_buffer;
 mod chunk;
+mod chunk_writer;
 mod code_symbol;
+mod compression;
 mod data_src;
 mod error;
 mod event;
@@ -67,7 +69,7 @@ pub use pebs_cpu::PebsCpu;
 pub use perf_record::PerfRecord;
 pub use perf_writer::PerfWriter;
 pub use printable::printable;
-pub use reader::{Batch, Format, Item, Options, Reader};
+pub use reader::{Batch, Format, Item, Options, OwnedBatch, OwnedItem, Reader};
 pub use record::{Engine, RawRecord, Record};
 pub use sample::Sample;
 pub use stack::{CallGraph, PerfStack, Stack, StackEnd, StackParts};

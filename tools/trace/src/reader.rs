@@ -3,25 +3,26 @@
 //! Streams a file of any known format, in memory that does not grow with it.
 
 mod adaptive;
+mod batch;
 mod flat;
 mod format;
 mod input;
 mod native;
 mod outcome;
+mod owned;
 mod perf_data;
+mod stored;
 mod toolkit;
 
-use crate::record::Bytes;
-use crate::sample_cache::SampleCache;
-use crate::{
-    stack, Engine, Error, Event, Header, PebsDump, PerfRecord, Record, Sample, Stack, Warning,
-};
+use crate::{Error, Event, Header, PebsDump, Warning};
+pub use batch::Batch;
 use flat::Flat;
 use format::Signature;
 use ibs_core::cpu::Cpu;
 use input::Input;
 use native::Chunks;
 use outcome::{Next, Warnings};
+pub use owned::{OwnedBatch, OwnedItem};
 use perf_data::{Origin, PerfData};
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -64,65 +65,9 @@ pub enum Item<'a> {
     Event(Event),
 }
 
-/// Records of one engine.
-#[derive(Clone, Copy, Debug)]
-pub struct Batch<'a> {
-    engine: Engine,
-    /// [`Record::engine`] of its records.
-    form: Engine,
-    cpu: &'a Cpu,
-    dump: Option<PebsDump>,
-    size: usize,
-    bytes: &'a [u8],
-    /// The records' stacks, end to end.
-    stacks: &'a [u8],
-}
-
-impl<'a> Batch<'a> {
-    /// The engine.
-    pub fn engine(&self) -> Engine {
-        self.engine
-    }
-
-    /// The records, raw.
-    #[inline]
-    pub fn records(&self) -> impl ExactSizeIterator<Item = Record> + 'a {
-        let Self { form, dump, .. } = *self;
-        let records = self.bytes.chunks_exact(self.size);
-        records.map(move |bytes| match &dump {
-            None => Record::from_bytes(form, bytes),
-            Some(dump) => Record::Pebs(dump.convert(bytes)),
-        })
-    }
-
-    /// The records, decoded.
-    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample> + 'a {
-        let cpu = self.cpu;
-        self.records().map(move |record| Sample::new(cpu, &record))
-    }
-
-    /// Gives each of [`Self::samples`] to `visit`, which is faster.
-    #[inline]
-    pub fn for_each_sample(&self, mut visit: impl FnMut(&Sample)) {
-        if self.form != Engine::Perf {
-            return (self.records()).for_each(|record| visit(&Sample::new(self.cpu, &record)));
-        }
-        let mut cache = SampleCache::default();
-        for bytes in self.bytes.chunks_exact(self.size) {
-            let mut bytes = &bytes[..size_of::<PerfRecord>()];
-            visit(cache.decode(self.cpu, &PerfRecord::take(&mut bytes)));
-        }
-    }
-
-    /// The call stack of each record, if it has one.
-    pub fn stacks(&self) -> impl ExactSizeIterator<Item = Option<Stack<'a>>> + 'a {
-        stack::split(self.stacks, self.bytes.len() / self.size)
-    }
-}
-
 /// What follows the header.
 enum Body {
-    Chunks(Chunks),
+    Chunks(Box<Chunks>),
     Flat(Flat),
     Adaptive(PebsDump),
     Perf(Box<PerfData>),
@@ -138,6 +83,7 @@ pub struct Reader {
     cpu: Cpu,
     body: Body,
     warnings: Warnings,
+    is_compressed: bool,
 }
 
 impl Reader {
@@ -164,7 +110,8 @@ impl Reader {
         let mut input = Input::new(source);
         let mut warnings = Warnings::default();
         let refuse = |why: &str| Err(Error::Options(why.into()));
-        let signature = format::identify(input.peek(format::START_BYTES)?)?;
+        let start = input.peek(format::START_BYTES)?;
+        let (signature, is_compressed) = (format::identify(start)?, native::is_compressed(start));
         let (header, body) = match (signature, options.pebs, options.record_size) {
             (Some(Signature::Perf), None, None) => {
                 let only = options.perf_event.clone();
@@ -176,7 +123,7 @@ impl Reader {
             }
             (Some(Signature::Trace), None, None) => (
                 native::read_header(&mut input)?,
-                Body::Chunks(Chunks::default()),
+                Body::Chunks(Box::default()),
             ),
             (Some(Signature::Toolkit(engine)), None, size) => {
                 let (header, flat) = toolkit::open(&mut input, engine, size, &mut warnings)?;
@@ -200,6 +147,7 @@ impl Reader {
             header,
             body,
             warnings,
+            is_compressed,
         })
     }
 
@@ -214,6 +162,11 @@ impl Reader {
         }
     }
 
+    /// Whether it is a trace that [`crate::Writer::compressed`] has begun.
+    pub fn is_compressed(&self) -> bool {
+        self.is_compressed
+    }
+
     /// The header. For a file from another tool, the fields that the file lacks are empty. That of
     /// a `perf.data` can gain from the first sample of each event.
     pub fn header(&self) -> &Header {
@@ -223,6 +176,11 @@ impl Reader {
     /// How many bytes have been consumed.
     pub fn position(&self) -> u64 {
         self.input.offset()
+    }
+
+    /// The size of the file, unless it is a pipe. Of a folder, that of the file being read.
+    pub fn length(&mut self) -> Option<u64> {
+        self.input.length().ok()
     }
 
     /// The problems found in the file so far. Show these to the user once [`Self::next_item`] gives `None`.
@@ -237,29 +195,77 @@ impl Reader {
         }
     }
 
+    /// Adds to [`Self::warnings`] what [`OwnedBatch::unpack`] has found.
+    pub fn add_warning(&mut self, warning: Warning) {
+        self.warnings.add(warning);
+    }
+
     /// The next batch or event.
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, Error> {
+        loop {
+            let next = self.advance()?;
+            if let (Some(Next::Staged), Body::Chunks(chunks)) = (&next, &mut self.body) {
+                if let Err(damage) = chunks.batch.unpack() {
+                    self.warnings.add(damage);
+                    continue;
+                }
+            }
+            return Ok(next.map(|next| self.item(next)));
+        }
+    }
+
+    /// As [`Self::next_item`], but puts a batch into `batch`, and leaves checking and decompressing
+    /// it to [`OwnedBatch::unpack`]. Threads that share a reader so hold it only while they read.
+    pub fn next_owned(&mut self, batch: &mut OwnedBatch) -> Result<Option<OwnedItem>, Error> {
+        let Some(next) = self.advance()? else {
+            return Ok(None);
+        };
+        if let (Next::Staged, Body::Chunks(chunks)) = (&next, &mut self.body) {
+            std::mem::swap(&mut chunks.batch, &mut batch.stored);
+            (batch.engine, batch.dump, batch.cpu) = (None, None, self.cpu);
+            return Ok(Some(OwnedItem::Batch));
+        }
+        Ok(Some(match self.item(next) {
+            Item::Event(event) => OwnedItem::Event(event),
+            Item::Batch(lent) => {
+                (batch.engine, batch.dump, batch.cpu) = (Some(lent.engine), lent.dump, *lent.cpu);
+                let stored = &mut batch.stored;
+                (stored.chunk, stored.engine, stored.record_size) = (None, lent.form, lent.size);
+                lent.bytes.clone_into(&mut stored.bytes);
+                lent.stacks.clone_into(&mut stored.stacks);
+                OwnedItem::Batch
+            }
+        }))
+    }
+
+    fn advance(&mut self) -> Result<Option<Next>, Error> {
         let (input, warnings) = (&mut self.input, &mut self.warnings);
-        let (next, dump) = match &mut self.body {
-            Body::Chunks(chunks) => (chunks.next(input, warnings, true)?, None),
-            Body::Flat(flat) => (flat.next(input, warnings)?, flat.dump),
-            Body::Adaptive(dump) => (adaptive::next(*dump, input, warnings)?, Some(*dump)),
+        match &mut self.body {
+            Body::Chunks(chunks) => chunks.next(input, warnings, true),
+            Body::Flat(flat) => flat.next(input, warnings),
+            Body::Adaptive(dump) => adaptive::next(*dump, input, warnings),
             Body::Perf(file) => {
                 let next = file.next(input, warnings, true)?;
                 if let Some(header) = file.new_header()? {
                     (self.cpu, self.header) = (header.processor.cpu(), header);
                 }
-                (next, None)
+                Ok(next)
             }
+        }
+    }
+
+    fn item(&mut self, next: Next) -> Item<'_> {
+        let dump = match &self.body {
+            Body::Flat(flat) => flat.dump,
+            Body::Adaptive(dump) => Some(*dump),
+            Body::Chunks(_) | Body::Perf(_) => None,
         };
-        Ok(next.map(|next| match next {
-            Next::Event(event) => Item::Event(event),
-            Next::Staged => {
-                let Body::Perf(file) = &self.body else {
-                    unreachable!("no other format stages its batches");
-                };
+        Item::Batch(match (next, &self.body) {
+            (Next::Event(event), _) => return Item::Event(event),
+            (Next::Staged, Body::Chunks(chunks)) => Batch::of_stored(&chunks.batch, &self.cpu),
+            (Next::Staged, Body::Perf(file)) => {
                 let staged = file.batch();
-                Item::Batch(Batch {
+                Batch {
                     engine: staged.engine,
                     form: staged.form,
                     cpu: &self.cpu,
@@ -267,25 +273,26 @@ impl Reader {
                     size: staged.form.record_size(),
                     bytes: &staged.records,
                     stacks: &staged.stacks,
-                })
+                }
             }
-            Next::Records {
-                engine,
-                size,
-                length,
-            } => Item::Batch(Batch {
+            (Next::Staged, _) => unreachable!("no other format stages its batches"),
+            (
+                Next::Records {
+                    engine,
+                    size,
+                    length,
+                },
+                _,
+            ) => Batch {
                 engine,
                 form: engine,
                 cpu: &self.cpu,
                 dump,
                 size,
                 bytes: self.input.take(length),
-                stacks: match &self.body {
-                    Body::Chunks(chunks) => chunks.stacks(),
-                    _ => &[],
-                },
-            }),
-        }))
+                stacks: &[],
+            },
+        })
     }
 
     /// The next event, passing over samples unread and unchecked.

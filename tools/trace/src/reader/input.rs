@@ -122,6 +122,24 @@ impl Input {
         &self.buffer[self.start - length..self.start]
     }
 
+    /// What has been read already, and not consumed.
+    pub(super) fn buffered(&self) -> &[u8] {
+        &self.buffer[self.start..]
+    }
+
+    /// Replaces `out` with the next `length` bytes, or all that are left. Most go there directly.
+    pub(super) fn take_into(&mut self, length: usize, out: &mut Vec<u8>) -> io::Result<()> {
+        self.take(length.min(self.buffered().len())).clone_into(out);
+        let wanted = length - out.len();
+        if wanted > 0 && !self.ended {
+            out.reserve(wanted);
+            let read = self.source.by_ref().take(wanted as u64).read_to_end(out)?;
+            self.offset += read as u64;
+            self.ended = read < wanted;
+        }
+        Ok(())
+    }
+
     /// Passes over `length` bytes, or all that are left.
     pub(super) fn skip(&mut self, length: usize) -> io::Result<()> {
         let beyond = length.saturating_sub(self.buffer.len() - self.start);

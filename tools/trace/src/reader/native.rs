@@ -4,30 +4,30 @@
 
 use super::input::Input;
 use super::outcome::{Next, Warnings};
+use super::stored::StoredBatch;
 use crate::chunk::{self, Frame};
-use crate::{stack, Engine, Error, Event, Header, Warning};
+use crate::compression::{self, Decompressor};
+use crate::{Error, Event, Header, Warning};
 
-/// The records of the first release. Later ones can only be longer.
-const fn least_record_size(engine: Engine) -> usize {
-    match engine {
-        Engine::Op => 120,
-        Engine::Fetch => 64,
-        Engine::Pebs => 208,
-        Engine::Perf => 96,
-    }
+/// The signature and the version.
+const START: usize = chunk::MAGIC.len() + size_of::<u32>();
+
+pub(super) fn is_compressed(start: &[u8]) -> bool {
+    let rest = start.strip_prefix(&chunk::MAGIC);
+    rest.is_some_and(|rest| rest.starts_with(&chunk::COMPRESSED_VERSION.to_le_bytes()))
 }
 
 pub(super) fn read_header(input: &mut Input) -> Result<Header, Error> {
     let bad = |why: &str| Error::Header(why.into());
     let cut_short = || bad("the file is truncated inside it");
 
-    let start = input.peek(chunk::MAGIC.len() + 4)?;
+    let start = input.peek(START)?;
     let version = start
         .get(chunk::MAGIC.len()..)
         .and_then(<[u8]>::first_chunk);
     match u32::from_le_bytes(*version.ok_or_else(cut_short)?) {
         0 => return Err(bad("there is no format version 0")),
-        1..=chunk::VERSION => input.take(chunk::MAGIC.len() + 4),
+        chunk::VERSION | chunk::COMPRESSED_VERSION => input.take(START),
         newer => return Err(Error::Newer(newer)),
     };
 
@@ -58,72 +58,120 @@ pub(super) fn read_header(input: &mut Input) -> Result<Header, Error> {
 pub(super) struct Chunks {
     /// An `End` event has been read, or a warning already says that the file is cut short.
     ended: bool,
-    /// The last chunk of stacks with its repeats written out, and whether it is that of the last batch.
-    stacks: Vec<u8>,
-    has_stacks: bool,
+    /// The batch that [`Self::next`] has just announced.
+    pub(super) batch: StoredBatch,
+    group: Group,
+    decompressor: Decompressor,
+}
+
+/// The events of the last chunk of compressed ones.
+#[derive(Default)]
+struct Group {
+    bytes: Vec<u8>,
+    /// How many of them have been read.
+    used: usize,
+    /// The offset and size of the chunk, until it has been reported as damaged.
+    chunk: Option<(u64, usize)>,
 }
 
 impl Chunks {
-    /// The stacks of the batch that [`Self::next`] has just given.
-    pub(super) fn stacks(&self) -> &[u8] {
-        match self.has_stacks {
-            true => &self.stacks[size_of::<u32>()..],
-            false => &[],
-        }
-    }
-
     pub(super) fn next(
         &mut self,
         input: &mut Input,
         warnings: &mut Warnings,
         want_samples: bool,
     ) -> Result<Option<Next>, Error> {
-        self.stacks.clear();
-        self.has_stacks = false;
-        while let Some(frame) = self.next_frame(input, warnings)? {
+        self.batch.stored_stacks.clear();
+        loop {
+            if let Some(event) = self.next_of_group(warnings) {
+                return Ok(Some(Next::Event(event)));
+            }
+            let Some(frame) = self.next_frame(input, warnings)? else {
+                return Ok(None);
+            };
             let length = frame.length as usize;
             let start = input.offset() - Frame::SIZE as u64;
-            if (frame.engine().is_some() || frame.kind == chunk::STACKS) && !want_samples {
+            let is_batch = frame.engine().is_some() || frame.kind == chunk::COMPRESSED_BATCH;
+            if (is_batch || frame.kind == chunk::STACKS) && !want_samples {
                 input.skip(length)?;
                 continue;
             }
-            let payload = input.peek(length)?;
-            let present = payload.len();
-            let intact = present == length && frame.matches(payload);
-            let batch = frame.engine().map(|engine| Next::Records {
-                engine,
-                size: frame.record_size.into(),
-                length: present,
-            });
-            if present < length {
+            let mut payload = std::mem::take(&mut self.batch.bytes);
+            input.take_into(length, &mut payload)?;
+            let is_whole = payload.len() == length;
+            if !is_whole {
                 self.ended = true;
-                warnings.add(Warning::Truncated(input.offset() + present as u64));
+                warnings.add(Warning::Truncated(input.offset()));
             }
-            if batch.is_some() && (intact || present < length) {
-                self.has_stacks = self.stacks.starts_with(&frame.checksum.to_le_bytes());
-                return Ok(batch);
+            if frame.engine().is_some() || is_batch && is_whole {
+                (self.batch.chunk, self.batch.bytes) = (Some((frame, start)), payload);
+                return Ok(Some(Next::Staged));
             }
-            let payload = input.take(present);
-            if intact && frame.kind == chunk::STACKS {
-                self.stacks.clear();
-                self.stacks.extend(payload.iter().take(size_of::<u32>()));
-                stack::expand(payload, size_of::<u32>(), &mut self.stacks);
-                continue;
+            let event = match is_whole {
+                true => self.take_in(frame, start, &mut payload, warnings)?,
+                false => None,
+            };
+            self.batch.bytes = payload;
+            if let Some(event) = event {
+                return Ok(Some(Next::Event(event)));
             }
-            match intact.then(|| Event::decode(frame.kind, payload)) {
-                _ if present < length => {}
-                Some(Some(Ok(event))) => {
-                    self.ended |= matches!(event, Event::End(_));
-                    return Ok(Some(Next::Event(event)));
+        }
+    }
+
+    /// Deals with a whole chunk that is not a batch, and that starts at `start`.
+    fn take_in(
+        &mut self,
+        frame: Frame,
+        start: u64,
+        payload: &mut Vec<u8>,
+        warnings: &mut Warnings,
+    ) -> Result<Option<Event>, Error> {
+        let size = Frame::SIZE + payload.len();
+        match frame.kind {
+            _ if !frame.matches(payload) => warnings.damaged(start, size),
+            // Its processes and its clock would be mixed up with the first one's.
+            chunk::HEADER => {
+                let offset = start.saturating_sub(START as u64);
+                return Err(Error::Joined(offset, "a trace holds one recording"));
+            }
+            chunk::STACKS => std::mem::swap(payload, &mut self.batch.stored_stacks),
+            chunk::COMPRESSED_EVENTS => match self.decompressor.events(payload) {
+                Some(bytes) => {
+                    let (used, chunk) = (0, Some((start, size)));
+                    self.group = Group { bytes, used, chunk };
                 }
-                Some(None) => warnings.add(Warning::UnknownChunks(1)),
-                _ => warnings.damaged(start, Frame::SIZE + length),
-            }
+                None => warnings.damaged(start, size),
+            },
+            kind => match Event::decode(kind, payload) {
+                Some(Ok(event)) => return Ok(Some(self.note(event))),
+                Some(Err(_)) => warnings.damaged(start, size),
+                None => warnings.add(Warning::UnknownChunks(1)),
+            },
         }
         Ok(None)
     }
 
-    /// Consumes the next valid frame, searching for it byte by byte after damage.
+    fn next_of_group(&mut self, warnings: &mut Warnings) -> Option<Event> {
+        let Group { bytes, used, chunk } = &mut self.group;
+        while *used < bytes.len() {
+            let mut rest = &bytes[*used..];
+            let event = compression::take_event(&mut rest);
+            *used = bytes.len() - event.map_or(0, |_| rest.len());
+            match event.map(|(kind, payload)| Event::decode(kind, payload)) {
+                Some(Some(Ok(event))) => return Some(self.note(event)),
+                Some(None) => warnings.add(Warning::UnknownChunks(1)),
+                _ => (chunk.take().into_iter()).for_each(|(at, size)| warnings.damaged(at, size)),
+            }
+        }
+        None
+    }
+
+    fn note(&mut self, event: Event) -> Event {
+        self.ended |= matches!(event, Event::End(_));
+        event
+    }
+
+    /// Consumes the next valid frame, and searches for it after damage.
     fn next_frame(
         &mut self,
         input: &mut Input,
@@ -132,7 +180,7 @@ impl Chunks {
         loop {
             let offset = input.offset();
             let bytes = input.peek(Frame::SIZE)?;
-            let Some(&whole) = bytes.first_chunk() else {
+            if bytes.len() < Frame::SIZE {
                 let rest = bytes.len();
                 input.take(rest);
                 if rest > 0 {
@@ -142,19 +190,36 @@ impl Chunks {
                 }
                 self.ended = true;
                 return Ok(None);
-            };
-            if let Some(frame) = Frame::from_bytes(whole).filter(|&frame| is_valid(frame)) {
+            }
+            if let Some(frame) = valid_frame(bytes) {
                 input.take(Frame::SIZE);
                 return Ok(Some(frame));
             }
-            warnings.damaged(offset, 1);
-            input.take(1);
+            let skipped = 1 + bytes_without_frame(&input.buffered()[1..]);
+            warnings.damaged(offset, skipped);
+            input.take(skipped);
         }
     }
 }
 
-fn is_valid(frame: Frame) -> bool {
+/// How many of `bytes` are known to come before the next frame.
+fn bytes_without_frame(bytes: &[u8]) -> usize {
+    const ZEROS: [u8; Frame::SIZE] = [0; Frame::SIZE];
+    // A crash can leave long runs of zeros. A frame can start with a few, but is never all zeros.
+    let blocks = bytes.chunks_exact(Frame::SIZE);
+    let zeros =
+        Frame::SIZE * (blocks.take_while(|&block| block == ZEROS).count()).saturating_sub(1);
+    let places = bytes[zeros..].windows(Frame::SIZE);
+    zeros + (places.take_while(|place| valid_frame(place).is_none())).count()
+}
+
+#[inline]
+fn valid_frame(bytes: &[u8]) -> Option<Frame> {
+    let bytes = *bytes.first_chunk()?;
+    // The checksum comes last, since a search tries every byte of a damaged part.
+    let frame = Frame::from_bytes_unchecked(bytes);
     let (length, size) = (frame.length as usize, usize::from(frame.record_size));
-    let holds_records = |engine| size >= least_record_size(engine) && length % size == 0;
-    length <= chunk::MAX_PAYLOAD && frame.engine().is_none_or(holds_records)
+    let holds_records = |engine| size >= chunk::least_record_size(engine) && length % size == 0;
+    let is_possible = length <= chunk::MAX_PAYLOAD && frame.engine().is_none_or(holds_records);
+    (is_possible && frame.to_bytes() == bytes).then_some(frame)
 }

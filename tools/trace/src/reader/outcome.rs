@@ -12,7 +12,7 @@ pub(super) enum Next {
         size: usize,
         length: usize,
     },
-    /// The parser has converted a batch, and holds it.
+    /// The parser holds a batch.
     Staged,
     Event(Event),
 }
@@ -25,8 +25,16 @@ impl Warnings {
     pub(super) fn add(&mut self, new: Warning) {
         let kind = std::mem::discriminant::<Warning>;
         match (self.0.iter_mut().find(|old| kind(old) == kind(&new)), &new) {
-            (Some(Warning::Damaged { bytes: sum, .. }), Warning::Damaged { bytes: more, .. })
-            | (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
+            (
+                Some(Warning::Damaged {
+                    offset: first,
+                    bytes: sum,
+                }),
+                Warning::Damaged { offset, bytes },
+            ) => {
+                (*first, *sum) = (*offset.min(first), *sum + bytes);
+            }
+            (Some(Warning::BlankRecords(sum)), Warning::BlankRecords(more))
             | (Some(Warning::UnknownChunks(sum)), Warning::UnknownChunks(more)) => *sum += more,
             (Some(_), _) => {}
             (None, _) => self.0.push(new),

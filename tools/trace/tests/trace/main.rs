@@ -3,6 +3,7 @@
 //! The writer and the readers, through the library's public interface.
 
 mod adaptive;
+mod compressed;
 mod fuzz;
 mod native;
 mod pebs;

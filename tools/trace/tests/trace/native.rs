@@ -330,7 +330,7 @@ fn a_file_that_cannot_be_read_has_its_cause_named() {
         (vec![], "empty"),
         (b"hello\n".to_vec(), "not an ibs trace"),
         (b"\x1f\x8b\x08\0".to_vec(), "gzip"),
-        (b"IBSTRACE\x02\0\0\0".to_vec(), "version 2, which is newer"),
+        (b"IBSTRACE\x03\0\0\0".to_vec(), "version 3, which is newer"),
         (
             trace_of(&[frame(1, 0, u32::MAX, 0)]),
             "absurd size, 4294967295",
