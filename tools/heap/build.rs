@@ -12,7 +12,7 @@ const SOURCES: [&str; 7] = [
 
 /// Each hook finds its caller by its own frame pointer. Binding every symbol at once keeps the
 /// loader out of the hooks.
-const FLAGS: &str = "-O2 -Wall -Wextra -D_GNU_SOURCE -U_FORTIFY_SOURCE -shared -fPIC \
+const FLAGS: &str = "-O2 -Wall -Wextra -D_GNU_SOURCE -U_FORTIFY_SOURCE -shared -fPIC -fno-plt \
     -fvisibility=hidden -fno-omit-frame-pointer -fasynchronous-unwind-tables -fno-builtin-malloc \
     -fno-builtin-calloc -ftls-model=initial-exec -I../../../include \
     -Wl,--build-id,-z,now,-z,noexecstack,-z,separate-code,-Bsymbolic-functions";

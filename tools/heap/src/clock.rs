@@ -46,7 +46,7 @@ pub struct Line {
     old: Point,
     middle: Point,
     new: Point,
-    /// In units of 2^-32.
+    /// In units of 2^-56.
     ns_per_tick: i64,
 }
 
@@ -60,7 +60,7 @@ impl Line {
         }
         self.new = new;
         let ticks = new.tsc.saturating_sub(self.old.tsc).max(1);
-        self.ns_per_tick = ((u128::from(new.ns - self.old.ns) << 32) / u128::from(ticks)) as i64;
+        self.ns_per_tick = ((u128::from(new.ns - self.old.ns) << 56) / u128::from(ticks)) as i64;
     }
 }
 
@@ -155,8 +155,9 @@ impl Clock {
         match *self {
             Self::Interpolated(ref line) => {
                 let ticks = time.wrapping_sub(line.new.tsc) as i64;
-                let ns = (i128::from(ticks) * i128::from(line.ns_per_tick)) >> 32;
-                line.new.ns.saturating_add_signed(ns as i64)
+                // The upper half of a product needs no shift, and every record passes here.
+                let ns = (i128::from(ticks << 8) * i128::from(line.ns_per_tick)) >> 64;
+                line.new.ns.wrapping_add_signed(ns as i64)
             }
             Self::Scaled { ns, ticks, per_ns } => {
                 ticks.saturating_add((time.saturating_sub(ns) as f64 * per_ns) as u64)

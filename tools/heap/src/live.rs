@@ -34,7 +34,7 @@ impl Live {
         self.small.weight() + self.large.len() + self.mappings.len() + self.pooled.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, kind: HeapKind, block: Block) {
         match kind {
             HeapKind::Malloc if block.size <= small::MAX_SIZE => self.small.insert(block),
@@ -48,7 +48,7 @@ impl Live {
     }
 
     /// Ends the block of `malloc` at `start`, if that is no newer than `time`.
-    #[inline]
+    #[inline(always)]
     pub fn free(&mut self, start: u64, time: u64) {
         let freed = self.small.remove(start, time).or_else(|| {
             let is_meant = |block: &Block| block.start == start && block.allocated <= time;

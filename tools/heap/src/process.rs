@@ -9,8 +9,11 @@ use crate::clock::Clock;
 use crate::live::Live;
 use crate::ranges::Block;
 use crate::recent::Recent;
-use crate::record::{kind, Record};
+use crate::record::{kind, Cursor, Record};
 use crate::stacks::Stacks;
+
+/// The limit on memory is checked after so many.
+const RUN_BLOCKS: u32 = 1000;
 
 #[derive(Default)]
 pub struct Process {
@@ -41,22 +44,66 @@ impl Process {
         self.live.weight() + self.binaries.len() + self.stacks.len()
     }
 
-    /// Adds the block that `record` allocates to its stack's totals, and gives it.
+    /// Adds a block to its stack's totals, and gives it.
     #[inline(always)]
-    pub fn count(&mut self, record: &Record, stacks: &mut Stacks) -> Option<Block> {
-        let block = Block {
-            start: record.word(0)?,
-            size: record.word(1)?,
-            stack: self.recent_stacks.get(record.word(2)?, &self.stacks)?,
-            allocated: record.time,
-        };
-        block.start.checked_add(block.size)?;
-        stacks.count(block.stack, block.size);
-        Some(block)
+    fn count(
+        &mut self,
+        time: u64,
+        [start, size, key]: [u64; 3],
+        stacks: &mut Stacks,
+    ) -> Option<Block> {
+        let stack = self.recent_stacks.get(key, &self.stacks)?;
+        start.checked_add(size)?;
+        stacks.count(stack, size);
+        Some(Block {
+            start,
+            size,
+            stack,
+            allocated: time,
+        })
+    }
+
+    /// Takes the plain calls of `malloc` and `free` that are next in `cursor` and older than `end`, which
+    /// most records are. Gives how many were malformed.
+    pub fn apply_usual(
+        &mut self,
+        pid: i32,
+        cursor: &mut Cursor,
+        end: u64,
+        stacks: &mut Stacks,
+    ) -> u64 {
+        let mut malformed = 0;
+        for _ in 0..RUN_BLOCKS {
+            let allocation = cursor.peek_if(kind::MALLOC, pid, end);
+            let mut block = None;
+            if let Some((time, words)) = allocation {
+                cursor.skip(3);
+                block = self.count(time, words, stacks);
+                malformed += u64::from(block.is_none());
+            }
+            let free = cursor
+                .peek_if(kind::FREE, pid, end)
+                .map(|(_, [start])| start);
+            if free.is_some() {
+                cursor.skip(1);
+            } else if allocation.is_none() {
+                break;
+            }
+            if let Some(block) = block.filter(|block| block.size > 0) {
+                // If no sample came between a block and its free, the block need only be counted.
+                if free == Some(block.start) && self.live.has_no_pools() {
+                    continue;
+                }
+                self.live.insert(HeapKind::Malloc, block);
+            }
+            if let Some(start) = free {
+                self.live.free(start, u64::MAX);
+            }
+        }
+        malformed
     }
 
     /// `None` if the record is malformed, or if it would take memory and that is not allowed.
-    #[inline]
     pub fn apply(
         &mut self,
         record: &Record,
@@ -86,7 +133,8 @@ impl Process {
                     kind::POOL_ALLOC => HeapKind::Pool,
                     _ => return None,
                 };
-                let block = self.count(record, stacks)?;
+                let words = [first, record.word(1)?, record.word(2)?];
+                let block = self.count(record.time, words, stacks)?;
                 if block.size > 0 {
                     self.live.insert(kind, block);
                 }

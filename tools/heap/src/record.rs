@@ -2,6 +2,7 @@
 
 //! Reads a ring's records. Any word can be false, and can change between two reads.
 
+use std::array;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::clock::Clock;
@@ -25,8 +26,6 @@ pub mod kind {
 /// The words before a record's own, and the most that it has in all.
 const HEADER_WORDS: u64 = 2;
 const MAX_WORDS: u64 = 1024;
-/// All the words of a free that has no time of its own.
-const FREE_WORDS: u64 = HEADER_WORDS + 1;
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
@@ -90,7 +89,6 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    #[inline(always)]
     pub fn peek(&mut self) -> Option<Record<'a>> {
         let (data, tail) = (self.ring.data, *self.tail);
         let queued = self.head.wrapping_sub(tail);
@@ -115,29 +113,34 @@ impl<'a> Cursor<'a> {
         })
     }
 
-    /// Whether `record`, which is the last that it gave, allocates a block that the next one frees.
+    /// The time and words of the next record, if it has this kind, process and length and is older than
+    /// `end`. For the usual records this is much quicker than [`Self::peek`], which must have been called.
     #[inline(always)]
-    pub fn is_freed_before(&self, record: &Record, end: u64) -> bool {
-        let (data, next) = (self.ring.data, record.position.wrapping_add(record.len));
-        let word = |index| data[next.wrapping_add(index) as usize & (data.len() - 1)].load(Relaxed);
-        record.kind == kind::MALLOC
-            && self.head.wrapping_sub(next) >= FREE_WORDS
-            && Some(word(2)) == record.word(0)
-            && word(0) == (record.pid as u64) << 32 | FREE_WORDS << 8 | u64::from(kind::FREE)
-            && self.clock.convert(word(1)) < end
+    pub fn peek_if<const LEN: usize>(
+        &self,
+        kind: u8,
+        pid: i32,
+        end: u64,
+    ) -> Option<(u64, [u64; LEN])> {
+        let (data, tail, words) = (self.ring.data, *self.tail, HEADER_WORDS + LEN as u64);
+        let word = |index| data[tail.wrapping_add(index) as usize & (data.len() - 1)].load(Relaxed);
+        let header = (pid as u64) << 32 | words << 8 | u64::from(kind);
+        if self.head.wrapping_sub(tail) < words || word(0) != header {
+            return None;
+        }
+        let time = self.clock.convert(word(1));
+        (time < end).then(|| {
+            (
+                time,
+                array::from_fn(|index| word(HEADER_WORDS + index as u64)),
+            )
+        })
     }
 
-    /// Makes [`Self::next_before`] move past that free too.
-    #[inline]
-    pub fn skip_free(&mut self) {
-        *self.tail = self.tail.wrapping_add(FREE_WORDS);
-    }
-
-    /// Moves past `record`, which is the last that it gave. Gives the next, if that is older than `end`.
+    /// Moves past the next record, which has `len` words of its own.
     #[inline(always)]
-    pub fn next_before(&mut self, record: &Record, end: u64) -> Option<Record<'a>> {
-        *self.tail = self.tail.wrapping_add(HEADER_WORDS + record.len);
-        self.peek().filter(|next| next.time < end)
+    pub fn skip(&mut self, len: u64) {
+        *self.tail = self.tail.wrapping_add(HEADER_WORDS + len);
     }
 }
 

@@ -19,8 +19,6 @@ const MAX_PROCESSES: usize = 1 << 16;
 const MAX_WEIGHT: usize = 1 << 27;
 /// The most forks whose children have yet to report.
 const MAX_FORKS: usize = 256;
-/// MAX_WEIGHT is checked after so many.
-const RUN_RECORDS: u32 = 1000;
 const BLOCKS_PER_EVENT: usize = 10_000;
 
 /// A process's blocks just before it forked.
@@ -117,6 +115,7 @@ impl Replay {
     pub fn take(&mut self, cursor: &mut Cursor, end: u64) {
         let mut next = cursor.peek();
         while let Some(record) = next {
+            cursor.skip(record.len);
             let is_new = !self.processes.contains_key(&record.pid);
             if matches!(record.kind, kind::START | kind::FORK | kind::CHILD) {
                 self.stats.dropped += u64::from(self.apply_to_process(&record).is_none());
@@ -127,10 +126,9 @@ impl Replay {
             {
                 self.stats.dropped += 1;
             } else {
-                next = self.apply_to_blocks(record, cursor, end);
-                continue;
+                self.apply_to_blocks(&record, cursor, end);
             }
-            next = cursor.next_before(&record, end);
+            next = cursor.peek().filter(|next| next.time < end);
         }
     }
 
@@ -169,39 +167,20 @@ impl Replay {
         self.begin(record.pid, record.time, live).map(drop)
     }
 
-    /// Takes a run of one process's records, so that it is looked up once. Gives the next record.
-    fn apply_to_blocks<'a>(
-        &mut self,
-        first: Record<'a>,
-        cursor: &mut Cursor<'a>,
-        end: u64,
-    ) -> Option<Record<'a>> {
-        let process = self.processes.get_mut(&first.pid)?;
-        let (before, may_grow) = (process.weight(), self.weight < MAX_WEIGHT);
-        let belongs = |record: &Record| record.pid == first.pid && record.kind > kind::CHILD;
-        let mut record = first;
-        let mut left = RUN_RECORDS;
-        let next = loop {
-            // If no sample came between a block and its free, the block need only be counted.
-            let is_freed = cursor.is_freed_before(&record, end) && process.live.has_no_pools();
-            let outcome = match is_freed {
-                true => process.count(&record, &mut self.stacks).map(drop),
-                false => process.apply(&record, &mut self.stacks, &cursor.clock, may_grow),
-            };
-            if is_freed {
-                cursor.skip_free();
-            }
-            self.stats.dropped += u64::from(outcome.is_none());
-            left -= 1;
-            match cursor.next_before(&record, end) {
-                Some(next) if left > 0 && belongs(&next) => record = next,
-                next => break next,
-            }
+    /// Applies `first` and the usual records of its process that follow, so that it is looked up once.
+    fn apply_to_blocks(&mut self, first: &Record, cursor: &mut Cursor, end: u64) {
+        let Some(process) = self.processes.get_mut(&first.pid) else {
+            return;
         };
+        let (before, may_grow) = (process.weight(), self.weight < MAX_WEIGHT);
+        let outcome = process.apply(first, &mut self.stacks, &cursor.clock, may_grow);
+        self.stats.dropped += u64::from(outcome.is_none());
+        if may_grow {
+            self.stats.dropped += process.apply_usual(first.pid, cursor, end, &mut self.stacks);
+        }
         let own_weight = (process.own_weight + process.weight()).saturating_sub(before);
         self.weight = self.weight - process.own_weight + own_weight;
         process.own_weight = own_weight;
-        next
     }
 
     pub fn totals(&self) -> HeapStats {

@@ -81,7 +81,7 @@ impl SmallBlocks {
         self.chunks.len() - 1
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, block: Block) {
         let index = self.index(block.start);
         let index = index.unwrap_or_else(|| self.add_chunk(block.start / CHUNK_BYTES));
@@ -105,7 +105,7 @@ impl SmallBlocks {
     }
 
     /// Removes the block at `start`, if that is no newer than `time`.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, start: u64, time: u64) -> Option<Block> {
         let index = self.index(start)?;
         let bucket = &mut Rc::make_mut(&mut self.chunks[index].1)[bucket_of(start)];

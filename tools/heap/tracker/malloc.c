@@ -92,7 +92,7 @@ void *note_malloc(void *block, size_t size, const struct frame *caller)
 void note_free(void *block)
 {
 	if (block && is_tracking())
-		SEND(FREE, (uintptr_t)block);
+		send_free((uintptr_t)block);
 }
 
 #define ALLOCATOR(name, parameters, arguments, size) \

@@ -146,6 +146,7 @@ static inline __attribute__((always_inline)) bool send(enum kind kind, const uin
 	before = used(ring);
 	data[head & mask] = pid << 32 | total << 8 | kind;
 	data[(head + 1) & mask] = now();
+#pragma GCC unroll 3
 	for (size_t index = 0; index < count; index++)
 		data[(head + 2 + index) & mask] = words[index];
 	/* If a signal handler has forked meanwhile, the lock and the record are the parent's. */
@@ -160,8 +161,17 @@ static inline __attribute__((always_inline)) bool send(enum kind kind, const uin
 
 bool send_record(enum kind kind, const uint64_t *words, size_t count)
 {
-	/* The lengths of a free and of an allocation get code of their own. */
-	return count == 1 ? send(kind, words, 1) : count == 3 ? send(kind, words, 3) : send(kind, words, count);
+	return send(kind, words, count);
+}
+
+void send_allocation(enum kind kind, uintptr_t block, size_t size, uint64_t key)
+{
+	send(kind, (uint64_t[]){ block, size, key }, 3);
+}
+
+void send_free(uintptr_t block)
+{
+	send(FREE, (uint64_t[]){ block }, 1);
 }
 
 static void before_fork(void)

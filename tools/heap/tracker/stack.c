@@ -18,6 +18,10 @@ struct segments {
 
 static struct segments program_segments;
 
+/* The thread's recent walks. While it uses one, a signal handler must leave them alone. */
+static __thread struct walk walks[4];
+static __thread bool is_walking;
+
 void remember_program(void)
 {
 	program_segments.first = (const void *)getauxval(AT_PHDR);
@@ -145,17 +149,63 @@ static COLD bool send_stack(uint64_t key, const uintptr_t *ips, size_t count, co
 	return send_and_remember(STACK, words, 2 + 2 * count + WORDS(length));
 }
 
-void send_block(enum kind kind, const void *block, size_t size, const struct frame *caller, const char *name)
+/*
+ * Whether unwinding would read the same words again, and so give the same key. That is quicker to check, since no load
+ * waits for the one before. It stops at the first difference, so it reads nothing that unwinding would not.
+ */
+static inline bool is_repeated(const struct walk *walk, const struct frame *caller)
+{
+	if (walk->caller.ip != caller->ip || walk->caller.sp != caller->sp || walk->salt != current_salt() ||
+	    (walk->needs_bp && walk->caller.bp != caller->bp) || walk->count > MAX_READS)
+		return false;
+	for (const struct read *read = walk->reads; read < walk->reads + walk->count; read++)
+		if (*(uintptr_t *)read->address != read->value)
+			return false;
+	return true;
+}
+
+static inline uint64_t key_of(uint64_t key, const char *name)
+{
+	for (size_t index = 0; name && index < MAX_NAME && name[index]; index++)
+		key = mix(key, name[index]);
+	/* 0 is an empty place in the table. */
+	return key | 1ul << 63;
+}
+
+/* Gives the key of a stack that the recorder has, or 0. */
+static __attribute__((noinline)) uint64_t walk_and_send(const struct frame *caller, const char *name, struct walk *walk)
 {
 	struct stack stack;
 	uint64_t key;
 
-	unwind(caller, &stack);
-	key = stack.key;
-	for (size_t index = 0; name && index < MAX_NAME && name[index]; index++)
-		key = mix(key, name[index]);
-	/* 0 is an empty place in the table. */
-	key |= 1ul << 63;
-	if (likely(was_sent(key)) || send_stack(key, stack.ips, stack.count, name))
-		SEND(kind, (uintptr_t)block, size, key);
+	unwind(caller, &stack, walk);
+	key = key_of(walk->key, name);
+	return likely(was_sent(key)) || send_stack(key, stack.ips, stack.count, name) ? key : 0;
+}
+
+static COLD uint64_t walk_in_handler(const struct frame *caller, const char *name)
+{
+	struct walk walk;
+
+	return walk_and_send(caller, name, &walk);
+}
+
+void send_block(enum kind kind, const void *block, size_t size, const struct frame *caller, const char *name)
+{
+	uint64_t key;
+
+	if (unlikely(is_walking)) {
+		key = walk_in_handler(caller, name);
+	} else {
+		struct walk *walk = &walks[mix(caller->ip, caller->sp) % ARRAY_SIZE(walks)];
+
+		is_walking = true;
+		barrier();
+		if (!is_repeated(walk, caller) || !was_sent(key = key_of(walk->key, name)))
+			key = walk_and_send(caller, name, walk);
+		barrier();
+		is_walking = false;
+	}
+	if (key)
+		send_allocation(kind, (uintptr_t)block, size, key);
 }

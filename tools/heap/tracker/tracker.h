@@ -21,6 +21,7 @@
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
 #define WRITE_ONCE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #define PAGE_SIZE 4096ul
 
 /* Gives a result or -errno. libc's wrappers set errno, and some are points of cancellation. */
@@ -65,6 +66,9 @@ void attach(void);
 void follow_forks(void);
 uint64_t now(void);
 bool send_record(enum kind kind, const uint64_t *words, size_t count);
+/* The usual two records have code of their own. */
+void send_allocation(enum kind kind, uintptr_t block, size_t size, uint64_t key);
+void send_free(uintptr_t block);
 
 #define SEND(kind, ...) \
 	send_record(kind, (uint64_t[]){ __VA_ARGS__ }, ARRAY_SIZE(((uint64_t[]){ __VA_ARGS__ })))
@@ -104,14 +108,32 @@ struct object {
 extern int find_object(uintptr_t address, struct object *object) __asm__("_dl_find_object")
 	__attribute__((weak, visibility("default")));
 
-/* Return addresses, the innermost first, and their hash. */
+/* Return addresses, the innermost first. */
 struct stack {
-	uint64_t key;
 	size_t count;
 	uintptr_t ips[MAX_FRAMES];
 };
 
-void unwind(const struct frame *caller, struct stack *stack);
+static inline uint64_t current_salt(void)
+{
+	return READ_ONCE(generation) << 47;
+}
+
+#define MAX_READS 32
+
+/* All that the result of one unwinding depended on. `count` can be more than `reads` holds. */
+struct walk {
+	struct frame caller;
+	uint64_t salt;
+	uint64_t key;		/* A hash of the return addresses. */
+	uint32_t count;
+	bool needs_bp;
+	struct read {
+		uintptr_t address, value;
+	} reads[MAX_READS];
+};
+
+void unwind(const struct frame *caller, struct stack *stack, struct walk *walk);
 /* Call this before memory is unmapped: it may have been a coroutine's stack. */
 void forget_readable(uintptr_t start, size_t size);
 

@@ -83,34 +83,57 @@ static inline bool is_readable(uintptr_t address)
 	return likely(page && READ_ONCE(readable[page % ARRAY_SIZE(readable)]) == page) || probe(page);
 }
 
-void unwind(const struct frame *caller, struct stack *stack)
+static inline uintptr_t read_word(struct walk *walk, uintptr_t address)
 {
-	uint64_t salt = READ_ONCE(generation) << 47, function = UINT64_MAX;
+	uintptr_t value = *(uintptr_t *)address;
+
+	if (walk->count < MAX_READS)
+		walk->reads[walk->count] = (struct read){ address, value };
+	walk->count++;
+	return value;
+}
+
+void unwind(const struct frame *caller, struct stack *stack, struct walk *walk)
+{
+	uint64_t salt = current_salt(), function = UINT64_MAX;
 	uintptr_t ip = caller->ip, sp = caller->sp, bp = caller->bp;
+	/* Most code keeps other things in bp, so a saved one is read only when a rule needs it. */
+	uintptr_t saved_bp = 0;
+	bool is_first_bp = true;
 	uint64_t key = mix(STACK, salt);
 	size_t count = 0;
 
+	walk->caller = *caller;
+	walk->salt = salt;
+	walk->needs_bp = false;
+	walk->count = 0;
 	for (int step = 0; step < MAX_STEPS && count < MAX_FRAMES && ip; step++) {
 		struct rule rule = rule_of(ip, salt);
-		uintptr_t cfa = (rule.is_from_bp ? bp : sp) + rule.cfa_offset;
+		uintptr_t cfa;
 
 		if (rule.function != function) {
 			stack->ips[count++] = ip;
 			key = mix(key, ip);
 		}
 		function = rule.function;
+		if (rule.is_from_bp) {
+			if (saved_bp && !is_readable(saved_bp))
+				break;
+			if (saved_bp)
+				bp = read_word(walk, saved_bp);
+			saved_bp = 0;
+			walk->needs_bp |= is_first_bp;
+		}
+		cfa = (rule.is_from_bp ? bp : sp) + rule.cfa_offset;
 		if (!rule.has_caller || cfa <= sp || cfa % 8 || !is_readable(cfa - 8))
 			break;
 		if (rule.bp_slot) {
-			uintptr_t slot = cfa - 8 * rule.bp_slot;
-
-			if (!is_readable(slot))
-				break;
-			bp = *(uintptr_t *)slot;
+			saved_bp = cfa - 8 * rule.bp_slot;
+			is_first_bp = false;
 		}
-		ip = *(uintptr_t *)(cfa - 8);
+		ip = read_word(walk, cfa - 8);
 		sp = cfa;
 	}
 	stack->count = count;
-	stack->key = key;
+	walk->key = key;
 }

@@ -96,6 +96,27 @@ static void reuse(void)
 	inside(block, 1000000);
 }
 
+/* The array makes unwinding go by the frame pointer. */
+static __attribute__((noipa)) void wrapper(size_t room)
+{
+	volatile char array[room];
+	struct block block = BLOCK(malloc(8));
+
+	array[0] = 0;
+	inside(block, array[0]);
+}
+
+#define CALLER(name) static __attribute__((noipa)) void name(size_t room) { wrapper(room); CHECK(room); }
+CALLER(left)
+CALLER(right)
+
+/* Each call of malloc has the address and the stack pointer of the last, but not always its callers. */
+static void callers(void)
+{
+	for (int round = 0; round < 300; round++)
+		(round % 3 ? left : right)(round < 150 ? 16 : 16 + round / 10 * 16);
+}
+
 static void mappings(void)
 {
 	struct block block = BLOCK(MAP(8 * PAGE)), part;
@@ -323,7 +344,7 @@ int main(int argc, char **argv)
 	CHECK(argc == 2);
 	program = argv[0];
 	MODE(family) MODE(reuse) MODE(mappings) MODE(pool) MODE(threads) MODE(forks) MODE(interrupted)
-	MODE(unchanged) MODE(overflow) MODE(scribble)
+	MODE(unchanged) MODE(overflow) MODE(scribble) MODE(callers)
 	sparse(atol(argv[1]));
 	return 0;
 }

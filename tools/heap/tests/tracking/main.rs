@@ -39,6 +39,16 @@ fn samples_follow_reuse_and_realloc() {
 }
 
 #[test]
+fn the_callers_of_a_wrapper_are_told_apart() {
+    let rows = check(&blocks("callers"), "").report.allocations;
+    let callers = rows.iter().map(|row| {
+        let caller = row.site.location.frames[1].function.as_deref();
+        (caller.unwrap(), row.blocks)
+    });
+    assert_eq!(Vec::from_iter(callers), [("left", 200), ("right", 100)]);
+}
+
+#[test]
 fn mappings_are_split_replaced_and_moved() {
     check_with_each_allocator(&blocks("mappings"));
 }
