@@ -121,6 +121,15 @@ pub fn valid_period(engine: Engine, period: u64, limits: &RangeInclusive<u64>) -
     (period..=*limits.end()).find(is_prime).unwrap_or(period)
 }
 
+/// The period nearest to the user's that IBS can hold. One outside `limits` is kept, so that its
+/// refusal names what the user typed.
+pub fn nearest_period(engine: Engine, period: u64, limits: &RangeInclusive<u64>) -> u64 {
+    match matches!(engine, Engine::Op | Engine::Fetch) && limits.contains(&period) {
+        true => (period + IBS_STEP / 2) / IBS_STEP * IBS_STEP,
+        false => period,
+    }
+}
+
 /// The size of each CPU's ring, in whole pages. The driver refuses one that is too large.
 pub fn ring_size(wanted: Option<usize>, cpus: usize) -> u32 {
     let share = RING_MEMORY / cpus.max(1) / PAGE * PAGE;
@@ -138,6 +147,15 @@ pub fn task_ring_size(ring_size: u32, cpus: usize) -> u32 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_ibs_period_within_its_limits_is_rounded() {
+        let nearest = |engine, period| nearest_period(engine, period, &(144..=4096));
+        let periods = [17, 999, 1000, 1008, 4095, 4097];
+        let rounded = periods.map(|period| nearest(Engine::Op, period));
+        assert_eq!(rounded, [17, 992, 1008, 1008, 4096, 4097]);
+        assert_eq!(nearest(Engine::Pebs, 1000), 1000);
+    }
 
     #[test]
     fn a_small_machine_keeps_the_drivers_period() {

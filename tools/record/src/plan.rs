@@ -96,11 +96,16 @@ impl Options {
         Ok(vec![Engine::Fetch])
     }
 
+    /// The period that was asked of `engine`, if any.
+    pub(crate) fn period_of(&self, engine: Engine) -> Option<u64> {
+        let own_period = self.fetch_period.filter(|_| engine == Engine::Fetch);
+        own_period.or(self.period)
+    }
+
     /// The settings of `engine`: the driver's defaults in `config`, changed by these options.
     pub fn config(&self, engine: Engine, mut config: Config) -> Config {
         let filters = &self.filters;
-        let own_period = self.fetch_period.filter(|_| engine == Engine::Fetch);
-        config.period = own_period.or(self.period).unwrap_or(config.period);
+        config.period = self.period_of(engine).unwrap_or(config.period);
         if let Some(mask) = self.random_mask {
             (config.random_mask, config.random_seed) = (mask, 1);
         }

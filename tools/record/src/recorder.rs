@@ -97,6 +97,16 @@ pub(crate) fn record_with(
     if backend.is_confined() && matches!(options.scope, Scope::System | Scope::Cgroup(_)) {
         warn(Warning::Confined);
     }
+    for stream in &header.streams {
+        let (engine, period) = (stream.engine, stream.period);
+        if let Some(wanted) = options.period_of(engine).filter(|&wanted| wanted != period) {
+            warn(Warning::PeriodRounded {
+                engine,
+                wanted,
+                period,
+            });
+        }
+    }
 
     let prepare = |program: PathBuf| {
         let is_in_control = options.delay == Delay::UntilEnabled && control.is_none();

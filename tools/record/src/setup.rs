@@ -36,7 +36,8 @@ impl Setup {
         }
         let limits = defaults::period_limits(engine, &info, options.random_mask.unwrap_or(0));
         config.period = defaults::valid_period(engine, period, &limits);
-        let config = options.config(engine, config);
+        let mut config = options.config(engine, config);
+        config.period = defaults::nearest_period(engine, config.period, &info.periods());
         Self {
             engine,
             hardware_filters: plan::uses_hardware_filters(engine, &config, &info),

@@ -45,6 +45,17 @@ pub enum Warning {
         /// Its shortest or longest period.
         period: u64,
     },
+    /// IBS cannot hold the period that was asked for.
+    #[error("the {} period is rounded from {wanted} to {period}, since IBS counts in steps of 16", engine.name())]
+    #[non_exhaustive]
+    PeriodRounded {
+        /// The engine.
+        engine: Engine,
+        /// What was asked for.
+        wanted: u64,
+        /// What is used.
+        period: u64,
+    },
     /// Allocations are to be tracked, but the command has no loader to preload the tracker.
     #[error(
         "the program is statically linked, so its allocations cannot be tracked; \

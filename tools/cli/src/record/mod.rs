@@ -48,7 +48,9 @@ fn show_warning(warning: Warning) {
         Warning::WaitingForOrphans => {
             errors::note(format_args!("{warning}; Ctrl-C ends the recording"))
         }
-        Warning::EndedBeforeCommand | Warning::WithoutDriver { .. } => errors::note(warning),
+        Warning::EndedBeforeCommand
+        | Warning::WithoutDriver { .. }
+        | Warning::PeriodRounded { .. } => errors::note(warning),
         // Nothing may be missing, and a report says so itself if it is.
         Warning::NamesAbandoned if !io::stderr().is_terminal() => {}
         _ => errors::warn(warning),
