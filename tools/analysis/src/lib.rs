@@ -33,8 +33,10 @@ mod passes;
 mod rank;
 mod recording;
 mod report;
+mod selection;
 mod settings;
 mod sharing;
+mod short_names;
 mod stacks;
 mod typing;
 mod unmeasured;
@@ -55,7 +57,9 @@ pub use latency::{Bucket, Latency};
 pub use passes::{analyse, call_tree, Options};
 pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;
+pub use selection::{Selected, SelectedSamples, Selection, Selector};
 pub use sharing::{Access, ContendedLine, HeapObject, Sharing};
+pub use short_names::{is_called, short_name, without_arguments};
 pub use stacks::{
     Call, CallFigures, CallGraph, CallNode, CallTree, FunctionName, Weight, Weights,
     MAX_CALL_TREE_NODES, TRUNCATED,

@@ -12,6 +12,7 @@ use crate::heat::Heat;
 use crate::latency::Latencies;
 use crate::recording::RecordingBuilder;
 use crate::report::Report;
+use crate::selection::{Selection, Selector};
 use crate::sharing::{Candidates, Contention};
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
 use crate::typing::Typing;
@@ -36,6 +37,8 @@ pub struct Options {
     pub symbols: Vec<String>,
     /// If not empty, the report lays out the structs with these names, and no others.
     pub types: Vec<String>,
+    /// Which samples count. The default is all.
+    pub selection: Selection,
 }
 
 impl Default for Options {
@@ -48,6 +51,7 @@ impl Default for Options {
             children: true,
             symbols: Vec::new(),
             types: Vec::new(),
+            selection: Selection::default(),
         }
     }
 }
@@ -71,13 +75,18 @@ pub fn analyse<E: From<Error>>(
     };
     let has_stacks = reader.header().call_graph.is_some();
     let mut trees = (has_stacks && options.stacks).then(|| Trees::new(detail, true));
+    let mut selector = Selector::new(&options.selection, reader.header());
     for_each_sample(reader, |sample, stack| {
         recording.add(sample);
+        if !selector.keeps(sample, symbols) {
+            return;
+        }
         sums.add(sample, &heap, symbols);
         if let Some(trees) = &mut trees {
             trees.add(sample, stack, symbols);
         }
     })?;
+    let selection = selector.finish(symbols);
     let choice = Choice {
         top: options.top,
         children: options.children,
@@ -97,7 +106,8 @@ pub fn analyse<E: From<Error>>(
         let mut again = open()?;
         again.want_only_data();
         for_each_sample(&mut again, |sample, _| {
-            if let Some(place) = data_place(sample, &spaces) {
+            let place = data_place(sample, &spaces);
+            if let Some(place) = place.filter(|_| selector.keeps(sample, symbols)) {
                 pages.add(sample, &place, symbols);
                 let block = heap.block(sample);
                 let field = typing.field(sample, &place, block, symbols);
@@ -119,6 +129,7 @@ pub fn analyse<E: From<Error>>(
     let unnamed = Unnamed::new(ops.samples().chain(fetches.samples()), &objects);
     Ok(Report {
         version: 1,
+        selection,
         recording: recording.finish(reader.header(), &spaces),
         warnings: reader.warnings().iter().map(ToString::to_string).collect(),
         advice,

@@ -15,6 +15,7 @@ use crate::heap::Allocation;
 use crate::heat::HeatMap;
 use crate::latency::Latency;
 use crate::recording::Recording;
+use crate::selection::Selected;
 use crate::sharing::ContendedLine;
 use crate::stacks::CallGraph;
 
@@ -29,6 +30,9 @@ pub struct Report {
     pub version: u32,
     /// What was sampled, and how.
     pub recording: Recording,
+    /// What the filters kept, if there are any. `recording` describes the whole file all the same,
+    /// and every other member only the samples that were kept.
+    pub selection: Option<Selected>,
     /// The problems found in the file, in words.
     pub warnings: Vec<String>,
     /// The changes that the samples call for, the one with the most samples first.

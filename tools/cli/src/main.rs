@@ -7,6 +7,7 @@ mod doctor;
 mod errors;
 mod export;
 mod input;
+mod json;
 mod manuals;
 mod number;
 mod pages;
@@ -14,6 +15,7 @@ mod problem;
 mod record;
 mod report;
 mod search;
+mod selection;
 mod selftest;
 
 use std::process::ExitCode;
@@ -35,7 +37,7 @@ enum Command {
     /// Sample a command, running tasks, a cgroup or the whole machine into a trace
     Record(Box<record::Args>),
     /// Show the slow code and the slow data in a trace
-    Report(report::Args),
+    Report(Box<report::Args>),
     /// Convert a trace to CSV, Parquet or folded stacks
     Export(export::Args),
     /// Pack a trace with its binaries, so that it reports the same on another machine
@@ -53,7 +55,7 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Doctor(args) => doctor::run(args),
         Command::Record(args) => record::run(*args),
-        Command::Report(args) => report::run(args),
+        Command::Report(args) => report::run(*args),
         Command::Export(args) => export::run(args),
         Command::Archive(args) => archive::run(args),
         Command::Pages(args) => pages::run(args),

@@ -14,8 +14,8 @@ use ibs_record::{node_of_page, CpuList, Options, SampleEvent, Scope};
 use ibs_trace::{Item, Reader};
 use serde::Serialize;
 
-use crate::number;
 use crate::record::{self, values};
+use crate::{json, number};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("scope").required(true))]
@@ -130,7 +130,7 @@ fn print_list(pages: &HotPages, elapsed: Duration, top: usize) -> Result<()> {
             node: node_of_page(page.pid, page.address.0),
             page,
         };
-        writeln!(out, "{}", serde_json::to_string(&line)?)?;
+        json::line(&mut out, &line)?;
     }
     Ok(out.flush()?)
 }

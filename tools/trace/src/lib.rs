@@ -68,7 +68,7 @@ pub use pebs::{PebsDump, PebsEvent};
 pub use pebs_cpu::PebsCpu;
 pub use perf_record::PerfRecord;
 pub use perf_writer::PerfWriter;
-pub use printable::printable;
+pub use printable::{printable, PrintableJson};
 pub use reader::{Batch, Format, Item, Options, OwnedBatch, OwnedItem, Reader};
 pub use record::{Engine, RawRecord, Record};
 pub use sample::Sample;

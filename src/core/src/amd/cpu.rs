@@ -41,7 +41,7 @@ impl Cpu {
     /// Whether one data source code stands for the L3 and for every other cache in the node, as
     /// on Zen 1 to 3. See `g_data_src` in Linux's `arch/x86/events/amd/ibs.c`.
     #[inline]
-    pub(crate) fn hides_l3_hits(&self) -> bool {
+    pub fn hides_l3_hits(&self) -> bool {
         self.family >= 0x17 && !self.capabilities.zen4()
     }
 

@@ -49,10 +49,9 @@ impl FunctionName {
         }
     }
 
-    /// Whether `name` is its label, with or without the parameters of a C++ function.
+    /// Whether `name` names it, as for [`crate::is_called`].
     pub fn is_called(&self, name: &str) -> bool {
-        let rest = self.label.strip_prefix(name);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('('))
+        crate::short_names::is_called(&self.label, name)
     }
 }
 

@@ -5,6 +5,7 @@
 mod args;
 mod call_graph;
 mod explain;
+pub mod filters;
 pub mod values;
 
 use std::ffi::OsStr;

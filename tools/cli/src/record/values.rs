@@ -31,11 +31,13 @@ pub fn ids(text: &str) -> Result<Ids, String> {
 }
 
 /// Parses `1.5`, `500ms`, `10s`, `2m` or `1h`. A bare number is of `bare_unit` seconds.
-fn time(text: &str, bare_unit: f64) -> Option<Duration> {
+pub fn time(text: &str, bare_unit: f64) -> Option<Duration> {
     let text = text.trim().to_ascii_lowercase();
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let unit = match &text[number.len()..] {
         "" => bare_unit,
+        "ns" | "nsec" => 1e-9,
+        "us" | "usec" => 1e-6,
         "ms" | "msec" => 1e-3,
         "s" | "sec" => 1.0,
         "m" | "min" => 60.0,

@@ -15,23 +15,26 @@ mod table;
 mod tables;
 mod text;
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, IsTerminal};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{ensure, Context, Result};
-use ibs_analysis::{Options, Report};
+use ibs_analysis::Options;
 
 use crate::input::Input;
 use crate::search::Search;
-use crate::{errors, number};
+use crate::selection::{self, SelectionArgs};
+use crate::{errors, json, number};
 use stacks::StackArgs;
 
 const TERMINAL_ROWS: usize = 5;
 
 #[derive(clap::Args)]
+// Here -S and --symbols choose among the stacks, and are not other names of --function.
+#[command(mut_arg("functions", |arg| arg.alias(None).short_alias(None).alias("functions")))]
 pub struct Args {
     /// Print JSON instead of tables
     #[arg(long)]
@@ -58,6 +61,9 @@ pub struct Args {
     input: Input,
 
     #[command(flatten)]
+    selection: SelectionArgs,
+
+    #[command(flatten)]
     stacks: StackArgs,
 }
 
@@ -69,6 +75,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.stacks.check_trace(reader.header())?;
     let report = ibs_analysis::analyse(&mut reader, || input.open(), &options)?;
     input.warn(&reader);
+    selection::check(report.selection.as_ref(), input)?;
     for problem in args.stacks.unmatched(&report) {
         errors::warn(format_args!("{problem}"));
     }
@@ -83,7 +90,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let out = BufWriter::new(io::stdout().lock());
     if args.json {
-        json(out, &report)?;
+        json::pretty(out, &report)?;
     } else if args.html.is_none() {
         let styled = wants_style();
         let view = args.stacks.terminal(args.top.is_none());
@@ -126,15 +133,10 @@ impl Args {
         };
         options.search = self.search.paths()?;
         options.types = self.types.clone();
+        options.selection = self.selection.selection(&self.input)?;
         self.stacks.apply(&mut options);
         Ok(options)
     }
-}
-
-fn json(mut out: impl Write, report: &Report) -> io::Result<()> {
-    serde_json::to_writer_pretty(&mut out, report)?;
-    writeln!(out)?;
-    out.flush()
 }
 
 fn wants_style() -> bool {

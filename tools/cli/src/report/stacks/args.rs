@@ -7,6 +7,7 @@ use ibs_analysis::{Options, Report};
 use ibs_trace::{printable, Header};
 
 use super::tree::Shape;
+use crate::selection::split_names;
 
 /// A page lists the callers and callees of hundreds of functions, and so only the top ones of each.
 const CALLS_IN_PAGE: usize = 10;
@@ -119,21 +120,6 @@ impl StackArgs {
     }
 }
 
-/// Splits at the commas that are not within a C++ or Rust name's brackets.
-fn split_names(list: &str) -> impl Iterator<Item = &str> {
-    let mut depth = 0u32;
-    let names = list.split(move |c| {
-        match c {
-            '(' | '<' | '[' => depth += 1,
-            ')' | '>' | ']' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        c == ',' && depth == 0
-    });
-    let names = names.map(|name| name.trim().trim_end_matches(" (inlined)"));
-    names.filter(|name| !name.is_empty())
-}
-
 fn parse_tree(text: &str) -> Result<Tree> {
     let mut shape = Shape::default();
     for word in text.split(',').map(str::trim) {
@@ -155,12 +141,6 @@ fn parse_tree(text: &str) -> Result<Tree> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_comma_in_brackets_is_part_of_a_name() {
-        let names = split_names("a, f(int, char),map<a, b>::at,,g (inlined)");
-        assert!(names.eq(["a", "f(int, char)", "map<a, b>::at", "g"]));
-    }
 
     #[test]
     fn a_tree_is_asked_for_as_in_perf() {
