@@ -655,6 +655,7 @@ struct ibs_header {
 #define IBS_RECORD_EXIT		19
 #define IBS_RECORD_MAPPING	20	/* these two are a struct ibs_mapping_record */
 #define IBS_RECORD_UNMAP	21
+#define IBS_RECORD_GAP		22	/* a struct ibs_gap_record */
 
 #define IBS_MAX_FRAMES		1024
 #define IBS_MAX_STACK_COPY	65528
@@ -721,6 +722,25 @@ struct ibs_task_record {
 	__s32 parent_tid;	/* IBS_RECORD_FORK: who started it. A new thread has pid == parent_pid */
 	__s32 parent_pid;
 	char name[16];		/* the thread's, padded with zeros */
+};
+
+/* ibs_gap_record.cause */
+#define IBS_GAP_UNFOLLOWED	1	/* from `tsc` on, the thread is not sampled */
+#define IBS_GAP_SHARED		2	/* up to `tsc`, it had `device` for only a part of its time */
+
+/*
+ * Says which thread lacks samples. It is left out if the task ring is half full.
+ * struct ibs_recording_stats has the totals in any case.
+ */
+struct ibs_gap_record {
+	struct ibs_header header;
+	__u64 tsc;
+	__s32 tid;
+	__s32 pid;
+	__u32 cause;		/* IBS_GAP_* */
+	__u32 device;		/* IBS_DEVICE_*. This and the rest are for IBS_GAP_SHARED */
+	__u64 enabled_ns;	/* as in struct ibs_recording_stats, for this thread alone */
+	__u64 running_ns;
 };
 
 /* ibs_mapping_record.flags */

@@ -20,6 +20,7 @@ mod cpus;
 mod events;
 mod file;
 mod follow;
+mod gaps;
 mod host;
 mod interrupt;
 mod maps;

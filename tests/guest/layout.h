@@ -95,6 +95,11 @@ SIZE(ibs_task_record, 48);
 AT(ibs_task_record, tid, 16);
 AT(ibs_task_record, name, 32);
 
+SIZE(ibs_gap_record, 48);
+AT(ibs_gap_record, tid, 16);
+AT(ibs_gap_record, cause, 24);
+AT(ibs_gap_record, enabled_ns, 32);
+
 SIZE(ibs_mapping_record, 120);
 AT(ibs_mapping_record, start, 24);
 AT(ibs_mapping_record, device, 64);

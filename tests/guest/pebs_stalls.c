@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "pebs.h"
+#include "recording.h"
 
 #define COUNTERS 4
 #define MSR_PEBS_ENABLE 0x3f1
@@ -46,6 +47,25 @@ TEST(a_counter_that_is_not_rearmed_is_restarted)
 	while (queued_records(fd) < 20)
 		mix(10000, words);
 	CHECK_GE(stop_pebs(fd).throttles, 1);
+}
+
+TEST(a_recording_counts_a_stall_as_a_throttle)
+{
+	const struct ibs_config config = { .period = PEBS_PERIOD, .require = IBS_REQUIRE_USER };
+	struct ibs_stats stats;
+	uint64_t before;
+	int fd;
+
+	pin(0);
+	fd = record_engine(IBS_DEVICE_PEBS, config, (struct ibs_recording){ OF_CPUS, ON_CPU(0) });
+	before = stats_on_cpu(fd, IBS_DEVICE_PEBS, 0).samples.taken;
+	model_write(0, MSR_FIRST_COUNTER + __builtin_ctzll(model_read(0, MSR_PEBS_ENABLE)), 0);
+	do {
+		mix(10000, words);
+		sleep_ms(100);
+		stats = stats_on_cpu(fd, IBS_DEVICE_PEBS, 0).samples;
+	} while (stats.taken < before + 20);
+	CHECK_GE(stats.throttles, 1);
 }
 
 TEST(a_quiet_counter_is_left_alone)

@@ -234,6 +234,8 @@ TEST(following_ends_at_exec_of_a_set_id_or_unreadable_program)
 			CHECK_EQ(trace->tasks[i]->tid, child);
 		CHECK_EQ(task_record(trace, IBS_RECORD_EXIT, child)->header.misc, IBS_MISC_DETACHED);
 		CHECK_EQ(trace->stats.missed_threads, 1);
+		CHECK(gap_record(trace, child));
+		CHECK_EQ(gap_record(trace, child)->cause, IBS_GAP_UNFOLLOWED);
 		OK(ioctl(fd, IBS_GET_COUNTERS, &counters));
 		CHECK_NEAR(counters.counters[0].value, WORK * usual_period(), 5);
 	}
@@ -261,6 +263,7 @@ TEST(root_follows_a_set_id_program)
 	CHECK_ENOUGH(COUNT_SAMPLES(trace, IN_WORKLOAD(sample->code, mix)), 2 * WORK);
 	CHECK_EQ(trace->stats.missed_threads, 0);
 	CHECK_EQ(task_record(trace, IBS_RECORD_EXIT, child)->header.misc, 0);
+	CHECK(!gap_record(trace, child));
 }
 
 TEST(a_task_that_stops_being_dumpable_is_hidden_at_once)

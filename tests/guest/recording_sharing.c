@@ -181,6 +181,25 @@ TEST(two_recordings_of_a_task)
 	check_shares(RECORD(OF_PROCESSES(child)), RECORD(OF_THREADS(child)), child, TICKS_WORK);
 }
 
+TEST(a_thread_that_shared_its_engine_has_a_gap_record)
+{
+	pid_t child = held_spinner(TICKS_WORK / 2);
+	int fds[] = { RECORD(OF_THREADS(child)), RECORD(OF_THREADS(child)) };
+
+	finish_child(child);
+	FOR_EACH(fd, fds) {
+		const struct trace *trace = await_trace(*fd);
+		const struct ibs_gap_record *gap = gap_record(trace, child);
+
+		CHECK(gap);
+		CHECK_EQ(gap->pid, child);
+		CHECK_EQ(gap->cause, IBS_GAP_SHARED);
+		CHECK_EQ(gap->device, IBS_DEVICE_OP);
+		CHECK_EQ(gap->enabled_ns, trace->stats.enabled_ns);
+		CHECK_EQ(gap->running_ns, trace->stats.running_ns);
+	}
+}
+
 TEST(two_recordings_keep_their_own_periods_and_filters)
 {
 	struct ibs_config slow = { .period = 2 * usual_period(), CODE_OF(spin) };

@@ -16,7 +16,7 @@ use kernel::{prelude::*, sync::Arc};
 pub(super) struct Total([AtomicU64; 3]);
 
 impl Total {
-    fn add(&self, reading: Reading) {
+    pub(super) fn add(&self, reading: Reading) {
         let amounts = [reading.value, reading.enabled_ns, reading.running_ns];
         for (total, amount) in self.0.iter().zip(amounts) {
             total.fetch_add(amount, Relaxed);
@@ -50,6 +50,8 @@ impl Total {
 pub(super) struct Totals {
     pub(super) engines: [Total; SLOTS],
     pub(super) counters: [Total; COUNTERS],
+    /// The times that each engine's PEBS event has stalled.
+    pub(super) stalls: [AtomicU64; SLOTS],
 }
 
 /// What all of a recording's events are to be like. [`Events::update`] makes them so.
@@ -254,6 +256,12 @@ impl<T: MultiplexedHandler> Events<T> {
         }
     }
 
+    /// What each engine's event had at the last [`Self::collect`].
+    pub(super) fn collected(&self) -> [Reading; SLOTS] {
+        (self.engines.each_ref())
+            .map(|engine| engine.as_ref().map(|it| it.collected).unwrap_or_default())
+    }
+
     /// For each engine, whether it has been wanted since the last call, but hardly had.
     pub(super) fn take_starved(&mut self) -> [bool; SLOTS] {
         (self.engines.each_mut()).map(|engine| engine.as_mut().is_some_and(Sampling::take_starved))
@@ -281,13 +289,11 @@ impl<T: MultiplexedHandler> Events<T> {
     }
 
     /// Restarts a PEBS event that has stalled, given how to read its total of `samples`.
-    pub(super) fn restart_if_stalled(&mut self, samples: impl Fn(&T) -> u64) {
-        for engine in self
-            .engines
-            .iter_mut()
-            .flatten()
-            .filter(|engine| engine.is_enabled)
-        {
+    pub(super) fn restart_if_stalled(&mut self, samples: impl Fn(&T) -> u64, totals: &Totals) {
+        for (engine, stalls) in self.engines.iter_mut().zip(&totals.stalls) {
+            let Some(engine) = engine.as_mut().filter(|engine| engine.is_enabled) else {
+                continue;
+            };
             let event = &engine.flexible;
             if (engine.stall).check(
                 engine.period,
@@ -295,6 +301,7 @@ impl<T: MultiplexedHandler> Events<T> {
                 || event.read().value,
             ) {
                 event.disable();
+                stalls.fetch_add(1, Relaxed);
                 event.enable();
             }
         }

@@ -73,8 +73,13 @@ impl Session {
             ..loads
         });
         let reading = reading.unwrap_or_default();
+        let totals = (self.cpus_or(only).map(|cpu| &cpu.totals))
+            .chain(only.is_none().then_some(&self.totals));
+        let stalls =
+            totals.flat_map(|totals| slots().map(|slot| totals.stalls[slot].load(Relaxed)));
         let mut samples = ibs_stats {
             size: size_of::<ibs_stats>() as u32,
+            throttles: stalls.sum(),
             events: if device == Device::Pebs {
                 reading.value
             } else {

@@ -95,7 +95,10 @@ impl Thread {
     pub(super) fn attach(&self) -> Result {
         let is_added = self.enrol();
         if is_added != Ok(true) {
-            (self.session.census.missed).fetch_add(is_added.is_err().into(), Relaxed);
+            if is_added.is_err() {
+                self.session.census.missed.fetch_add(1, Relaxed);
+                self.report_unfollowed(self.task().with(|task| self.session.creds.ids(task)));
+            }
             self.release();
             return is_added.map(drop);
         }
@@ -231,6 +234,8 @@ impl Thread {
             // Threads that are too short for the periodic check must get their turn too.
             self.note_starvation(&mut events);
             events.collect(&self.session.totals);
+            drop(slot);
+            self.report_sharing(events.collected());
         }
     }
 
@@ -247,6 +252,9 @@ impl Thread {
         let Some(Told { record, .. }) = told.take() else {
             return;
         };
+        if farewell == Farewell::Missed {
+            self.report_unfollowed(record.ids);
+        }
         if self.is_sampled() && !matches!(farewell, Farewell::Stopped(_)) {
             let misc = if farewell == Farewell::Exited {
                 0

@@ -7,7 +7,7 @@ use super::session::{Session, Source};
 use super::thread::Farewell;
 use super::turns::{self, Calendars, Turns};
 use crate::driver::Driver;
-use crate::os::{time, workqueue::PeriodicWorkItem};
+use crate::os::{perf::Reading, time, workqueue::PeriodicWorkItem};
 use core::sync::atomic::{
     AtomicUsize,
     Ordering::{Acquire, Relaxed},
@@ -74,7 +74,7 @@ impl Tick {
             if let Some(events) = &mut thread.events.lock().events {
                 thread.note_starvation(events);
                 if checks_stalls {
-                    events.restart_if_stalled(overflows);
+                    events.restart_if_stalled(overflows, &self.session.totals);
                 }
             }
             if let Some(told) = &mut *thread.told.lock() {
@@ -96,14 +96,22 @@ impl Tick {
     fn check_cpus(&self, checks_stalls: bool) {
         for cpu in self.session.cpus() {
             // A CPU that cannot have events now is tried again. Its `enabled_ns` shows the gap.
-            let _ = cpu.renew_events(&self.session, &self.driver);
+            if cpu.renew_events(&self.session, &self.driver).is_err()
+                && !self.session.template.is_paused.load(Relaxed)
+            {
+                let missed = Reading {
+                    enabled_ns: u64::from(Self::INTERVAL_MS) * 1_000_000,
+                    ..Default::default()
+                };
+                (cpu.totals.engines.iter()).for_each(|total| total.add(missed));
+            }
             cpu.update_events(&self.session, |events| {
                 for (engine, is_starved) in cpu.engines.iter().zip(events.take_starved()) {
                     engine.is_starved.store(is_starved, Relaxed);
                 }
                 events.take_turns();
                 if checks_stalls {
-                    events.restart_if_stalled(overflows);
+                    events.restart_if_stalled(overflows, &cpu.totals);
                 }
             });
         }

@@ -170,6 +170,9 @@ static void sort_records(struct trace *trace, bool confined)
 			check_mapping_record((const void *)record);
 			trace->mappings[trace->mapping_count++] = (const void *)record;
 			break;
+		case IBS_RECORD_GAP:
+			CHECK_GE(record->size, sizeof(struct ibs_gap_record));
+			break;
 		default:
 			trace->samples[trace->sample_count++] = decode_sample(record, confined);
 		}
@@ -325,7 +328,7 @@ bool mentions(const struct trace *trace, pid_t tid)
 	for (size_t i = 0; i < trace->mapping_count; i++)
 		if (trace->mappings[i]->tid == tid)
 			return true;
-	return COUNT_SAMPLES(trace, sample->tid == tid);
+	return gap_record(trace, tid) || COUNT_SAMPLES(trace, sample->tid == tid);
 }
 
 int count_task_records(const struct trace *trace, uint32_t type, pid_t tid)
@@ -363,4 +366,19 @@ const struct ibs_mapping_record *mapping_at(const struct trace *trace, const str
 const char *mapping_name(const struct ibs_mapping_record *mapping)
 {
 	return (const char *)mapping + mapping->name_offset;
+}
+
+const struct ibs_gap_record *gap_record(const struct trace *trace, pid_t tid)
+{
+	const struct ibs_gap_record *found = NULL;
+
+	FOR_EACH_RECORD(record, trace->bytes, trace->length) {
+		const struct ibs_gap_record *gap = (const void *)record;
+
+		if (record->type == IBS_RECORD_GAP && gap->tid == tid) {
+			CHECK(!found);
+			found = gap;
+		}
+	}
+	return found;
 }

@@ -84,6 +84,8 @@ bool mentions(const struct trace *trace, pid_t tid);
 int count_task_records(const struct trace *trace, uint32_t type, pid_t tid);
 /* The thread must have exactly one record of that type. */
 const struct ibs_task_record *task_record(const struct trace *trace, uint32_t type, pid_t tid);
+/* NULL if the thread has none. It must not have several. */
+const struct ibs_gap_record *gap_record(const struct trace *trace, pid_t tid);
 /* What the records say of any address at the time of a sample. There must be one. */
 const struct ibs_mapping_record *mapping_at(const struct trace *trace, const struct sample *sample,
 					    uint64_t address);

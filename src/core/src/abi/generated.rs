@@ -151,6 +151,7 @@ pub const IBS_RECORD_EXEC: u32 = 18;
 pub const IBS_RECORD_EXIT: u32 = 19;
 pub const IBS_RECORD_MAPPING: u32 = 20;
 pub const IBS_RECORD_UNMAP: u32 = 21;
+pub const IBS_RECORD_GAP: u32 = 22;
 pub const IBS_MAX_FRAMES: u32 = 1024;
 pub const IBS_MAX_STACK_COPY: u32 = 65528;
 pub const IBS_MAX_STACK_RECORD_SIZE: u32 = 65528;
@@ -166,6 +167,8 @@ pub const IBS_STACK_32_BIT: u32 = 1;
 pub const IBS_REGISTER_BP: u32 = 6;
 pub const IBS_REGISTER_SP: u32 = 7;
 pub const IBS_MISC_DETACHED: u32 = 1;
+pub const IBS_GAP_UNFOLLOWED: u32 = 1;
+pub const IBS_GAP_SHARED: u32 = 2;
 pub const IBS_MAPPING_READ: u32 = 1;
 pub const IBS_MAPPING_WRITE: u32 = 2;
 pub const IBS_MAPPING_EXEC: u32 = 4;
@@ -462,6 +465,18 @@ pub struct ibs_task_record {
     pub parent_tid: __s32,
     pub parent_pid: __s32,
     pub name: [::core::ffi::c_char; 16usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]
+pub struct ibs_gap_record {
+    pub header: ibs_header,
+    pub tsc: __u64,
+    pub tid: __s32,
+    pub pid: __s32,
+    pub cause: __u32,
+    pub device: __u32,
+    pub enabled_ns: __u64,
+    pub running_ns: __u64,
 }
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone, PartialEq, Eq)]

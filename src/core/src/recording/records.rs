@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Task and mapping records, as the words after their header.
+//! Task, gap and mapping records, as the words after their header.
 
 use super::build_id::BuildId;
-use crate::abi::{ibs_mapping_record, ibs_task_record};
+use crate::abi::{ibs_gap_record, ibs_mapping_record, ibs_task_record};
 use crate::ring::pair;
 
 /// A thread's name, as the words of a record.
@@ -34,6 +34,26 @@ impl TaskRecord {
             name as u64,
             (name >> 64) as u64,
         ]
+    }
+}
+
+/// The members of `struct ibs_gap_record`.
+#[derive(Clone, Copy, Debug, Default)]
+#[expect(missing_docs, reason = "see the struct")]
+pub struct GapRecord {
+    pub tsc: u64,
+    pub ids: u64,
+    pub cause: u32,
+    pub device: u32,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
+}
+
+impl GapRecord {
+    /// Its words.
+    pub fn words(self) -> [u64; size_of::<ibs_gap_record>() / 8 - 1] {
+        let what = pair(self.cause, self.device);
+        [self.tsc, self.ids, what, self.enabled_ns, self.running_ns]
     }
 }
 
