@@ -53,6 +53,7 @@ pub use ibs_symbols::{
     Address, FieldInfo, Frame, Location, MemberInfo, Object, SearchPaths, Status, Truncation,
     Unnamed, UnnamedPart,
 };
+pub use ibs_trace::{GapCause, GapTotal};
 pub use latency::{Bucket, Latency};
 pub use passes::{analyse, call_tree, Options};
 pub use recording::{Counter, Recording, Sampler, Stats};

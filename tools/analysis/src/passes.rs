@@ -17,7 +17,7 @@ use crate::sharing::{Candidates, Contention};
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
 use crate::typing::Typing;
 use ibs_symbols::{AddressSpaces, Place, SearchPaths, Symbolizer, Unnamed};
-use ibs_trace::{Engine, Error, Event, Item, Reader, Sample, Stack};
+use ibs_trace::{Engine, Error, Item, Reader, Sample, Stack};
 
 /// How much to report, and where to look for symbols.
 #[derive(Clone, Debug)]
@@ -127,6 +127,7 @@ pub fn analyse<E: From<Error>>(
     let fetches = sums.fetches.by_line(symbols);
     let objects = symbols.objects(sums.ops.samples().chain(sums.fetches.samples()));
     let unnamed = Unnamed::new(ops.samples().chain(fetches.samples()), &objects);
+    recording.add_warnings(reader.warnings());
     Ok(Report {
         version: 1,
         selection,
@@ -206,13 +207,7 @@ fn read_events(
 ) -> Result<(AddressSpaces, Heap), Error> {
     let (mut events, mut heap) = (Vec::new(), HeapBuilder::default());
     while let Some(event) = reader.next_event()? {
-        match event {
-            Event::Account(stats) => recording.add_stats(stats),
-            Event::Counter(counter) => recording.add_counter(counter),
-            Event::RecordingStats(totals) => recording.add_totals(totals),
-            Event::Period(change) => recording.add_period(change),
-            event => events.extend(heap.add(event)),
-        }
+        events.extend(recording.add_event(event).and_then(|other| heap.add(other)));
     }
     Ok((AddressSpaces::new(events), heap.finish()))
 }

@@ -7,7 +7,8 @@ use crate::settings::{counts_tagged_loads, filters, true_period, unit};
 use crate::unmeasured::{unmeasured, Fields};
 use ibs_core::intel::event::store_period;
 use ibs_symbols::AddressSpaces;
-use ibs_trace::{Account, Engine, Header, Period, RecordingStats, Sample};
+use ibs_trace::{Account, Coverage, Engine, Event, GapCause, GapTotal, Header};
+use ibs_trace::{RecordingStats, Sample, Warning};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -31,6 +32,10 @@ pub struct Recording {
     pub lost_task_records: u64,
     /// How long the threads of a lossless recording waited for the recorder, in all.
     pub waited_ns: u64,
+    /// All that the recording has missed, by cause.
+    pub gaps: Vec<GapTotal>,
+    /// For how long the user had sampling paused, which is no gap.
+    pub paused_seconds: Option<f64>,
     /// The CPU's name, or its family and model.
     pub cpu: Option<String>,
     /// The time from the first sample to the last.
@@ -80,9 +85,19 @@ pub struct Sampler {
     /// The driver's statistics, or perf's losses. Other tools' files have none.
     pub accounts: Option<Stats>,
     /// How many `unit`s the samples stand for: (stored + lost) times the mean period, over the
-    /// share. There is no estimate without statistics, after throttling, with a hardware filter, for
-    /// tagged loads, with a share of 0, or from a `perf.data`.
+    /// share, CPU by CPU if whole CPUs were sampled. There is no estimate without statistics, after
+    /// throttling, an eviction or many collisions, with a hardware filter, for tagged loads, or
+    /// from a `perf.data`.
     pub estimated_total: Option<u64>,
+}
+
+impl Sampler {
+    /// How many [`unit`](Self::unit)s one of its samples stands for, allowing for the gaps. Every
+    /// estimate is a count of samples times this. Without it, none may be made.
+    pub fn events_per_sample(&self) -> Option<f64> {
+        let total = self.estimated_total.filter(|_| self.samples > 0)?;
+        Some(total as f64 / self.samples as f64)
+    }
 }
 
 /// What became of the samples that the hardware delivered.
@@ -133,10 +148,9 @@ struct Seen {
 
 /// Collects a [`Recording`].
 pub(crate) struct RecordingBuilder {
-    stats: BTreeMap<(Engine, u32), Account>,
+    coverage: Coverage,
     /// By name, in the order of the user's options, and then by CPU.
     counters: Vec<(String, BTreeMap<u32, ibs_trace::Counter>)>,
-    totals: BTreeMap<Engine, RecordingStats>,
     /// Each engine's period from a time on.
     periods: BTreeMap<(Engine, u64), u64>,
     seen: BTreeMap<Engine, Seen>,
@@ -148,26 +162,29 @@ impl RecordingBuilder {
     pub fn new(header: &Header) -> Self {
         let streams = header.streams.iter();
         Self {
-            totals: BTreeMap::new(),
+            coverage: Coverage::default(),
             periods: streams.map(|s| ((s.engine, 0), s.period)).collect(),
-            stats: BTreeMap::new(),
             counters: Vec::new(),
             seen: BTreeMap::new(),
             times: RangeInclusive::new(u64::MAX, 0),
         }
     }
 
-    pub fn add_stats(&mut self, account: Account) {
-        self.stats.insert((account.engine, account.cpu), account);
+    /// Takes the next event, and gives it back if it is about something else.
+    pub fn add_event(&mut self, event: Event) -> Option<Event> {
+        self.coverage.add(&event);
+        match event {
+            Event::Account(_) | Event::RecordingStats(_) | Event::Gap(_) | Event::Pause(_) => {}
+            Event::Counter(counter) => self.add_counter(counter),
+            Event::Period(new) => drop(self.periods.insert((new.engine, new.tsc), new.period)),
+            other => return Some(other),
+        }
+        None
     }
 
-    pub fn add_totals(&mut self, totals: RecordingStats) {
-        self.totals.insert(totals.engine, totals);
-    }
-
-    pub fn add_period(&mut self, change: Period) {
-        self.periods
-            .insert((change.engine, change.tsc), change.period);
+    /// Takes what a reader has found wrong with the whole file.
+    pub fn add_warnings(&mut self, warnings: &[Warning]) {
+        (warnings.iter()).for_each(|warning| self.coverage.add_warning(warning));
     }
 
     /// The periods that `engine` had up to `tsc`, the latest first.
@@ -176,7 +193,7 @@ impl RecordingBuilder {
         periods.rev().map(|(_, &period)| period)
     }
 
-    pub fn add_counter(&mut self, counter: ibs_trace::Counter) {
+    fn add_counter(&mut self, counter: ibs_trace::Counter) {
         match self
             .counters
             .iter_mut()
@@ -216,7 +233,8 @@ impl RecordingBuilder {
             pid: Some(id),
             command: spaces.task_name(id).map(String::from),
         };
-        let total = |field: fn(&RecordingStats) -> u64| self.totals.values().map(field).max();
+        let total = |field: fn(&RecordingStats) -> u64| self.coverage.totals().map(field).max();
+        let gaps = self.coverage.gaps(&header.clock);
         Recording {
             command: header.command.clone(),
             processes: header.tasks.processes.iter().map(named).collect(),
@@ -225,6 +243,7 @@ impl RecordingBuilder {
             missed_threads: total(|totals| totals.missed_threads).unwrap_or(0),
             lost_task_records: total(|totals| totals.lost_task_records).unwrap_or(0),
             waited_ns: total(|totals| totals.waited_ns).unwrap_or(0),
+            paused_seconds: self.coverage.paused_seconds(&header.clock),
             cpu: match (processor.name.trim(), processor.family) {
                 ("", 0) => None,
                 ("", family) => Some(format!(
@@ -238,22 +257,19 @@ impl RecordingBuilder {
                 .map(|ticks| ticks as f64 / hertz),
             confined: header.confined,
             samplers: (self.seen.iter())
-                .map(|(&engine, &seen)| self.sampler(engine, seen, header))
+                .map(|(&engine, &seen)| self.sampler(engine, seen, header, &gaps))
                 .collect(),
             counters: self
                 .counters
                 .iter()
                 .map(|(name, cpus)| counter(name, cpus))
                 .collect(),
+            gaps,
         }
     }
 
     fn stats(&self, engine: Engine) -> Option<Stats> {
-        let devices = || {
-            self.stats
-                .values()
-                .filter(|account| account.engine == engine)
-        };
+        let devices = || self.coverage.accounts(engine);
         let total = |field: fn(&Account) -> u64| sum(devices().map(field));
         devices().next().map(|_| Stats {
             taken: total(|account| account.taken),
@@ -266,7 +282,30 @@ impl RecordingBuilder {
         })
     }
 
-    fn sampler(&self, engine: Engine, seen: Seen, header: &Header) -> Sampler {
+    /// Scales what was `sampled` to the whole time for which `engine` was wanted.
+    fn allow_for_turns(&self, engine: Engine, sampled: u64) -> Option<u64> {
+        let allow = |value, enabled_ns: u64, running_ns| match enabled_ns {
+            0 => Some(value),
+            _ => scale(value, enabled_ns, enabled_ns.min(running_ns)),
+        };
+        let cpus = self.coverage.accounts(engine);
+        let samples = |cpu: &Account| cpu.stored.saturating_add(cpu.lost);
+        let all = sum(cpus.clone().map(samples));
+        if all == 0 || cpus.clone().all(|cpu| cpu.enabled_ns == 0) {
+            let totals = self.coverage.totals().find(|t| t.engine == engine);
+            return totals.map_or(Some(sampled), |t| {
+                allow(sampled, t.enabled_ns, t.running_ns)
+            });
+        }
+        // Turns on an idle CPU say nothing of a busy one, so each CPU has its own share.
+        let mut busy = cpus.filter(|cpu| samples(cpu) > 0);
+        busy.try_fold(0, |total: u64, cpu| {
+            let own = scale(sampled, samples(cpu), all)?;
+            total.checked_add(allow(own, cpu.enabled_ns, cpu.running_ns)?)
+        })
+    }
+
+    fn sampler(&self, engine: Engine, seen: Seen, header: &Header, gaps: &[GapTotal]) -> Sampler {
         let stream = header.stream(engine);
         let mean_period = seen
             .periods
@@ -286,8 +325,12 @@ impl RecordingBuilder {
         let is_counted = !(hardware_filters || tagged_loads || has_stores || header.imported);
         // perf's rings come before the filters, so nobody knows how many lost samples would have passed.
         let lost_unfiltered = |s: &Stats| header.backend == "perf" && s.lost > 0 && s.filtered > 0;
-        let complete = stats.filter(|s| s.throttles == 0 && is_counted && !lost_unfiltered(s));
-        let totals = self.totals.get(&engine).filter(|t| t.enabled_ns > 0);
+        let has_gap = |cause| (gaps.iter()).any(|g| g.cause == cause && g.engine == Some(engine));
+        // The samples that are left say nothing of what happened in these.
+        let is_biased = [GapCause::Collision, GapCause::Throttled, GapCause::Evicted].map(has_gap);
+        let complete =
+            stats.filter(|s| is_counted && !is_biased.contains(&true) && !lost_unfiltered(s));
+        let totals = self.coverage.totals().find(|t| t.engine == engine);
         Sampler {
             engine,
             event: stream
@@ -296,7 +339,7 @@ impl RecordingBuilder {
             period_changed: self.periods_until(engine, u64::MAX).nth(1).is_some()
                 || header.imported && period.is_some() && stream.is_some_and(|s| s.period == 0),
             share: totals.and_then(RecordingStats::share),
-            took_turns: totals.is_some_and(RecordingStats::took_turns),
+            took_turns: has_gap(GapCause::Shared) || has_gap(GapCause::Evicted),
             samples: seen.samples,
             inexact: seen.inexact,
             guest: seen.guest,
@@ -312,9 +355,7 @@ impl RecordingBuilder {
                 // The statistics of a recording that was killed are older than its last samples.
                 let stored = stats.stored.max(seen.samples);
                 let sampled = stored.checked_add(stats.lost)?.checked_mul(period)?;
-                totals.map_or(Some(sampled), |t| {
-                    scale(sampled, t.enabled_ns, t.running_ns.min(t.enabled_ns))
-                })
+                self.allow_for_turns(engine, sampled)
             }),
         }
     }

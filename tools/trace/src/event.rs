@@ -5,7 +5,7 @@
 //! Events are in the order in which the recorder learnt of them, so one can follow the samples
 //! that it explains. Each `tsc` is on the samples' clock; 0 means "before recording began".
 
-use crate::{text, CodeSymbol, Engine, HeapBlock};
+use crate::{text, CodeSymbol, Engine, GapCause, HeapBlock};
 use ibs_core::abi;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -204,6 +204,10 @@ events! {
         pub throttled_ns: u64,
         /// PEBS: how often the sampled event occurred.
         pub events: u64,
+        /// If whole CPUs are sampled: for how long this one was to be. Otherwise 0.
+        pub enabled_ns: u64,
+        /// For how much of that the recording had its engine.
+        pub running_ns: u64,
     }
 
     /// A core counter's total so far. Replaces the earlier one of that name and CPU.
@@ -269,6 +273,40 @@ events! {
         pub waits: u64,
         /// For how long in all.
         pub waited_ns: u64,
+    }
+
+    /// Where and when the recording missed something. These events add up; [`crate::Coverage`]
+    /// sums them.
+    60 => Gap {
+        /// Why.
+        pub cause: GapCause,
+        /// The engine, unless all are affected.
+        pub engine: Option<Engine>,
+        /// The CPU, unless it may be any.
+        pub cpu: Option<u32>,
+        /// The thread, unless it may be any.
+        pub tid: Option<i32>,
+        /// It began no earlier than this time; 0 if that is not known.
+        pub start: u64,
+        /// It was over by this time; 0 if that is not known, or if it never was.
+        pub end: u64,
+        /// How many samples, throttles, threads or records, as the cause has it.
+        pub count: u64,
+        /// If the engine was shared: for how long the CPU or the threads were to be sampled.
+        pub enabled_ns: u64,
+        /// For how long sampling stood still, or 0 if that is not known.
+        pub missing_ns: u64,
+        /// What the recorder said about it, if the cause does not say it all.
+        #[serde(skip_serializing_if = "String::is_empty")]
+        pub detail: String,
+    }
+
+    /// The user has paused sampling, or let it go on. A pause is no gap.
+    61 => Pause {
+        /// When.
+        pub tsc: u64,
+        /// Nothing is to be sampled from then on.
+        pub paused: bool,
     }
 
     /// A program or library that the frames of a [`HeapStack`] lie in.
@@ -386,11 +424,15 @@ impl Account {
             throttles: stats.throttles,
             throttled_ns: stats.throttled_ns,
             events: stats.events,
+            ..Self::default()
         }
     }
 }
 
 impl RecordingStats {
+    /// So much time can go missing although nothing else wants the engine.
+    pub(crate) const MOMENTS_NS: u64 = 20_000_000;
+
     /// The totals of `engine`, over all CPUs.
     pub fn new(engine: Engine, stats: &abi::ibs_recording_stats) -> Self {
         Self {
@@ -416,8 +458,7 @@ impl RecordingStats {
     /// Turns cost about half of the time. A little goes missing even without them: perf counts an
     /// event as enabled a moment before it has put that on the CPU.
     pub fn took_turns(&self) -> bool {
-        const MOMENTS_NS: u64 = 20_000_000;
         let missing_ns = self.enabled_ns.saturating_sub(self.running_ns);
-        missing_ns > MOMENTS_NS.clamp(self.enabled_ns / 200, self.enabled_ns / 4)
+        missing_ns > Self::MOMENTS_NS.clamp(self.enabled_ns / 200, self.enabled_ns / 4)
     }
 }

@@ -32,9 +32,11 @@ mod chunk;
 mod chunk_writer;
 mod code_symbol;
 mod compression;
+mod coverage;
 mod data_src;
 mod error;
 mod event;
+mod gap_cause;
 mod header;
 mod heap;
 mod kallsyms;
@@ -54,12 +56,14 @@ mod writer;
 
 pub use batch_buffer::{BatchBuffer, SealedBatch};
 pub use code_symbol::{CodeLine, CodeSymbol};
+pub use coverage::{Coverage, GapTotal};
 pub use error::{Error, Warning};
 pub use event::{
     Account, CodeSymbols, Counter, End, Event, Exec, Exit, Fork, Kernel, KernelSymbol,
     KernelSymbols, Mapping, Name, Period, RecordingStats, StoredFile, Unmap,
 };
-pub use event::{HeapBinary, HeapBlocks, HeapStack, HeapStats};
+pub use event::{Gap, HeapBinary, HeapBlocks, HeapStack, HeapStats, Pause};
+pub use gap_cause::GapCause;
 pub use header::{Clock, Header, Host, Processor, Stream, Tasks};
 pub use heap::{HeapBlock, HeapKind};
 pub use ibs_core::decode::{Branch, Source, Tlb};

@@ -52,6 +52,49 @@ fn the_estimate_is_scaled_by_the_share() {
 }
 
 #[test]
+fn a_sample_stands_for_its_period_and_its_part_of_the_gaps() {
+    let mut trace = trace_of(Engine::Op, 10);
+    trace.add(10, op(0x1000)).event(with!(Account {
+        stored: 10,
+        lost: 5
+    }));
+    trace.event(with!(RecordingStats {
+        enabled_ns: 1000,
+        running_ns: 500
+    }));
+    let sampler = trace.report().recording.samplers.remove(0);
+    assert_eq!(sampler.events_per_sample(), Some(4096.0 * 1.5 * 2.0));
+}
+
+#[test]
+fn each_whole_cpu_is_scaled_by_its_own_share_and_an_evicted_one_leaves_no_estimate() {
+    const SECOND: u64 = 1_000_000_000;
+    for (running_ns, total) in [(SECOND / 2, Some((9 + 2) * 4096)), (SECOND / 100, None)] {
+        let mut trace = trace_of(Engine::Op, 10);
+        for (cpu, stored, running_ns) in [(0, 9, SECOND), (1, 1, running_ns)] {
+            trace.event(with!(Account {
+                cpu: cpu,
+                stored: stored,
+                enabled_ns: SECOND,
+                running_ns: running_ns
+            }));
+        }
+        trace.add(10, op(0x1000)).event(with!(Gap {
+            cause: ibs_trace::GapCause::Shared,
+            engine: Some(Engine::Op),
+            cpu: Some(1),
+            enabled_ns: SECOND,
+            missing_ns: SECOND - running_ns
+        }));
+        trace.event(with!(RecordingStats {
+            enabled_ns: 2 * SECOND,
+            running_ns: SECOND + running_ns
+        }));
+        assert_eq!(trace.report().recording.samplers[0].estimated_total, total);
+    }
+}
+
+#[test]
 fn a_short_pebs_period_that_counts_the_kernel_stands_for_what_the_driver_made_of_it() {
     let mut trace = trace_of(Engine::Pebs, 4);
     trace.add(4, pebs_record::default());

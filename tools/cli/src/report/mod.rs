@@ -6,6 +6,7 @@ mod advice;
 mod allocations;
 mod fields;
 mod findings;
+pub mod gaps;
 mod html;
 mod layout;
 mod names;

@@ -5,8 +5,8 @@
 use ibs_analysis::{Object, Process, Recording, Report, Sampler, Status, Unnamed};
 
 use super::findings::{self, Finding};
-use super::stacks;
 use super::table::{duration, percent};
+use super::{gaps, stacks};
 use crate::number::grouped;
 
 /// More unusable binaries than this are only counted.
@@ -53,6 +53,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
     let mut facts = subjects(recording);
     facts.push(("CPU", recording.cpu.clone().unwrap_or_default()));
     facts.extend(recording.seconds.map(|seconds| ("Time", duration(seconds))));
+    let paused = recording.paused_seconds.filter(|&seconds| seconds > 0.0);
+    facts.extend(paused.map(|seconds| ("Paused", duration(seconds))));
     let total = |name| {
         recording
             .counters
@@ -83,6 +85,10 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
             )
         }));
     }
+    facts.extend(recording.gaps.iter().map(|gap| {
+        let effect = gaps::effect(gap).map(|effect| format!("; {effect}"));
+        ("Gap", gaps::describe(gap) + &effect.unwrap_or_default())
+    }));
     facts.push(("Unnamed", unnamed(&report.unnamed)));
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
@@ -209,18 +215,6 @@ fn notes(report: &Report) -> Vec<String> {
 
 fn task_notes(recording: &Recording) -> Vec<String> {
     let mut notes = Vec::new();
-    if recording.lost_task_records > 0 {
-        notes.push(format!(
-            "{} records of mappings and tasks were lost, so some names may be missing or wrong.",
-            grouped(recording.lost_task_records)
-        ));
-    }
-    if recording.missed_threads > 0 {
-        notes.push(format!(
-            "Threads that could not be followed, or that gained privileges, are left out: {}.",
-            grouped(recording.missed_threads)
-        ));
-    }
     if recording.waited_ns > 0 {
         notes.push(format!(
             "Threads waited {} in all for the recorder, so that no sample was lost.",
@@ -232,7 +226,6 @@ fn task_notes(recording: &Recording) -> Vec<String> {
 
 fn sampler_notes(sampler: &Sampler) -> Vec<String> {
     let engine = sampler.engine.name();
-    let stats = sampler.accounts.unwrap_or_default();
     let mut notes = Vec::new();
     if !sampler.unmeasured.is_empty() {
         let figures = sampler.unmeasured.join("; ");
@@ -258,37 +251,10 @@ fn sampler_notes(sampler: &Sampler) -> Vec<String> {
             "A hardware filter dropped {engine} samples without counting them, so no total is estimated."
         ));
     }
-    match sampler.share {
-        Some(0.0) => notes.push(format!(
-            "Another recording or perf had the {engine} engine all the time, so no total is estimated."
-        )),
-        Some(share) if sampler.took_turns => notes.push(format!(
-            "The recording took turns at the {engine} engine, and had it for {:.1}% of the time. \
-             Only the estimated total allows for that.",
-            100.0 * share
-        )),
-        _ => {}
-    }
     if sampler.period_changed {
         notes.push(format!(
             "The {engine} period was changed to steer the rate of samples, and its mean is shown. \
              Each sample counts as one, whatever its period."
-        ));
-    }
-    if stats.lost > 0 {
-        let share = percent(stats.lost, stats.lost.saturating_add(stats.stored));
-        notes.push(format!(
-            "{share} of the {engine} samples were lost, so bursts of activity are under-counted."
-        ));
-    }
-    if stats.throttles > 0 {
-        let extent = match stats.throttled_ns {
-            0 => String::new(),
-            nanoseconds => format!(" for {}", duration(nanoseconds as f64 / 1e9)),
-        };
-        notes.push(format!(
-            "The {engine} engine was throttled{extent}, so busy phases are under-counted, \
-             and no total is estimated."
         ));
     }
     if sampler.guest > 0 {

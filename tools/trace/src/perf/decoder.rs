@@ -151,6 +151,11 @@ impl Decoder {
         })
     }
 
+    /// The time of a record that is not a sample, or 0.
+    pub(crate) fn side_band_time(&self, body: &[u8]) -> u64 {
+        (self.split_sample_id(Cursor(body))).map_or(0, |(_, time, _)| time)
+    }
+
     /// Takes the `struct sample_id` off the end of `body`, and gives its time and CPU.
     fn split_sample_id<'a>(
         &self,

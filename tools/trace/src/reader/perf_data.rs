@@ -8,6 +8,7 @@ mod batches;
 mod container;
 mod evlist;
 mod features;
+mod losses;
 mod records;
 mod side_band;
 mod streams;
@@ -18,7 +19,7 @@ use super::outcome::{Next, Warnings};
 use crate::perf::abi::record::SAMPLE;
 use crate::perf::cursor::{Cursor, Malformed};
 use crate::perf::file::record as user;
-use crate::perf::{original, Decoded};
+use crate::perf::original;
 use crate::{Error, Header, Record, Warning};
 use batches::Batches;
 pub(super) use batches::Staged;
@@ -225,11 +226,10 @@ impl Converter {
             let decoded = event
                 .decoder
                 .decode_body(record.kind, record.misc, record.body);
-            match decoded.map_err(too_short)? {
-                Decoded::Lost { count, .. } => event.losses.add_records(count),
-                Decoded::LostSamples { count, .. } => event.losses.add_samples(count, record.misc),
-                Decoded::Throttle { .. } => event.losses.throttles += 1,
-                decoded => self.side_band.add(decoded),
+            let decoded = decoded.map_err(too_short)?;
+            let time = event.decoder.side_band_time(record.body);
+            if !event.losses.add(&decoded, record.misc, time) {
+                self.side_band.add(decoded);
             }
         }
         Ok(())
@@ -319,7 +319,7 @@ impl Converter {
             return Ok(());
         }
         self.evlist.identify(&self.features, self.only.as_deref())?;
-        self.side_band.finish(streams::accounts(&self.evlist));
+        self.side_band.finish(streams::statistics(&self.evlist));
         if let Some(events) = streams::mixed_events(&self.features, &self.evlist) {
             warnings.add(Warning::SeveralEvents(events));
         }

@@ -4,6 +4,7 @@
 
 mod adaptive;
 mod compressed;
+mod coverage;
 mod fuzz;
 mod native;
 mod pebs;

@@ -373,6 +373,29 @@ fn a_loss_that_perf_reports_twice_counts_once() {
 }
 
 #[test]
+fn losses_and_throttling_are_gaps_with_their_cpu_and_time() {
+    use ibs_trace::{Coverage, GapCause::*};
+    let mut file = ibs();
+    // perf's event for the mappings has the id 102. It lost 10 of the 40 records.
+    file.events.push(event("dummy:u", 1, 9, RAW));
+    let own_losses = [words(&[10]), words(&[TASK, 0, 0, 102])].concat();
+    file.data.extend(side_band(2, 0, &[100, 40], ""));
+    file.data.extend(side_band(5, 0, &[20, 100, 100], ""));
+    file.data.extend(side_band(6, 0, &[50, 100, 100], ""));
+    file.data.extend(record(13, 0, &own_losses));
+    let (all, mut coverage) = (read(&file.to_file()), Coverage::default());
+    all.events.iter().for_each(|event| coverage.add(event));
+    let gaps = coverage.gaps(&all.header.clock);
+    let amounts = Vec::from_iter(gaps.iter().map(|g| (g.cause, g.count, g.missing_ns)));
+    assert_eq!(
+        amounts,
+        [(Lost, 30, 0), (Throttled, 1, 30), (LostTaskRecords, 10, 0)]
+    );
+    assert_eq!((&gaps[0].cpus, &gaps[1].cpus), (&[3].into(), &[3].into()));
+    assert_eq!((gaps[1].start, gaps[1].end), (Some(1e-8), Some(4e-8)));
+}
+
+#[test]
 fn data_that_follows_a_record_is_passed_over() {
     let mut file = ibs();
     let tracing_data = [record(66, 0, &words(&[16])), vec![0xff; 16]].concat();

@@ -3,8 +3,9 @@
 //! The events of a `perf.data`: which one a record is of, and what hardware sampled it.
 
 use super::features::Features;
+use super::losses::Losses;
 use super::records::RawRecord;
-use crate::perf::abi::{misc, pmu, sample_type::*};
+use crate::perf::abi::{pmu, sample_type::*};
 use crate::perf::cursor::Cursor;
 use crate::perf::{ibs, Attr, Decoder};
 use crate::{printable, Engine, Error};
@@ -15,41 +16,6 @@ use std::collections::BTreeMap;
 const MAX_EVENTS: usize = 8192;
 /// An event has an id for each CPU and thread. The kernel counts them up, so most form runs.
 const MAX_RUNS_OF_IDS: usize = 1 << 20;
-
-/// What the kernel failed to record of an event.
-#[derive(Default)]
-pub(super) struct Losses {
-    records: u64,
-    samples: u64,
-    pub(super) filtered: u64,
-    pub(super) throttles: u64,
-}
-
-impl Losses {
-    pub(super) fn add_records(&mut self, count: u64) {
-        self.records = self.records.saturating_add(count);
-    }
-
-    pub(super) fn add_samples(&mut self, count: u64, misc: u16) {
-        let sum = match misc & misc::LOST_SAMPLES_BPF {
-            0 => &mut self.samples,
-            _ => &mut self.filtered,
-        };
-        *sum = sum.saturating_add(count);
-    }
-
-    pub(super) fn merge(&mut self, other: &Self) {
-        self.add_records(other.records);
-        self.add_samples(other.samples, 0);
-        self.filtered = self.filtered.saturating_add(other.filtered);
-        self.throttles += other.throttles;
-    }
-
-    /// Since Linux 6.0, perf ends by counting the samples among the lost records once more.
-    pub(super) fn lost(&self) -> u64 {
-        self.records.max(self.samples)
-    }
-}
 
 /// One event. perf calls that an evsel.
 pub(super) struct Evsel {

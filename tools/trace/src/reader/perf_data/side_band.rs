@@ -5,7 +5,7 @@
 use super::features::Features;
 use crate::perf::file::KERNEL_NAME;
 use crate::perf::Decoded;
-use crate::{Account, Event, Kernel, Mapping};
+use crate::{Event, Kernel, Mapping};
 use std::collections::VecDeque;
 use std::os::unix::ffi::OsStrExt;
 
@@ -50,9 +50,9 @@ impl SideBand {
     }
 
     /// Lets go of everything, since the file has ended.
-    pub(super) fn finish(&mut self, accounts: Vec<Account>) {
+    pub(super) fn finish(&mut self, statistics: Vec<Event>) {
         self.ready.append(&mut self.held);
-        self.ready.extend(accounts.into_iter().map(Event::from));
+        self.ready.extend(statistics);
     }
 
     #[inline]

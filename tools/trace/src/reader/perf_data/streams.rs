@@ -2,11 +2,12 @@
 
 //! Describes perf's events as a trace's header and statistics would.
 
-use super::evlist::{Evlist, Evsel, Losses};
+use super::evlist::{Evlist, Evsel};
 use super::features::Features;
+use super::losses::Losses;
 use crate::perf::abi::{pmu, sample_type::*};
 use crate::perf::Attr;
-use crate::{printable, Account, CallGraph, Clock, Engine, Header, Stream};
+use crate::{printable, Account, CallGraph, Clock, Engine, Event, Header, RecordingStats, Stream};
 use ibs_core::pebs_events::MemoryEvents;
 use ibs_core::registers::{Capabilities, FetchCtl, OpCtl};
 use ibs_core::{abi, when};
@@ -140,27 +141,44 @@ fn stream(engine: Engine, events: &[&Evsel], features: &Features) -> Stream {
     stream
 }
 
-/// The statistics of each engine, over all CPUs.
-pub(super) fn accounts(evlist: &Evlist) -> Vec<Account> {
-    // Events share the rings, and any of them may be the one to report a loss.
-    let mut of_helpers = Losses::default();
-    let helpers = evlist.events.iter().filter(|event| !event.takes_samples());
-    helpers.for_each(|event| of_helpers.merge(&event.losses));
-    let engines = by_engine(evlist).into_iter().map(|(engine, events)| {
-        let mut losses = std::mem::take(&mut of_helpers);
-        events.iter().for_each(|event| losses.merge(&event.losses));
+/// The statistics of each engine, over all CPUs, and its gaps.
+pub(super) fn statistics(evlist: &Evlist) -> Vec<Event> {
+    let sum = |events: &[&Evsel], field: fn(&Losses) -> u64| {
+        (events.iter().map(|event| field(&event.losses))).fold(0, u64::saturating_add)
+    };
+    // Events share the rings, and any of them may be the one to report a loss. What those that take
+    // no samples have lost themselves are mappings and tasks.
+    let mut helpers = Vec::from_iter(evlist.events.iter().filter(|event| !event.takes_samples()));
+    let mut statistics = Vec::new();
+    for (engine, events) in by_engine(evlist) {
+        let helpers = std::mem::take(&mut helpers);
+        let all = [&events[..], &helpers].concat();
+        let lost_task_records = sum(&helpers, |losses| losses.own);
+        let lost = sum(&all, |losses| losses.records).saturating_sub(lost_task_records);
+        let lost = lost.max(sum(&events, |losses| losses.own));
+        let filtered = sum(&all, |losses| losses.filtered);
         let stored: u64 = events.iter().map(|event| event.samples).sum();
-        Account {
+        statistics.push(Event::Account(Account {
             engine,
-            taken: (stored.saturating_add(losses.lost())).saturating_add(losses.filtered),
+            taken: stored.saturating_add(lost).saturating_add(filtered),
             stored,
-            lost: losses.lost(),
-            filtered: vec![losses.filtered],
-            throttles: losses.throttles,
+            lost,
+            filtered: vec![filtered],
+            throttles: sum(&all, |losses| losses.throttles),
+            throttled_ns: sum(&all, |losses| losses.throttled_ns),
             ..Account::default()
+        }));
+        if lost_task_records > 0 {
+            statistics.push(Event::RecordingStats(RecordingStats {
+                engine,
+                lost_task_records,
+                ..RecordingStats::default()
+            }));
         }
-    });
-    engines.collect()
+        let gaps = all.iter().flat_map(|event| event.losses.gaps(engine));
+        statistics.extend(gaps.map(Event::from));
+    }
+    statistics
 }
 
 /// The events with their numbers of samples, if unlike ones would end up in the same tables.
