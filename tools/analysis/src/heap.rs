@@ -8,6 +8,7 @@ mod stacks;
 mod table;
 
 pub(crate) use blocks::{Block, StackId};
+pub(crate) use site::is_standard;
 pub use site::AllocationSite;
 pub(crate) use stacks::{Heap, HeapBuilder};
 pub use table::Allocation;

@@ -29,6 +29,7 @@ mod heap;
 mod heat;
 mod hot_pages;
 mod latency;
+mod own_code;
 mod passes;
 mod rank;
 mod recording;
@@ -55,6 +56,7 @@ pub use ibs_symbols::{
 };
 pub use ibs_trace::{GapCause, GapTotal};
 pub use latency::{Bucket, Latency};
+pub use own_code::fold_library_frames;
 pub use passes::{analyse, call_tree, Options};
 pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;

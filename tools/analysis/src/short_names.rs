@@ -134,7 +134,13 @@ fn join(pieces: &[Piece], limits: (usize, usize), is_nested: bool) -> String {
     let spell = |piece: &Piece| match *piece {
         Piece::Text(text) => text.to_owned(),
         Piece::Arguments(inner) => format!("<{}>", list(inner, limits.0)),
-        Piece::Parameters(inner) => format!("({})", list(inner, limits.1)),
+        Piece::Parameters(inner) if is_nested || inner.len() <= limits.1 => {
+            format!("({})", list(inner, limits.1))
+        }
+        Piece::Parameters(inner) => {
+            let types = join(&self::pieces(inner), limits, true);
+            format!("({})", list(&types, limits.1))
+        }
         Piece::Scope('(', inner) => format!("({inner})"),
         Piece::Scope(_, inner) if is_nested => format!("<{}>", list(inner, limits.0)),
         Piece::Scope(_, inner) => format!("<{}>", join(&self::pieces(inner), limits, true)),
@@ -260,6 +266,10 @@ mod tests {
             (
                 "<alloc::vec::Vec<app::Order, alloc::alloc::Global> as core::ops::Drop>::drop",
                 "<alloc::vec::Vec<..> as core::ops::Drop>::drop",
+            ),
+            (
+                "sum(std::list<Order, std::allocator<Order> > const&)",
+                "sum(std::list<..> const&)",
             ),
             ("call<fn(u8) -> alloc::string::String>", "call<..>"),
         ] {

@@ -97,7 +97,8 @@ fn is_library(object: &str) -> bool {
     starts_with_any(object.rsplit('/').next().unwrap_or(object), LIBRARIES)
 }
 
-fn is_standard(frame: &Frame) -> bool {
+/// Whether `frame` is of a language's own library, or leads to its allocator.
+pub(crate) fn is_standard(frame: &Frame) -> bool {
     let function = frame.function.as_deref().unwrap_or_default();
     if function == "_start" || starts_with_any(function, SHIMS) {
         return true;

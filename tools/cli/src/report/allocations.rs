@@ -2,7 +2,7 @@
 
 //! What a report says of `ibs record --heap`.
 
-use ibs_analysis::{Allocation, AllocationSite, Frame, Report};
+use ibs_analysis::{short_name, Allocation, AllocationSite, Frame, Report};
 
 use super::names;
 use super::table::{Cell, Table};
@@ -21,7 +21,7 @@ pub fn table(report: &Report) -> Option<Table> {
         &report.allocations,
         &[
             ("Latency", &|a| Cell::share(a.traffic.cycles, all.cycles)),
-            ("Accesses", &|a| Cell::count(a.traffic.accesses)),
+            ("Accesses", &|a| Cell::samples(a.traffic.accesses)),
             ("L1", &|a| loads_from(a, &["l1"])),
             ("L2", &|a| loads_from(a, &["l2"])),
             ("L3", &|a| loads_from(a, &["l3"])),
@@ -34,7 +34,7 @@ pub fn table(report: &Report) -> Option<Table> {
             ("Blocks", &|a| Cell::count(a.blocks)),
             ("Bytes", &|a| Cell::size(a.bytes)),
             ("Type", &|a| {
-                a.type_name.as_ref().map(Cell::text).unwrap_or_default()
+                a.type_name.as_deref().map(Cell::name).unwrap_or_default()
             }),
             ("Site", &|a| site(&a.site)),
         ],
@@ -45,7 +45,7 @@ pub fn table(report: &Report) -> Option<Table> {
 pub fn site_label(site: &AllocationSite) -> String {
     let mut label = names::line(&site.location).text;
     if let Some(function) = (site.location.frames.first()).and_then(|f| f.function.as_ref()) {
-        label += &format!(" in {function}");
+        label += &format!(" in {}", short_name(function));
     }
     match &site.name {
         Some(name) => format!("{name}, at {label}"),
@@ -56,7 +56,7 @@ pub fn site_label(site: &AllocationSite) -> String {
 /// The site's line, and below it the callers.
 fn site(site: &AllocationSite) -> Cell {
     let caller = |frame: &Frame| {
-        let function = frame.function.as_deref().unwrap_or(names::NO_SYMBOL);
+        let function = short_name(frame.function.as_deref().unwrap_or(names::NO_SYMBOL));
         match names::position(frame) {
             Some(position) => format!("called at {position} in {function}"),
             None => format!("called in {function}"),

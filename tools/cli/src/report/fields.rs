@@ -3,17 +3,18 @@
 //! The table of fields, and the words for one.
 
 use anyhow::{bail, Result};
-use ibs_analysis::{Access, Report};
+use ibs_analysis::{short_name, Access, Report};
 use ibs_trace::printable;
 
-use super::table::{percent, Cell, Table};
+use super::table::{percent, Cell, Table, FEW_SAMPLES};
 
 /// How many types are offered in place of one that was not found.
 const SUGGESTIONS: usize = 3;
 
 /// `struct node.next`, or for a value without fields, its type.
 pub fn label(type_name: &str, field: Option<&str>) -> String {
-    field.map_or(type_name.into(), |field| format!("{type_name}.{field}"))
+    let field = field.map(|field| format!(".{field}"));
+    short_name(type_name) + &field.unwrap_or_default()
 }
 
 pub fn of_access(access: &Access) -> Option<String> {
@@ -39,8 +40,9 @@ pub fn table(report: &Report) -> Option<Table> {
             ("Latency", &|f| {
                 Cell::share(f.usage.traffic.cycles, all.cycles)
             }),
-            ("Share", &|f| {
-                Cell::share(f.usage.traffic.accesses, all.accesses)
+            ("Share", &|f| Cell {
+                is_weak: f.usage.traffic.accesses < FEW_SAMPLES,
+                ..Cell::share(f.usage.traffic.accesses, all.accesses)
             }),
             ("Reads", &|f| Cell::nonzero(f.usage.loads)),
             ("Writes", &|f| Cell::nonzero(f.usage.traffic.stores)),
@@ -52,7 +54,8 @@ pub fn table(report: &Report) -> Option<Table> {
             ("Offset", &|f| Cell::count(f.info.offset)),
             ("Size", &|f| Cell::count(f.info.size)),
             ("Field", &|f| {
-                Cell::text(label(&f.info.type_name, f.info.field.as_deref()))
+                let field = f.info.field.iter().map(|field| format!(".{field}"));
+                Cell::name(&field.fold(f.info.type_name.clone(), |name, field| name + &field))
             }),
         ],
     )

@@ -2,16 +2,13 @@
 
 //! The worst row of each table, in a sentence.
 
-use ibs_analysis::{Counts, Line, Report};
+use ibs_analysis::{short_name, Counts, Line, Report};
 
-use super::table::{percent, size};
+use super::table::{percent, size, FEW_SAMPLES};
 use super::{fields, names};
 use crate::number::grouped;
 
-/// A row with fewer samples than this may be there by chance, and is not singled out.
-const LEAST_SAMPLES: u64 = 10;
-
-/// Nor is a branch that is mispredicted less than once in so many times.
+/// A branch that is mispredicted less than once in so many times is not singled out.
 const WELL_PREDICTED: u64 = 50;
 
 pub struct Finding {
@@ -39,14 +36,14 @@ pub fn all(report: &Report) -> Vec<Finding> {
 fn place(line: &Line) -> Option<String> {
     let position = names::line(&line.location).text;
     match line.location.function() {
-        Some(function) => Some(format!("{position} in {function}")),
+        Some(function) => Some(format!("{position} in {}", short_name(function))),
         None if line.location.frames.is_empty() => line.location.address.map(|_| position),
         None => Some(position),
     }
 }
 
 fn has_enough_samples(counts: &Counts) -> bool {
-    counts.cycles > 0 && counts.timed >= LEAST_SAMPLES
+    counts.cycles > 0 && counts.timed >= FEW_SAMPLES
 }
 
 fn latency_share(cycles: u64, all: u64) -> String {
@@ -85,7 +82,7 @@ fn slowest_data(report: &Report) -> Option<Finding> {
     let (table, name, bytes, traffic) = match variable {
         Some(variable) => (
             "variables",
-            variable.name.clone(),
+            short_name(&variable.name),
             variable.size,
             variable.traffic,
         ),
@@ -94,7 +91,7 @@ fn slowest_data(report: &Report) -> Option<Finding> {
             ("mappings", name, area.size, area.traffic)
         }
     };
-    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
+    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= FEW_SAMPLES;
     (traffic.cycles > 0 && is_significant).then(|| Finding {
         table,
         label: "Slowest data",
@@ -105,8 +102,7 @@ fn slowest_data(report: &Report) -> Option<Finding> {
 
 fn slowest_site(report: &Report) -> Option<Finding> {
     let row = report.allocations.first()?;
-    let is_significant =
-        has_enough_samples(&report.totals) && row.traffic.accesses >= LEAST_SAMPLES;
+    let is_significant = has_enough_samples(&report.totals) && row.traffic.accesses >= FEW_SAMPLES;
     (row.traffic.cycles > 0 && is_significant).then(|| Finding {
         table: "allocations",
         label: "Slowest blocks",
@@ -118,7 +114,7 @@ fn slowest_site(report: &Report) -> Option<Finding> {
 fn slowest_field(report: &Report) -> Option<Finding> {
     let row = report.fields.first()?;
     let traffic = &row.usage.traffic;
-    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= LEAST_SAMPLES;
+    let is_significant = has_enough_samples(&report.totals) && traffic.accesses >= FEW_SAMPLES;
     (traffic.cycles > 0 && is_significant).then_some(())?;
     Some(Finding {
         table: "fields",
@@ -132,7 +128,7 @@ fn contention(report: &Report) -> Option<Finding> {
     let line = report
         .contended_lines
         .first()
-        .filter(|line| line.transfers >= LEAST_SAMPLES)?;
+        .filter(|line| line.transfers >= FEW_SAMPLES)?;
     let (kind, transfers) = (names::sharing(line.sharing), grouped(line.transfers));
     let threads = match line.threads {
         1 => "with a writer that was not sampled".into(),
@@ -149,7 +145,7 @@ fn contention(report: &Report) -> Option<Finding> {
 fn misprediction(report: &Report) -> Option<Finding> {
     let line = report.branches.first()?;
     let own = line.counts.mispredicted;
-    if own.count < LEAST_SAMPLES.max(own.of / WELL_PREDICTED) {
+    if own.count < FEW_SAMPLES.max(own.of / WELL_PREDICTED) {
         return None;
     }
     let share = percent(own.count, report.totals.mispredicted.count);

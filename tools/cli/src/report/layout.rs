@@ -6,6 +6,7 @@ use ibs_analysis::{Layout, Member, Usage};
 use ibs_trace::printable;
 use unicode_width::UnicodeWidthStr;
 
+use super::fit::{clip, wrap};
 use super::table::percent;
 use crate::number::grouped;
 
@@ -151,6 +152,11 @@ pub fn caption(layout: &Layout, cycles: u64) -> String {
 }
 
 pub fn draw(layout: &Layout) -> Vec<Line> {
+    draw_within(layout, usize::MAX)
+}
+
+/// Cuts declarations, so that no line has more than `limit` columns.
+pub fn draw_within(layout: &Layout, limit: usize) -> Vec<Line> {
     let (rows, all) = (rows(layout), &layout.usage);
     let head = format!("{} {{", printable(&layout.type_name));
     let (mut width, mut widths) = (head.width().min(ALIGNED_WIDTH), HEADINGS.map(str::len));
@@ -161,7 +167,11 @@ pub fn draw(layout: &Layout) -> Vec<Line> {
             widths = std::array::from_fn(|column| widths[column].max(figures[column].len()));
         }
     }
+    let figures_width = widths.iter().map(|width| width + 2).sum::<usize>() + "/*  */".len();
+    let room = limit.saturating_sub(figures_width);
+    let width = width.min(room);
     let beside = |text: &str, figures: [String; 5]| {
+        let text = clip(text, room);
         let figures =
             (figures.iter().zip(widths)).map(|(figure, width)| format!("{figure:>width$}"));
         let padding = " ".repeat(width.saturating_sub(text.width()));
@@ -170,7 +180,10 @@ pub fn draw(layout: &Layout) -> Vec<Line> {
             Vec::from_iter(figures).join("  ")
         )
     };
-    let remark = |text| Line { text, heat: None };
+    let remark = |text: String| Line {
+        text: clip(&text, limit),
+        heat: None,
+    };
     let mut lines = vec![remark(beside(&head, HEADINGS.map(String::from)))];
     lines.extend(rows.into_iter().map(|row| match row {
         Row::Remark(text) => remark(text),
@@ -182,6 +195,7 @@ pub fn draw(layout: &Layout) -> Vec<Line> {
             }),
         },
     }));
-    lines.extend([totals(layout), "};".into()].map(remark));
+    let totals = wrap(&totals(layout), limit);
+    lines.extend(totals.into_iter().chain(["};".into()]).map(remark));
     lines
 }

@@ -6,21 +6,22 @@ mod advice;
 mod allocations;
 mod fields;
 mod findings;
+pub mod fit;
 pub mod gaps;
 mod html;
 mod layout;
-mod names;
+pub mod names;
 mod stacks;
 mod summary;
-mod table;
+pub mod table;
 mod tables;
-mod text;
+pub mod text;
 
-use std::io::{self, BufWriter, IsTerminal};
+use std::fs;
+use std::io::{self, BufWriter, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs};
 
 use anyhow::{ensure, Context, Result};
 use ibs_analysis::Options;
@@ -93,13 +94,17 @@ pub fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         json::pretty(out, &report)?;
     } else if args.html.is_none() {
-        let styled = wants_style();
         let view = args.stacks.terminal(args.top.is_none());
-        let mut text = text::Text { out, styled };
+        let mut text = text::Text::new(out);
         match args.types.is_empty() {
-            true => text.report(&report, &view)?,
+            true => {
+                text.head(&report)?;
+                let mut tables = tables::all(&report, &view).into_iter();
+                tables.try_for_each(|table| text.table(&table))?;
+            }
             false => text.layouts(&report)?,
         }
+        text.out.flush()?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -138,10 +143,4 @@ impl Args {
         self.stacks.apply(&mut options);
         Ok(options)
     }
-}
-
-fn wants_style() -> bool {
-    io::stdout().is_terminal()
-        && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-        && env::var_os("TERM").is_some_and(|name| name != "dumb")
 }

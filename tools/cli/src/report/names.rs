@@ -4,7 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ibs_analysis::{Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing};
+use ibs_analysis::{
+    short_name, Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing,
+};
 
 use super::table::{file_name, Cell};
 
@@ -44,22 +46,22 @@ pub fn function(location: &Location) -> Cell {
     let Some((innermost, callers)) = location.frames.split_first() else {
         return Cell::default();
     };
-    let name = |frame: &Frame| frame.function.clone().unwrap_or(NO_SYMBOL.into());
+    let name = |frame: &Frame| short_name(frame.function.as_deref().unwrap_or(NO_SYMBOL));
     let below = callers.iter().map(|caller| match position(caller) {
         Some(position) => format!("inlined at {position} in {}", name(caller)),
         None => format!("inlined in {}", name(caller)),
     });
     Cell {
         below: below.collect(),
-        ..Cell::text(name(innermost))
+        ..Cell::name(innermost.function.as_deref().unwrap_or(NO_SYMBOL))
     }
 }
 
 /// A function's name, marked as perf marks it if it was inlined.
 pub fn stack_function(function: &FunctionName) -> String {
     match function.inlined {
-        true => format!("{} (inlined)", function.label),
-        false => function.label.clone(),
+        true => format!("{} (inlined)", short_name(&function.label)),
+        false => short_name(&function.label),
     }
 }
 
@@ -105,7 +107,7 @@ pub fn level(level: &Level) -> &'static str {
 
 /// The variable that holds some data, or else the mapping.
 pub fn holder(variable: Option<&str>, mapping: &str) -> Cell {
-    variable.map_or_else(|| Cell::path(mapping), Cell::text)
+    variable.map_or_else(|| Cell::path(mapping), Cell::name)
 }
 
 /// Where the block that an access goes to was allocated.
@@ -118,9 +120,10 @@ pub fn contents(line: &ContendedLine) -> Cell {
     let mut objects = BTreeMap::<String, BTreeSet<&str>>::new();
     for access in &line.accesses {
         let ty = access.field.as_ref().and(access.type_name.as_deref());
-        let object = match (&access.variable, block(access), ty) {
-            (Some(variable), ..) => variable.clone(),
-            (_, Some(site), _) => format!("{} from {site}", ty.unwrap_or("block")),
+        let ty = ty.map(short_name);
+        let object = match (&access.variable, block(access), ty.as_deref()) {
+            (Some(variable), ..) => short_name(variable),
+            (_, Some(site), _) => format!("{} from {site}", ty.as_deref().unwrap_or("block")),
             (_, _, Some(ty)) => ty.into(),
             _ => continue,
         };
@@ -136,13 +139,16 @@ pub fn contents(line: &ContendedLine) -> Cell {
             false => format!("{object} ({})", Vec::from_iter(fields).join(", ")),
         });
     let objects = Vec::from_iter(objects).join(", ");
-    holder(Some(&*objects).filter(|all| !all.is_empty()), &line.mapping)
+    match objects.is_empty() {
+        true => Cell::path(&line.mapping),
+        false => Cell::text(objects),
+    }
 }
 
 /// `NAME+OFFSET`.
 pub fn variable(access: &Access) -> Cell {
     let variable = access.variable.as_ref().zip(access.variable_offset);
     variable.map_or_else(Cell::default, |(name, offset)| {
-        Cell::text(format!("{name}+{offset}"))
+        Cell::text(format!("{}+{offset}", short_name(name)))
     })
 }

@@ -10,7 +10,7 @@ use ibs_analysis::{
 };
 
 use super::names;
-use super::table::{percent, Cell, Field, Table};
+use super::table::{percent, Cell, Field, Table, FEW_SAMPLES};
 use crate::number::grouped;
 
 pub use args::{StackArgs, View};
@@ -67,8 +67,9 @@ impl Graph<'_> {
             "Inclusive counts a function and all that it calls, and Self the function alone",
             &self.graph.functions,
             &[
-                ("Inclusive", &|f| {
-                    Cell::share(f.inclusive.samples, all.samples)
+                ("Inclusive", &|f| Cell {
+                    is_weak: f.inclusive.samples < FEW_SAMPLES,
+                    ..Cell::share(f.inclusive.samples, all.samples)
                 }),
                 ("Self", &|f| Cell::share(f.own.samples, all.samples)),
                 ("Incl. latency", &|f| {
@@ -109,7 +110,7 @@ impl Graph<'_> {
             ("Share", &|(f, _, c)| {
                 Cell::share(c.weights.samples, f.inclusive.samples)
             }),
-            ("Samples", &|(_, _, c)| Cell::count(c.weights.samples)),
+            ("Samples", &|(_, _, c)| Cell::samples(c.weights.samples)),
             ("Latency", &|(f, _, c)| {
                 Cell::share(c.weights.cycles, f.inclusive.cycles)
             }),

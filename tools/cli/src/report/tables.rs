@@ -9,12 +9,49 @@ use ibs_analysis::{
 use super::fields;
 use super::names;
 use super::stacks::{self, View};
-use super::table::{percent, Cell, Field, Table};
+use super::table::{percent, Cell, Field, Table, FEW_SAMPLES};
 use crate::number::grouped;
 
 /// How many contended lines have their users listed, and how many users each.
 const EXPLAINED_LINES: usize = 3;
 const USERS_OF_A_LINE: usize = 6;
+
+/// The columns that a narrow terminal does without, the least missed first.
+const OPTIONAL: &[&str] = &[
+    "Est. ops",
+    "Est. loads",
+    "Est. events",
+    "Start",
+    "Blocks",
+    "L1",
+    "L2",
+    "L3",
+    "Other cache",
+    "TLB misses",
+    "Variable",
+    "Taken",
+    "Refill cycles",
+    "Mispredict",
+    "TLB miss",
+    "Local DRAM",
+    "Modified",
+    "Object",
+    "Max",
+    "Walks",
+    "Allocated at",
+    "L2 miss",
+    "L1 miss",
+    "Bytes",
+    "Type",
+    "Process",
+    "Mean",
+    "Cache line",
+    "Thread",
+    "CXL",
+    "Remote DRAM",
+    "Size",
+    "Samples",
+];
 
 /// Those that have rows, in the order in which they are shown.
 pub fn all(report: &Report, view: &View) -> Vec<Table> {
@@ -36,13 +73,28 @@ pub fn all(report: &Report, view: &View) -> Vec<Table> {
         counters,
     ];
     all.extend(tables.iter().filter_map(|table| table(report)));
+    for table in &mut all {
+        table.optional = OPTIONAL;
+        if !table.id.ends_with("calls") && !table.id.ends_with("tree") {
+            table.add_totals("Latency", "Cycles", 1.0);
+        }
+    }
     all
+}
+
+/// A share of the latency. A share that matters is weak if few loads or fetches make it up, however
+/// many other samples the row has.
+pub fn latency_share(cycles: u64, timed: u64, all: u64) -> Cell {
+    Cell {
+        is_weak: cycles > all / 100 && timed < FEW_SAMPLES,
+        ..Cell::share(cycles, all)
+    }
 }
 
 fn function_name(function: &Function) -> Cell {
     match (&function.name, function.address) {
         (None, None) => Cell::text(names::NO_SYMBOL),
-        _ => Cell::text(&function.label),
+        _ => Cell::name(&function.label),
     }
 }
 
@@ -54,8 +106,10 @@ fn functions(report: &Report) -> Option<Table> {
         &report.functions,
         &[
             ("Share", &|f| Cell::share(f.counts.samples, all.samples)),
-            ("Samples", &|f| Cell::count(f.counts.samples)),
-            ("Latency", &|f| Cell::share(f.counts.cycles, all.cycles)),
+            ("Samples", &|f| Cell::samples(f.counts.samples)),
+            ("Latency", &|f| {
+                latency_share(f.counts.cycles, f.counts.timed, all.cycles)
+            }),
             ("L1 miss", &|f| Cell::ratio(f.counts.cache_misses)),
             ("TLB miss", &|f| Cell::ratio(f.counts.tlb_misses)),
             ("Mispredict", &|f| Cell::ratio(f.counts.mispredicted)),
@@ -90,10 +144,12 @@ fn lines(report: &Report) -> Option<Table> {
         caption.into(),
         &report.lines,
         &[
-            ("Latency", &|l| Cell::share(l.counts.cycles, all.cycles)),
+            ("Latency", &|l| {
+                latency_share(l.counts.cycles, l.counts.timed, all.cycles)
+            }),
             ("Mean", &|l| Cell::mean(l.counts.cycles, l.counts.timed)),
             ("Share", &|l| Cell::share(l.counts.samples, all.samples)),
-            ("Samples", &|l| Cell::count(l.counts.samples)),
+            ("Samples", &|l| Cell::samples(l.counts.samples)),
             ("L1 miss", &|l| Cell::ratio(l.counts.cache_misses)),
         ],
     )
@@ -115,7 +171,7 @@ fn levels(report: &Report) -> Option<Table> {
         &[
             ("Level", &|l| Cell::text(names::level(l))),
             ("Share", &|l| Cell::share(l.loads, all.loads)),
-            ("Loads", &|l| Cell::count(l.loads)),
+            ("Loads", &|l| Cell::samples(l.loads)),
             ("Latency", &|l| share(l).unwrap_or_default()),
             ("p50", &|l| Cell::maybe(latency(l, |l| l.p50))),
             ("p90", &|l| Cell::maybe(latency(l, |l| l.p90))),
@@ -145,7 +201,10 @@ fn tlb_lines(report: &Report) -> Option<Table> {
             ("Share", &|l| {
                 Cell::share(l.counts.tlb_walks.count, all.tlb_walks.count)
             }),
-            ("Walks", &|l| Cell::count(l.counts.tlb_walks.count)),
+            ("Walks", &|l| Cell {
+                is_weak: l.counts.tlb_misses.count < FEW_SAMPLES,
+                ..Cell::count(l.counts.tlb_walks.count)
+            }),
             ("TLB miss", &|l| Cell::ratio(l.counts.tlb_misses)),
             ("Refill cycles", &|l| {
                 Cell::maybe(l.counts.tlb_refill_cycles)
@@ -166,7 +225,7 @@ fn data_table<T>(
         ("Share", &|row| {
             Cell::share(traffic(row).accesses, all.accesses)
         }),
-        ("Accesses", &|row| Cell::count(traffic(row).accesses)),
+        ("Accesses", &|row| Cell::samples(traffic(row).accesses)),
         ("Latency", &|row| {
             Cell::share(traffic(row).cycles, all.cycles)
         }),
@@ -190,7 +249,7 @@ fn variables(report: &Report) -> Option<Table> {
         &[
             ("Size", &|v| Cell::size(v.size)),
             ("Object", &|v| Cell::path(&v.object)),
-            ("Variable", &|v| Cell::text(&v.name)),
+            ("Variable", &|v| Cell::name(&v.name)),
         ],
     )
 }
@@ -237,7 +296,7 @@ fn contended_lines(report: &Report) -> Option<Table> {
         caption,
         &report.contended_lines,
         &[
-            ("Transfers", &|l| Cell::count(l.transfers)),
+            ("Transfers", &|l| Cell::samples(l.transfers)),
             ("Modified", &|l| Cell::nonzero(l.hit_modified)),
             ("Samples", &|l| Cell::count(l.samples)),
             ("Latency", &|l| Cell::share(l.cycles, report.traffic.cycles)),
@@ -267,7 +326,10 @@ fn contenders(report: &Report) -> Option<Table> {
         &[
             ("Cache line", &|(line, _)| Cell::address(line.address)),
             ("Offset", &|(_, a)| Cell::count(a.offset)),
-            ("Loads", &|(_, a)| count("loads", a.loads)),
+            ("Loads", &|(_, a)| Cell {
+                is_weak: a.loads + a.stores < FEW_SAMPLES,
+                ..count("loads", a.loads)
+            }),
             ("Stores", &|(_, a)| count("stores", a.stores)),
             ("Thread", &|(_, a)| {
                 names::task(a.thread.as_deref(), Some(a.tid))
@@ -300,7 +362,7 @@ fn branches(report: &Report) -> Option<Table> {
                 Cell::share(l.counts.mispredicted.count, all.count)
             }),
             ("Mispredicted", &|l| {
-                Cell::count(l.counts.mispredicted.count)
+                Cell::samples(l.counts.mispredicted.count)
             }),
             ("Rate", &|l| Cell::ratio(l.counts.mispredicted)),
             ("Taken", &|l| Cell::ratio(l.counts.taken)),
@@ -320,9 +382,11 @@ fn fetches(report: &Report) -> Option<Table> {
         caption.join("; "),
         &report.fetch_functions,
         &[
-            ("Latency", &|f| Cell::share(f.counts.cycles, all.cycles)),
+            ("Latency", &|f| {
+                latency_share(f.counts.cycles, f.counts.timed, all.cycles)
+            }),
             ("Mean", &|f| Cell::mean(f.counts.cycles, f.counts.timed)),
-            ("Samples", &|f| Cell::count(f.counts.samples)),
+            ("Samples", &|f| Cell::samples(f.counts.samples)),
             ("L1 miss", &|f| Cell::ratio(f.counts.cache_misses)),
             ("L2 miss", &|f| Cell::ratio(f.counts.l2_misses)),
             ("iTLB miss", &|f| Cell::ratio(f.counts.tlb_misses)),

@@ -2,51 +2,59 @@
 
 //! The report for a terminal.
 
-use std::io::{self, Write};
+use std::env;
+use std::io::{self, IsTerminal, Write};
 
 use ibs_analysis::Report;
-use ibs_trace::printable;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::advice::{self, Wording};
+use super::fit::{self, clip, Kind};
 use super::layout;
-use super::stacks::View;
 use super::summary::Summary;
-use super::table::{Column, Table};
-use super::tables;
+use super::table::{Table, WEAK};
 
-/// The most terminal columns that a name may take inside a table, and in the table's last column.
-const INNER_WIDTH: usize = 32;
-const LAST_WIDTH: usize = 100;
-
-/// A longer chain of inlined functions loses its middle.
-const LINES_BELOW: usize = 3;
+/// The most terminal columns that a name may take in a sentence.
+const NAME_WIDTH: usize = 100;
 
 /// A member with this much of its struct's latency is in bold type.
 const HOT_SHARE: f64 = 0.1;
 
 pub struct Text<W> {
     pub out: W,
+    /// The most columns that a line may take. Without a limit no line is broken.
+    pub width: Option<usize>,
     /// Whether to use bold and faint type.
-    pub styled: bool,
+    styled: bool,
+    has_written: bool,
+    has_explained_mark: bool,
 }
 
 impl<W: Write> Text<W> {
-    pub fn report(&mut self, report: &Report, view: &View) -> io::Result<()> {
-        self.summary(&Summary::new(report))?;
-        self.advice(&advice::all(report))?;
-        for table in tables::all(report, view) {
-            self.table(&table)?;
+    /// Takes its width and style from standard output.
+    pub fn new(out: W) -> Self {
+        Self {
+            out,
+            width: fit::terminal_width(),
+            styled: io::stdout().is_terminal()
+                && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+                && env::var_os("TERM").is_some_and(|name| name != "dumb"),
+            has_written: false,
+            has_explained_mark: false,
         }
-        self.out.flush()
+    }
+
+    /// What was recorded, the worst of each table, and the advice.
+    pub fn head(&mut self, report: &Report) -> io::Result<()> {
+        self.summary(&Summary::new(report))?;
+        self.advice(&advice::all(report))
     }
 
     pub fn layouts(&mut self, report: &Report) -> io::Result<()> {
-        for (index, each) in report.types.iter().enumerate() {
+        for each in &report.types {
             let caption = layout::caption(each, report.traffic.cycles);
-            let gap = if index == 0 { "" } else { "\n" };
-            writeln!(self.out, "{gap}{}", self.faint(&format!("/* {caption} */")))?;
-            for line in layout::draw(each) {
+            self.gap()?;
+            self.paragraph("/* ", &format!("{caption} */"), Self::faint)?;
+            for line in layout::draw_within(each, self.width.unwrap_or(usize::MAX)) {
                 let text = match line.heat {
                     None => self.faint(&line.text),
                     Some(heat) if heat >= HOT_SHARE => self.bold(&line.text),
@@ -55,7 +63,7 @@ impl<W: Write> Text<W> {
                 writeln!(self.out, "{text}")?;
             }
         }
-        self.out.flush()
+        Ok(())
     }
 
     fn style(&self, code: u8, text: &str) -> String {
@@ -65,34 +73,86 @@ impl<W: Write> Text<W> {
         }
     }
 
-    fn bold(&self, text: &str) -> String {
+    pub fn bold(&self, text: &str) -> String {
         self.style(1, text)
     }
 
-    fn faint(&self, text: &str) -> String {
+    pub fn faint(&self, text: &str) -> String {
         self.style(2, text)
     }
 
-    fn summary(&mut self, summary: &Summary) -> io::Result<()> {
-        for (label, fact) in &summary.facts {
-            writeln!(self.out, "{label:<10}{}", printable(fact))?;
+    pub fn plain(&self, text: &str) -> String {
+        text.into()
+    }
+
+    /// Writes `label` and then `text`, whose further lines are indented as far.
+    pub fn paragraph(
+        &mut self,
+        label: &str,
+        text: &str,
+        style: impl Fn(&Self, &str) -> String,
+    ) -> io::Result<()> {
+        let indent = label.len();
+        let room = self
+            .width
+            .map_or(usize::MAX, |width| width.saturating_sub(indent));
+        for (index, line) in fit::wrap(text, room).iter().enumerate() {
+            let label = if index == 0 { label } else { "" };
+            writeln!(self.out, "{label:indent$}{}", style(self, line))?;
         }
-        for line in summary.legend {
-            writeln!(self.out, "{:10}{}", "", self.faint(line))?;
+        self.has_written = true;
+        Ok(())
+    }
+
+    /// A paragraph whose `lead` is in bold type, and whose `rest` follows a colon.
+    fn with_lead(
+        &mut self,
+        label: &str,
+        (lead, rest): (&str, &str),
+        style: fn(&Self, &str) -> String,
+    ) -> io::Result<()> {
+        self.paragraph(label, &format!("{lead}: {rest}"), |text, line| {
+            match line.strip_prefix(lead) {
+                Some(rest) => text.bold(lead) + &style(text, rest),
+                None => style(text, line),
+            }
+        })
+    }
+
+    /// An empty line, unless at the very start.
+    fn gap(&mut self) -> io::Result<()> {
+        match self.has_written {
+            true => writeln!(self.out),
+            false => Ok(()),
+        }
+    }
+
+    fn summary(&mut self, summary: &Summary) -> io::Result<()> {
+        let facts = &summary.facts;
+        let last_left_out = facts.iter().rposition(|(label, _)| *label == "Left out");
+        for (index, (label, fact)) in facts.iter().enumerate() {
+            self.paragraph(&format!("{label:<10}"), fact, Self::plain)?;
+            for line in summary
+                .legend
+                .iter()
+                .filter(|_| Some(index) == last_left_out)
+            {
+                self.paragraph(&" ".repeat(10), line, Self::faint)?;
+            }
         }
         for note in &summary.notes {
-            writeln!(self.out, "{:<10}{}", "Note", printable(note))?;
+            self.paragraph(&format!("{:<10}", "Note"), note, Self::plain)?;
         }
         if !summary.findings.is_empty() {
-            writeln!(self.out)?;
+            self.gap()?;
         }
         for finding in &summary.findings {
-            let subject = self.bold(&clip(&finding.subject, LAST_WIDTH));
-            writeln!(
-                self.out,
-                "{:<16}{subject}: {}",
-                finding.label, finding.evidence
-            )?;
+            let label = format!("{:<16}", finding.label);
+            let room = self
+                .width
+                .map_or(NAME_WIDTH, |width| width - label.len() - 1);
+            let subject = clip(&finding.subject, room);
+            self.with_lead(&label, (&subject, &finding.evidence), Self::plain)?;
         }
         Ok(())
     }
@@ -102,140 +162,28 @@ impl<W: Write> Text<W> {
             writeln!(self.out, "\n{}", self.bold("Advice"))?;
         }
         for each in advice {
-            writeln!(
-                self.out,
-                "  {}",
-                self.bold(&clip(&each.action, 2 * LAST_WIDTH))
-            )?;
+            self.paragraph("  ", &clip(&each.action, 2 * NAME_WIDTH), Self::bold)?;
             for evidence in &each.evidence {
-                writeln!(self.out, "    {}", clip(evidence, 2 * LAST_WIDTH))?;
+                self.paragraph("    ", &clip(evidence, 2 * NAME_WIDTH), Self::plain)?;
             }
-            writeln!(self.out, "    {}", self.faint(each.remedy))?;
+            self.paragraph("    ", each.remedy, Self::faint)?;
         }
         Ok(())
     }
 
-    fn table(&mut self, table: &Table) -> io::Result<()> {
-        let (title, caption) = (self.bold(table.title), self.faint(&table.caption));
-        writeln!(self.out, "\n{title}: {caption}")?;
-        let last = table.columns.len() - 1;
-        let limit = |index| {
-            if index == last {
-                LAST_WIDTH
-            } else {
-                INNER_WIDTH
+    /// Writes a table with its title, after an empty line if this has written anything before.
+    pub fn table(&mut self, table: &Table) -> io::Result<()> {
+        self.gap()?;
+        self.with_lead("", (table.title, &table.caption), Self::faint)?;
+        for line in fit::lines(table, self.width) {
+            if line.text == WEAK && std::mem::replace(&mut self.has_explained_mark, true) {
+                continue;
             }
-        };
-        let columns = table.columns.iter().enumerate();
-        let columns: Vec<_> = columns
-            .map(|(index, column)| lay_out(column, limit(index)))
-            .collect();
-        let line = |row: usize, count: usize| {
-            let cells: Vec<_> = columns[..count]
-                .iter()
-                .map(|column| &*column[row])
-                .collect();
-            format!("  {}", cells.join("  "))
-        };
-
-        let headings = self.faint(line(0, last + 1).trim_end());
-        writeln!(self.out, "{headings}")?;
-        let indent = line(0, last).width() + 4;
-        for (row, cells) in table.rows().enumerate() {
-            writeln!(self.out, "{}", line(row + 1, last + 1).trim_end())?;
-            for below in abridge(&cells[last].below) {
-                let below = self.faint(&clip(&below, LAST_WIDTH));
-                writeln!(self.out, "{:indent$}{below}", "")?;
+            match line.kind {
+                Kind::Row => writeln!(self.out, "{}", line.text)?,
+                _ => writeln!(self.out, "{}", self.faint(&line.text))?,
             }
         }
         Ok(())
-    }
-}
-
-/// A column's heading and cells, all of one width.
-fn lay_out(column: &Column, limit: usize) -> Vec<String> {
-    let cells = column.cells.iter().map(|cell| clip(cell.shown(), limit));
-    let texts: Vec<_> = [column.heading.into()].into_iter().chain(cells).collect();
-    let width = texts.iter().map(|text| text.width()).max().unwrap_or(0);
-    let is_numeric = column.is_numeric();
-    // `format!` would pad by characters, and some take two columns or none.
-    let pad = |text: &String| {
-        let padding = " ".repeat(width - text.width());
-        match is_numeric {
-            true => padding + text,
-            false => text.clone() + &padding,
-        }
-    };
-    texts.iter().map(pad).collect()
-}
-
-/// Makes a name printable and at most `limit` columns wide. It cuts the middle, since names tend
-/// to differ at both ends.
-fn clip(text: &str, limit: usize) -> String {
-    let text = printable(text);
-    if text.width() <= limit {
-        return text.into();
-    }
-    let kept = (limit - 2) / 2;
-    let head = bytes_within(text.chars(), kept);
-    let tail = bytes_within(text.chars().rev(), kept);
-    // The two ends can meet if characters join into something wider than their sum.
-    format!(
-        "{}..{}",
-        &text[..head],
-        &text[head.max(text.len() - tail)..]
-    )
-}
-
-/// The length in bytes of as many of `characters` as fit in so many terminal columns.
-fn bytes_within(characters: impl Iterator<Item = char>, columns: usize) -> usize {
-    let mut used = 0;
-    let fitting = characters.take_while(|c| {
-        used += c.width().unwrap_or(0);
-        used <= columns
-    });
-    fitting.map(char::len_utf8).sum()
-}
-
-fn abridge(lines: &[String]) -> Vec<String> {
-    match lines {
-        [first, middle @ .., last] if lines.len() > LINES_BELOW => {
-            vec![
-                first.clone(),
-                format!("({} more)", middle.len()),
-                last.clone(),
-            ]
-        }
-        _ => lines.to_vec(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::report::table::Cell;
-
-    #[test]
-    fn a_long_name_keeps_both_ends() {
-        assert_eq!(clip("größe", 5), "größe");
-        assert_eq!(clip("größenwahn.c:12", 10), "größ..c:12");
-    }
-
-    #[test]
-    fn wide_and_combining_characters_keep_a_column_aligned() {
-        let column = Column {
-            heading: "Name",
-            cells: ["計算する", "e\u{301}", "abc"].map(Cell::text).into(),
-        };
-        let expected = ["Name    ", "計算する", "e\u{301}       ", "abc     "];
-        assert_eq!(lay_out(&column, 32), expected);
-        assert_eq!(clip("一二三四五六", 8), "一..六");
-    }
-
-    #[test]
-    fn a_long_chain_keeps_both_ends() {
-        let chain = ["a", "b", "c", "d"].map(String::from);
-        assert_eq!(abridge(&chain[..3]), ["a", "b", "c"]);
-        assert_eq!(abridge(&chain), ["a", "(2 more)", "d"]);
     }
 }

@@ -76,6 +76,7 @@ fn cut(dir: &TempDir, records: u64) {
 fn command(dir: &TempDir, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ibs"));
     command.arg("report").args(arguments).current_dir(dir);
+    command.env_remove("COLUMNS");
     command
 }
 
@@ -115,8 +116,8 @@ fn the_terminal_report_has_the_answer_and_its_limits() {
         "1.50 instructions a cycle",
         "No symbols for /absent/demo: it is missing.",
         "demo:0x1234: 100.0% of load latency, 300 cycles on average",
-        "  Level        Share  Loads  Latency  p50  p90  p99  Max\n",
-        "  Local DRAM  100.0%    100   100.0%  300  300  300  300\n",
+        "  Level        Share  Loads  Latency  Cycles  p50  p90  p99  Max\n",
+        "  Local DRAM  100.0%    100   100.0%   30.0k  300  300  300  300\n",
     ];
     assert_has(&text, &expected);
 }

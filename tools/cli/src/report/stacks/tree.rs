@@ -56,7 +56,7 @@ pub fn table(name: (&'static str, &'static str), tree: &CallTree, shape: Shape) 
         &rows(tree, shape),
         &[
             ("Share", &|r| Cell::share(r.weights.samples, all.samples)),
-            ("Samples", &|r| Cell::count(r.weights.samples)),
+            ("Samples", &|r| Cell::samples(r.weights.samples)),
             ("Latency", &|r| Cell::share(r.weights.cycles, all.cycles)),
             ("Function", &function),
         ],
