@@ -124,7 +124,8 @@ fn fit<'a>(table: &'a Table, width: Option<usize>) -> (Vec<Fitted<'a>>, Vec<&'st
     };
     let mut optional = table.optional.iter();
     while needed(&columns, &READABLE) > width {
-        let position = |heading| columns.iter().position(|c| c.column.heading == heading);
+        let inner = &columns[..columns.len() - 1];
+        let position = |heading| inner.iter().position(|c| c.column.heading == heading);
         let index = match optional.find_map(|&heading| position(heading)) {
             Some(index) => index,
             None if columns.len() > 2 && needed(&columns, &LEAST) > width => columns.len() - 2,
