@@ -82,6 +82,6 @@ pub use search::{executable_key, SearchPaths, Store};
 pub use spaces::{AddressSpaces, Place, SpaceId};
 pub use status::{Object, Status};
 pub use symbolizer::{Site, Symbolizer, VariableId, VariableInfo};
-pub use types::{FieldId, FieldInfo, InBlock, MemberInfo, TypeId, Types};
+pub use types::{DataAccess, FieldId, FieldInfo, InBlock, MemberInfo, TypeId, Types};
 pub use unnamed::{Unnamed, UnnamedPart};
 pub use unwind::{CallStack, FrameId, Truncation, Unwinder};

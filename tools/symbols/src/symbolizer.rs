@@ -60,6 +60,47 @@ enum Code {
     Invalid,
 }
 
+impl AddressSpaces {
+    /// The instruction of `sample`. Threads can share this, unlike a [`Symbolizer`].
+    #[inline]
+    pub fn site(&self, sample: &Sample) -> Site {
+        Site {
+            code: self.code(sample),
+            branch_after: false,
+        }
+    }
+
+    #[inline]
+    fn code(&self, sample: &Sample) -> Code {
+        let Some(ip) = sample.ip else {
+            return Code::Invalid;
+        };
+        if sample.guest {
+            return Code::Guest(ip);
+        }
+        let place = self.place(sample, ip);
+        let region = place.region.map(|id| (id, self.region(id)));
+        // Code cannot run in a data mapping, so that one must be out of date.
+        let region = region.filter(|(_, region)| region.executable);
+        if region.is_none_or(|(_, region)| region.may_be_generated) {
+            if let Some(function) = self.generated_at(&place) {
+                return Code::Generated(function, ip);
+            }
+        }
+        match region {
+            _ if is_kernel_address(ip) => Code::Kernel(ip),
+            Some((id, region)) => match region.file {
+                Some(file) => Code::File {
+                    file,
+                    offset: region.offset(ip),
+                },
+                None => Code::Anonymous(id, ip),
+            },
+            _ => Code::Unmapped(ip),
+        }
+    }
+}
+
 /// Identifies a global or static variable, with the same value in every process that maps it.
 //
 // It holds the binary, or none for the kernel, and the variable's address there.
@@ -131,10 +172,7 @@ impl<'a> Symbolizer<'a> {
     /// The instruction of `sample`. This reads no file.
     #[inline]
     pub fn site(&self, sample: &Sample) -> Site {
-        Site {
-            code: self.code(sample),
-            branch_after: false,
-        }
+        self.spaces.site(sample)
     }
 
     /// The call that a frame of an [`ibs_trace::HeapStack`] returns from. This reads no file.
@@ -144,36 +182,6 @@ impl<'a> Symbolizer<'a> {
         Site {
             code: file.map_or(Code::Unmapped(offset), |&file| Code::File { file, offset }),
             branch_after: false,
-        }
-    }
-
-    #[inline]
-    fn code(&self, sample: &Sample) -> Code {
-        let Some(ip) = sample.ip else {
-            return Code::Invalid;
-        };
-        if sample.guest {
-            return Code::Guest(ip);
-        }
-        let place = self.spaces.place(sample, ip);
-        let region = place.region.map(|id| (id, self.spaces.region(id)));
-        // Code cannot run in a data mapping, so that one must be out of date.
-        let region = region.filter(|(_, region)| region.executable);
-        if region.is_none_or(|(_, region)| region.may_be_generated) {
-            if let Some(function) = self.spaces.generated_at(&place) {
-                return Code::Generated(function, ip);
-            }
-        }
-        match region {
-            _ if is_kernel_address(ip) => Code::Kernel(ip),
-            Some((id, region)) => match region.file {
-                Some(file) => Code::File {
-                    file,
-                    offset: region.offset(ip),
-                },
-                None => Code::Anonymous(id, ip),
-            },
-            _ => Code::Unmapped(ip),
         }
     }
 

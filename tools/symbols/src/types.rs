@@ -61,6 +61,38 @@ impl InBlock {
     }
 }
 
+/// What [`Types`] needs of a sample, for a caller that has its site already.
+#[derive(Clone, Copy, Debug)]
+pub struct DataAccess<'a> {
+    site: Option<Site>,
+    is_store: bool,
+    place: &'a Place,
+    block: Option<InBlock>,
+}
+
+impl<'a> DataAccess<'a> {
+    /// Give a `site` only if the sample's address is exact.
+    #[inline]
+    pub fn new(
+        site: Option<Site>,
+        is_store: bool,
+        place: &'a Place,
+        block: Option<InBlock>,
+    ) -> Self {
+        Self {
+            site,
+            is_store,
+            place,
+            block,
+        }
+    }
+
+    fn of(symbols: &Symbolizer, sample: &Sample, place: &'a Place, block: Option<InBlock>) -> Self {
+        let site = (sample.exact_ip == Some(true)).then(|| symbols.site(sample));
+        Self::new(site, sample.store == Some(true), place, block)
+    }
+}
+
 /// Finds the types and fields of data. It reads a binary's types when they are first needed.
 ///
 /// Show it all samples through [`Self::learn`] before asking for a [`Self::field`], and always give
@@ -94,11 +126,14 @@ impl Types {
     }
 
     /// What the sample's instruction says that it accesses.
-    fn by_instruction(&mut self, symbols: &mut Symbolizer, sample: &Sample) -> Option<Position> {
-        let site = (sample.exact_ip == Some(true)).then(|| symbols.site(sample))?;
+    fn by_instruction(
+        &mut self,
+        symbols: &mut Symbolizer,
+        access: &DataAccess,
+    ) -> Option<Position> {
+        let site = access.site?;
         let answer = |operand: Option<&Operand>| {
-            let operand =
-                operand.filter(|operand| operand.is_written || sample.store != Some(true))?;
+            let operand = operand.filter(|operand| operand.is_written || !access.is_store)?;
             Some(operand.position.clone())
         };
         if let Some(known) = self.operands.get(&site) {
@@ -140,8 +175,14 @@ impl Types {
         place: &Place,
         block: Option<InBlock>,
     ) {
+        self.learn_from(symbols, DataAccess::of(symbols, sample, place, block));
+    }
+
+    /// As [`Self::learn`].
+    pub fn learn_from(&mut self, symbols: &mut Symbolizer, access: DataAccess) {
+        let DataAccess { place, block, .. } = access;
         let Some(position) = self
-            .by_instruction(symbols, sample)
+            .by_instruction(symbols, &access)
             .filter(|p| p.choice == 0)
         else {
             return;
@@ -231,7 +272,13 @@ impl Types {
         place: &Place,
         block: Option<InBlock>,
     ) -> Option<FieldId> {
-        let by_code = self.by_instruction(symbols, sample).and_then(|position| {
+        self.field_of(symbols, DataAccess::of(symbols, sample, place, block))
+    }
+
+    /// As [`Self::field`].
+    pub fn field_of(&mut self, symbols: &mut Symbolizer, access: DataAccess) -> Option<FieldId> {
+        let DataAccess { place, block, .. } = access;
+        let by_code = self.by_instruction(symbols, &access).and_then(|position| {
             if position.choice == 0 {
                 return Some(position);
             }
