@@ -12,15 +12,16 @@ mod padding;
 
 use std::cmp::Reverse;
 
-use ibs_symbols::{FieldId, Place, Symbolizer, Types};
-use ibs_trace::{Header, Sample};
+use ibs_symbols::{FieldId, Symbolizer, Types};
+use ibs_trace::Header;
 
 use self::grouping::FieldMisses;
 use self::huge_pages::Walks;
 use self::node::Placement;
 use self::object::Holder;
 use crate::counts::Traffic;
-use crate::heap::{Block, Heap};
+use crate::heap::Heap;
+use crate::mem_op::MemOp;
 use crate::sharing::ContendedLine;
 
 pub use self::change::{Advice, Change};
@@ -29,7 +30,7 @@ pub use self::object::Memory;
 /// How many contended lines are judged, however many the report shows.
 pub(crate) const JUDGED_LINES: usize = 100;
 
-/// Collects what the report's tables lack, during the last pass.
+/// Collects what the report's tables lack, once their totals are known.
 pub(crate) struct Advisor {
     all: Traffic,
     has_widths: bool,
@@ -51,28 +52,22 @@ impl Advisor {
         }
     }
 
-    pub fn add(
-        &mut self,
-        sample: &Sample,
-        place: &Place,
-        (block, field): (Option<Block>, Option<FieldId>),
-        symbols: &mut Symbolizer,
-    ) {
-        self.has_widths |= sample.width.is_some();
+    pub fn add(&mut self, op: &MemOp, field: Option<FieldId>, symbols: &mut Symbolizer) {
+        self.has_widths |= op.width().is_some();
         if let Some(field) = field {
-            self.fields.add(sample, field, symbols);
+            self.fields.add(op, field);
         }
         if self.walks.is_none() && self.placement.is_none() {
             return;
         }
-        let Some(holder) = Holder::at(place, block, symbols) else {
+        let Some(holder) = Holder::at(&op.place, op.block, symbols) else {
             return;
         };
         if let Some(walks) = &mut self.walks {
-            walks.add(sample, &holder, symbols);
+            walks.add(op, &holder, symbols);
         }
         if let Some(placement) = &mut self.placement {
-            placement.add(sample, &holder, symbols);
+            placement.add(op, &holder, symbols);
         }
     }
 

@@ -6,13 +6,13 @@ use std::cmp::Reverse;
 
 use foldhash::{HashMap, HashSet};
 use ibs_symbols::Symbolizer;
-use ibs_trace::{HeapKind, Sample, Tlb};
+use ibs_trace::HeapKind;
 use serde::Serialize;
 
-use super::blocks::StackId;
-use super::site::AllocationSite;
-use super::stacks::Heap;
-use crate::counts::{is_load, Level, Levels, Traffic};
+use crate::counts::Traffic;
+use crate::heap::{AllocationSite, Heap, StackId};
+use crate::levels::{Level, Levels};
+use crate::mem_op::{Flags, MemOp};
 use crate::rank;
 
 /// The blocks that one site allocated, over all processes.
@@ -62,9 +62,9 @@ pub(crate) struct Allocations {
 }
 
 impl Allocations {
-    /// The sample must be an access.
-    pub fn add(&mut self, sample: &Sample, heap: &Heap, symbols: &mut Symbolizer) {
-        let Some(block) = heap.block(sample) else {
+    #[inline]
+    pub fn add(&mut self, op: &MemOp, heap: &Heap, symbols: &mut Symbolizer) {
+        let Some(block) = op.block else {
             return;
         };
         let (index, traffic) = self.stacks.entry(block.stack).or_insert_with(|| {
@@ -75,14 +75,16 @@ impl Allocations {
             });
             (*index, Traffic::default())
         });
-        traffic.add(sample);
+        traffic.add(op);
         let row = &mut self.rows[*index];
         row.kind = row.kind.max(Some(block.kind));
-        row.traffic.add(sample);
-        row.tlb_misses += u64::from(sample.tlb.is_some_and(|tlb| tlb != Tlb::L1Hit));
+        row.traffic.add(op);
+        row.tlb_misses += u64::from(op.has(Flags::TLB_MISS));
         row.blocks.insert((block.start, block.allocated));
-        if is_load(sample) {
-            row.levels.add(sample);
+        if op.has(Flags::LOAD) {
+            let cycles = op.has(Flags::HAS_CYCLES).then(|| op.cycles());
+            row.levels
+                .add((op.source(), op.has(Flags::MAY_BE_L3)), cycles);
         }
     }
 

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Samples by function and source line.
+//! Samples by instruction, and the rows of the tables of code.
 
 use crate::counts::{is_access, Counts};
-use crate::rank;
 use foldhash::HashMap;
-use ibs_symbols::{Address, Location, Site, Symbolizer};
+use ibs_symbols::{Address, Location, Site};
 use ibs_trace::Sample;
 use serde::Serialize;
 
@@ -43,10 +42,15 @@ pub struct Line {
 
 /// Samples by instruction.
 #[derive(Default)]
-pub(crate) struct Sites(HashMap<Site, Counts>);
+pub(crate) struct Sites {
+    /// The counts are large, so they are kept apart from the map and its empty buckets.
+    indexes: HashMap<Site, u32>,
+    counts: Vec<Counts>,
+}
 
 impl Sites {
     /// A fused branch has its compare's `site`. Only the compare's access to memory belongs there.
+    #[inline]
     pub fn add(&mut self, site: Site, sample: &Sample) {
         if sample.fused != Some(true) {
             self.at(site).add(sample);
@@ -60,67 +64,37 @@ impl Sites {
         }
     }
 
+    #[inline]
     fn at(&mut self, site: Site) -> &mut Counts {
-        self.0.entry(site).or_default()
+        let index = self.indexes.entry(site).or_insert_with(|| {
+            self.counts.push(Counts::default());
+            self.counts.len() as u32 - 1
+        });
+        &mut self.counts[*index as usize]
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if self.counts.is_empty() {
+            *self = other;
+        } else {
+            (other.iter()).for_each(|(site, counts)| self.at(site).merge(counts));
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.counts.len()
+    }
+
+    /// In no particular order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (Site, &Counts)> {
+        (self.indexes.iter()).map(|(&site, &index)| (site, &self.counts[index as usize]))
     }
 
     pub fn samples(&self) -> impl Iterator<Item = (Site, u64)> + '_ {
-        self.0.iter().map(|(&site, counts)| (site, counts.samples))
-    }
-
-    pub fn by_line(&self, symbols: &mut Symbolizer) -> Lines {
-        let mut lines = HashMap::<Location, Counts>::default();
-        for (&site, counts) in &self.0 {
-            lines.entry(symbols.locate(site)).or_default().merge(counts);
-        }
-        Lines(lines)
-    }
-}
-
-/// Samples by line.
-pub(crate) struct Lines(HashMap<Location, Counts>);
-
-/// The two rankings of a table, as for [`rank::top`].
-type Weights = fn(&Counts) -> (u64, u64);
-
-impl Lines {
-    pub fn samples(&self) -> impl Iterator<Item = (&Location, u64)> {
-        self.0.iter().map(|(line, counts)| (line, counts.samples))
+        self.iter().map(|(site, counts)| (site, counts.samples))
     }
 
     pub fn totals(&self) -> Counts {
-        let mut totals = Counts::default();
-        self.0.values().for_each(|counts| totals.merge(counts));
-        totals
-    }
-
-    pub fn top(&self, limit: usize, weights: Weights) -> Vec<Line> {
-        let rows = rank::top(&self.0, limit, weights).into_iter();
-        rows.map(|(location, &counts)| Line {
-            location: location.clone(),
-            counts,
-        })
-        .collect()
-    }
-
-    pub fn top_functions(&self, limit: usize, weights: Weights) -> Vec<Function> {
-        let mut functions = HashMap::<_, (&Location, Counts)>::default();
-        for (location, counts) in &self.0 {
-            let key = (&location.object, location.function(), location.entry);
-            let function = functions.entry(key);
-            function
-                .or_insert((location, Counts::default()))
-                .1
-                .merge(counts);
-        }
-        let rows = rank::top(&functions, limit, |(_, counts)| weights(counts)).into_iter();
-        rows.map(|(&(object, name, entry), &(location, counts))| Function {
-            address: (entry != 0).then_some(Address(entry)),
-            label: location.label(),
-            name: name.map(String::from),
-            object: object.clone(),
-            counts,
-        })
-        .collect()
+        Counts::sum(&self.counts)
     }
 }

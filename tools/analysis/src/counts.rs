@@ -2,10 +2,8 @@
 
 //! Sums of samples. A field that is not valid adds nothing, not even to a denominator.
 
-use crate::latency::{Latencies, Latency};
 use ibs_trace::{Branch, Engine, Sample, Source, Tlb};
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 /// Whether the sample loads or stores. A software prefetch does neither: nothing waits for it.
 pub(crate) fn is_access(sample: &Sample) -> bool {
@@ -84,6 +82,7 @@ pub struct Counts {
 }
 
 impl Counts {
+    #[inline]
     pub(crate) fn add(&mut self, sample: &Sample) {
         self.samples += 1;
         self.add_branch(sample.branch);
@@ -118,6 +117,12 @@ impl Counts {
         if let Some(cycles) = cycles {
             *self.tlb_refill_cycles.get_or_insert(0) += cycles;
         }
+    }
+
+    pub(crate) fn sum<'a>(all: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut sum = Self::default();
+        all.into_iter().for_each(|counts| sum.merge(counts));
+        sum
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
@@ -159,17 +164,6 @@ pub struct Traffic {
 }
 
 impl Traffic {
-    pub(crate) fn add(&mut self, sample: &Sample) {
-        let from = |source| u64::from(sample.source == Some(source));
-        self.accesses += 1;
-        self.stores += u64::from(is_store(sample));
-        self.cycles += u64::from(cycles(sample).unwrap_or(0));
-        self.tlb_walks += u64::from(sample.tlb == Some(Tlb::Miss));
-        self.local_dram += from(Source::LocalDram);
-        self.remote_dram += from(Source::RemoteDram);
-        self.cxl += from(Source::Cxl);
-    }
-
     pub(crate) fn merge(&mut self, other: &Self) {
         self.accesses += other.accesses;
         self.stores += other.stores;
@@ -179,20 +173,6 @@ impl Traffic {
         self.remote_dram += other.remote_dram;
         self.cxl += other.cxl;
     }
-}
-
-/// The loads that one level of memory served.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Level {
-    /// Such as `l2` or `remote_dram`; `unknown` where the hardware did not say.
-    pub level: &'static str,
-    /// The level is `peer_cache`, and has the hits in L3 too. Zen 1 to 3 cannot tell them apart.
-    pub may_be_l3: bool,
-    /// How many.
-    pub loads: u64,
-    /// Their latencies. IBS gives none for a hit in L1.
-    pub latency: Option<Latency>,
 }
 
 /// The name of a source in a report.
@@ -209,29 +189,5 @@ pub(crate) fn source_name(source: Source) -> &'static str {
         Source::Cxl => "cxl",
         Source::Io => "io",
         Source::Other => "other",
-    }
-}
-
-#[derive(Default)]
-pub(crate) struct Levels(BTreeMap<(Option<Source>, bool), (u64, Latencies)>);
-
-impl Levels {
-    pub fn add(&mut self, load: &Sample) {
-        let level = (load.source, load.may_be_l3 == Some(true));
-        let (loads, latencies) = self.0.entry(level).or_default();
-        *loads += 1;
-        latencies.extend(cycles(load));
-    }
-
-    pub fn finish(&self) -> Vec<Level> {
-        let nearest = (Some(Source::L1), false);
-        let unknown_last = self.0.range(nearest..).chain(self.0.range(..nearest));
-        let levels = unknown_last.map(|(&(source, may_be_l3), (loads, latencies))| Level {
-            level: source.map_or("unknown", source_name),
-            may_be_l3,
-            loads: *loads,
-            latency: latencies.summary(),
-        });
-        levels.collect()
     }
 }

@@ -1,18 +1,16 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Accesses by variable, mapping and page.
+//! Accesses by mapping and page.
 
 use crate::counts::Traffic;
+use crate::mem_op::MemOp;
 use crate::rank;
 use foldhash::{HashMap, HashSet};
 use ibs_core::decode::is_kernel_address;
-use ibs_symbols::{
-    Address, AddressSpaces, Place, RegionId, SpaceId, Symbolizer, VariableId, VariableInfo, KERNEL,
-    UNKNOWN,
-};
-use ibs_trace::Sample;
+use ibs_symbols::{Address, AddressSpaces, Place, RegionId, SpaceId, KERNEL, UNKNOWN};
 use serde::Serialize;
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -28,21 +26,6 @@ pub struct Process {
     pub pid: Option<i32>,
     /// Its name.
     pub command: Option<String>,
-}
-
-/// A global or static variable, over all processes.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Variable {
-    /// Its demangled name.
-    pub name: String,
-    /// The binary that has it.
-    pub object: String,
-    /// Its size in bytes.
-    pub size: u64,
-    /// The accesses to it.
-    #[serde(flatten)]
-    pub traffic: Traffic,
 }
 
 /// A mapping of one process, or a cluster of addresses that have none.
@@ -115,53 +98,86 @@ impl AreaId {
     }
 }
 
-type PageId = (AreaId, u64);
+pub(crate) type PageId = (AreaId, u64);
 
-fn page_of(place: &Place) -> PageId {
+#[inline]
+pub(crate) fn page_of(place: &Place) -> PageId {
     (AreaId::of(place), place.address & !(PAGE_BYTES - 1))
 }
 
-fn weights(traffic: &Traffic) -> (u64, u64) {
+pub(crate) fn weights(traffic: &Traffic) -> (u64, u64) {
     (traffic.accesses, traffic.cycles)
 }
 
+/// Accesses, with the least and the greatest address that they had.
+#[derive(Clone, Copy)]
+struct Sampled {
+    traffic: Traffic,
+    least: u64,
+    greatest: u64,
+}
+
+impl Default for Sampled {
+    fn default() -> Self {
+        Self {
+            traffic: Traffic::default(),
+            least: u64::MAX,
+            greatest: 0,
+        }
+    }
+}
+
+impl Sampled {
+    fn merge(&mut self, other: &Self) {
+        self.traffic.merge(&other.traffic);
+        self.least = self.least.min(other.least);
+        self.greatest = self.greatest.max(other.greatest);
+    }
+}
+
+/// Accesses by page.
 #[derive(Default)]
+pub(crate) struct Pages(HashMap<PageId, Sampled>);
+
+impl Pages {
+    #[inline]
+    pub fn add(&mut self, op: &MemOp) {
+        let page = self.0.entry(page_of(&op.place)).or_default();
+        page.traffic.add(op);
+        page.least = page.least.min(op.place.address);
+        page.greatest = page.greatest.max(op.place.address);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (id, page) in &other.0 {
+            self.0.entry(*id).or_default().merge(page);
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+/// The pages, and their sums.
 pub(crate) struct Data {
     pub totals: Traffic,
-    variables: HashMap<VariableId, Traffic>,
-    /// With the least and the greatest address that was sampled.
-    areas: HashMap<AreaId, (Traffic, u64, u64)>,
-    pages: HashMap<PageId, Traffic>,
+    areas: HashMap<AreaId, Sampled>,
+    pages: Pages,
 }
 
 impl Data {
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
-        self.totals.add(sample);
-        if let Some((variable, _)) = symbols.variable(place) {
-            self.variables.entry(variable).or_default().add(sample);
+    pub fn new(pages: Pages) -> Self {
+        let (mut totals, mut areas) = (Traffic::default(), HashMap::<_, Sampled>::default());
+        for (&(area, _), page) in &pages.0 {
+            totals.merge(&page.traffic);
+            areas.entry(area).or_default().merge(page);
         }
-        let area = self.areas.entry(AreaId::of(place));
-        let (traffic, least, greatest) = area.or_insert((Traffic::default(), u64::MAX, 0));
-        traffic.add(sample);
-        *least = place.address.min(*least);
-        *greatest = place.address.max(*greatest);
-        self.pages.entry(page_of(place)).or_default().add(sample);
-    }
-
-    pub fn variables(&self, limit: usize, symbols: &mut Symbolizer) -> Vec<Variable> {
-        let rows = rank::top(&self.variables, limit, weights).into_iter();
-        rows.map(|(&id, &traffic)| {
-            let VariableInfo {
-                name, object, size, ..
-            } = symbols.describe(id);
-            Variable {
-                name,
-                object,
-                size,
-                traffic,
-            }
-        })
-        .collect()
+        Self {
+            totals,
+            areas,
+            pages,
+        }
     }
 
     /// The top areas, each with the addresses that were sampled in it.
@@ -169,8 +185,8 @@ impl Data {
         &self,
         limit: usize,
     ) -> impl Iterator<Item = (AreaId, Traffic, RangeInclusive<u64>)> + '_ {
-        let rows = rank::top(&self.areas, limit, |area| weights(&area.0)).into_iter();
-        rows.map(|(&id, &(traffic, least, greatest))| (id, traffic, least..=greatest))
+        let rows = rank::top(&self.areas, limit, |area| weights(&area.traffic)).into_iter();
+        rows.map(|(&id, area)| (id, area.traffic, area.least..=area.greatest))
     }
 
     pub fn areas(&self, limit: usize, spaces: &AddressSpaces) -> Vec<Area> {
@@ -191,53 +207,54 @@ impl Data {
     }
 
     pub fn top_pages(&self, limit: usize) -> TopPages {
-        let rows = rank::top(&self.pages, limit, weights).into_iter();
-        let rows: Vec<_> = rows.map(|(&id, &traffic)| (id, traffic)).collect();
-        let users = rows.iter().map(|&(id, _)| (id, Users::default())).collect();
-        TopPages { rows, users }
+        let rows = rank::top(&self.pages.0, limit, |page| weights(&page.traffic)).into_iter();
+        let rows = Vec::from_iter(rows.map(|(&id, page)| (id, page.traffic)));
+        TopPages {
+            indexes: Arc::new(rows.iter().map(|&(id, _)| id).zip(0..).collect()),
+            rows: rows.into(),
+            threads: HashSet::default(),
+        }
     }
 }
 
-#[derive(Default)]
-struct Users {
-    threads: HashSet<i32>,
-    variables: HashMap<Option<VariableId>, u64>,
-}
-
-/// The pages that will be reported, while the last pass finds out who uses them.
+/// The pages that will be reported, while their threads are counted.
+#[derive(Clone)]
 pub(crate) struct TopPages {
-    rows: Vec<(PageId, Traffic)>,
-    users: HashMap<PageId, Users>,
+    rows: Arc<[(PageId, Traffic)]>,
+    indexes: Arc<HashMap<PageId, u32>>,
+    /// The index of a row, and a thread that was seen in it.
+    threads: HashSet<(u32, i32)>,
 }
 
 impl TopPages {
-    pub fn add(&mut self, sample: &Sample, place: &Place, symbols: &mut Symbolizer) {
-        if let Some(users) = self.users.get_mut(&page_of(place)) {
-            users.threads.extend(sample.tid);
-            let variable = symbols.variable(place).map(|(id, _)| id);
-            *users.variables.entry(variable).or_default() += 1;
+    #[inline]
+    pub fn add(&mut self, op: &MemOp) {
+        if let Some(&index) = self.indexes.get(&page_of(&op.place)) {
+            self.threads.extend(op.tid().map(|tid| (index, tid)));
         }
     }
 
-    pub fn finish(self, symbols: &mut Symbolizer) -> Vec<Page> {
-        let rows = self
-            .rows
-            .into_iter()
-            .map(|(id @ (area, address), traffic)| {
-                let users = &self.users[&id];
-                let busiest = users
-                    .variables
-                    .iter()
-                    .max_by_key(|&(id, count)| (count, id));
-                Page {
-                    address: Address(address),
-                    mapping: area.name(symbols.spaces()),
-                    process: area.process(symbols.spaces()),
-                    variable: busiest.and_then(|(&id, _)| Some(symbols.describe(id?).name)),
-                    threads: users.threads.len() as u64,
-                    traffic,
-                }
-            });
-        rows.collect()
+    pub fn merge(&mut self, other: Self) {
+        self.threads.extend(other.threads);
+    }
+
+    /// The rows, as yet without their variables.
+    pub fn finish(self, spaces: &AddressSpaces) -> Vec<(PageId, Page)> {
+        let row = |&(id @ (area, address), traffic): &(PageId, Traffic)| {
+            let page = Page {
+                address: Address(address),
+                mapping: area.name(spaces),
+                process: area.process(spaces),
+                variable: None,
+                threads: 0,
+                traffic,
+            };
+            (id, page)
+        };
+        let mut rows = Vec::from_iter(self.rows.iter().map(row));
+        for (index, _) in self.threads {
+            rows[index as usize].1.threads += 1;
+        }
+        rows
     }
 }

@@ -2,11 +2,11 @@
 
 //! Accesses by type and field.
 
-use crate::counts::{is_load, Traffic};
+use crate::counts::Traffic;
+use crate::mem_op::{Flags, MemOp};
 use crate::rank;
 use foldhash::HashMap;
 use ibs_symbols::{FieldId, FieldInfo, MemberInfo, TypeId, Types};
-use ibs_trace::Sample;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -80,10 +80,10 @@ pub struct Member {
 pub(crate) struct Fields(HashMap<FieldId, Usage>);
 
 impl Fields {
-    pub fn add(&mut self, sample: &Sample, field: FieldId) {
+    pub fn add(&mut self, op: &MemOp, field: FieldId) {
         let usage = self.0.entry(field).or_default();
-        usage.loads += u64::from(is_load(sample));
-        usage.traffic.add(sample);
+        usage.loads += u64::from(op.has(Flags::LOAD));
+        usage.traffic.add(op);
     }
 
     fn sums<K: Ord>(&self, key: impl Fn(FieldId) -> Option<K>) -> BTreeMap<K, Usage> {

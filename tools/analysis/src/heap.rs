@@ -5,11 +5,8 @@
 mod blocks;
 mod site;
 mod stacks;
-mod table;
 
 pub(crate) use blocks::{Block, StackId};
 pub(crate) use site::is_standard;
 pub use site::AllocationSite;
 pub(crate) use stacks::{Heap, HeapBuilder};
-pub use table::Allocation;
-pub(crate) use table::Allocations;

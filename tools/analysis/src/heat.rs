@@ -3,8 +3,8 @@
 //! Accesses by address and time.
 
 use crate::data::{AreaId, Data, Process};
-use ibs_symbols::{Address, AddressSpaces, Place};
-use ibs_trace::Sample;
+use crate::mem_op::MemOp;
+use ibs_symbols::{Address, AddressSpaces};
 use serde::Serialize;
 use std::ops::RangeInclusive;
 
@@ -45,6 +45,7 @@ pub struct Band {
     pub rows: Vec<Vec<u64>>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Heat {
     times: RangeInclusive<u64>,
     bands: Vec<(AreaId, Band)>,
@@ -77,21 +78,28 @@ impl Heat {
         }
     }
 
-    pub fn add(&mut self, sample: &Sample, place: &Place) {
-        if let Some(cell) = self.cell(sample, place) {
+    pub fn add(&mut self, op: &MemOp) {
+        if let Some(cell) = self.cell(op) {
             *cell += 1;
         }
     }
 
-    /// A trace that is still being written can have gained samples that are off the map.
-    fn cell(&mut self, sample: &Sample, place: &Place) -> Option<&mut u64> {
-        let area = AreaId::of(place);
+    fn cell(&mut self, op: &MemOp) -> Option<&mut u64> {
+        let area = AreaId::of(&op.place);
         let (_, band) = self.bands.iter_mut().find(|(id, _)| *id == area)?;
-        let elapsed = sample.tsc.filter(|tsc| self.times.contains(tsc))? - self.times.start();
+        let elapsed = op.tsc()? - self.times.start();
         let span = u128::from(self.times.end() - self.times.start()) + 1;
         let column = u128::from(elapsed) * COLUMNS as u128 / span;
-        let row = place.address.checked_sub(band.start.0)? / band.row_bytes;
+        let row = op.place.address.checked_sub(band.start.0)? / band.row_bytes;
         band.rows.get_mut(row as usize)?.get_mut(column as usize)
+    }
+
+    /// `other` must be a clone of the same empty map.
+    pub fn merge(&mut self, other: &Self) {
+        for ((_, band), (_, more)) in self.bands.iter_mut().zip(&other.bands) {
+            let cells = band.rows.iter_mut().flatten();
+            (cells.zip(more.rows.iter().flatten())).for_each(|(cell, more)| *cell += more);
+        }
     }
 
     pub fn finish(self) -> Option<HeatMap> {

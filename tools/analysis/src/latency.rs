@@ -56,6 +56,12 @@ impl Latencies {
         }
     }
 
+    pub fn merge(&mut self, other: Self) {
+        for (cycles, count) in other.0 {
+            *self.0.entry(cycles).or_default() += count;
+        }
+    }
+
     pub fn summary(&self) -> Option<Latency> {
         let mut counts: Vec<_> = self.0.iter().map(|(&c, &n)| (u64::from(c), n)).collect();
         counts.sort_unstable();

@@ -14,40 +14,56 @@
 //! ```
 //!
 //! Memory grows with the distinct addresses, mappings and stacks in a trace, not with its
-//! samples. To that end the trace is read three times: for its events, for totals, and for the
-//! details of the rows that came out on top.
+//! samples. The events are read first, and then the samples, once and on every core. What the
+//! tables of data need of each access is kept in a temporary file until the totals are known.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
 mod advice;
+mod allocations;
 mod code;
+mod context;
 mod counts;
 mod data;
+mod details;
 mod fields;
 mod heap;
 mod heat;
 mod hot_pages;
 mod latency;
+mod levels;
+mod lines;
+mod mem_op;
+mod objects;
+mod op_log;
+mod options;
 mod own_code;
 mod passes;
+mod pipeline;
+mod progress;
 mod rank;
 mod recording;
 mod report;
+mod scan;
+mod seen;
 mod selection;
 mod settings;
 mod sharing;
 mod short_names;
 mod stacks;
+mod sums;
 mod typing;
 mod unmeasured;
+mod variables;
 
 pub use advice::{Advice, Change, Memory};
+pub use allocations::Allocation;
 pub use code::{Function, Line};
-pub use counts::{Counts, Level, Ratio, Traffic};
-pub use data::{Area, Page, Process, Variable};
+pub use counts::{Counts, Ratio, Traffic};
+pub use data::{Area, Page, Process};
 pub use fields::{Field, Layout, Member, Usage};
-pub use heap::{Allocation, AllocationSite};
+pub use heap::AllocationSite;
 pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
 pub use ibs_symbols::{
@@ -56,8 +72,10 @@ pub use ibs_symbols::{
 };
 pub use ibs_trace::{GapCause, GapTotal};
 pub use latency::{Bucket, Latency};
+pub use levels::Level;
+pub use options::Options;
 pub use own_code::fold_library_frames;
-pub use passes::{analyse, call_tree, Options};
+pub use passes::{analyse, call_tree};
 pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;
 pub use selection::{Selected, SelectedSamples, Selection, Selector};
@@ -67,3 +85,4 @@ pub use stacks::{
     Call, CallFigures, CallGraph, CallNode, CallTree, FunctionName, Weight, Weights,
     MAX_CALL_TREE_NODES, TRUNCATED,
 };
+pub use variables::Variable;

@@ -3,15 +3,15 @@
 //! What was sampled, how, and what became of the samples.
 
 use crate::data::Process;
+use crate::seen::{Seen, SeenSamples};
 use crate::settings::{counts_tagged_loads, filters, true_period, unit};
-use crate::unmeasured::{unmeasured, Fields};
+use crate::unmeasured::unmeasured;
 use ibs_core::intel::event::store_period;
 use ibs_symbols::AddressSpaces;
 use ibs_trace::{Account, Coverage, Engine, Event, GapCause, GapTotal, Header};
 use ibs_trace::{RecordingStats, Sample, Warning};
 use serde::Serialize;
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 
 /// What was recorded, and with which settings.
 #[derive(Clone, Debug, Serialize)]
@@ -137,15 +137,6 @@ pub struct Counter {
     pub running_ns: u64,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Seen {
-    samples: u64,
-    inexact: u64,
-    guest: u64,
-    periods: u64,
-    fields: Fields,
-}
-
 /// Collects a [`Recording`].
 pub(crate) struct RecordingBuilder {
     coverage: Coverage,
@@ -153,9 +144,6 @@ pub(crate) struct RecordingBuilder {
     counters: Vec<(String, BTreeMap<u32, ibs_trace::Counter>)>,
     /// Each engine's period from a time on.
     periods: BTreeMap<(Engine, u64), u64>,
-    seen: BTreeMap<Engine, Seen>,
-    /// Empty until a sample has a time.
-    pub times: RangeInclusive<u64>,
 }
 
 impl RecordingBuilder {
@@ -165,8 +153,6 @@ impl RecordingBuilder {
             coverage: Coverage::default(),
             periods: streams.map(|s| ((s.engine, 0), s.period)).collect(),
             counters: Vec::new(),
-            seen: BTreeMap::new(),
-            times: RangeInclusive::new(u64::MAX, 0),
         }
     }
 
@@ -206,27 +192,29 @@ impl RecordingBuilder {
         }
     }
 
-    pub fn add(&mut self, sample: &Sample) {
+    /// The period that led to `sample`, or 0.
+    #[inline]
+    pub fn period(&self, sample: &Sample) -> u64 {
         // A PEBS record does not say which period led to it.
         let time = sample.tsc.unwrap_or(0);
         let in_force = || self.periods_until(sample.engine, time).next();
-        let period = sample.period.map(u64::from).or_else(in_force);
-        let seen = self.seen.entry(sample.engine).or_default();
-        seen.samples += 1;
-        seen.fields.add(sample);
-        seen.inexact += u64::from(sample.exact_ip == Some(false));
-        seen.guest += u64::from(sample.guest);
-        seen.periods = seen.periods.saturating_add(period.unwrap_or(0));
-        if let Some(tsc) = sample.tsc {
-            self.times = tsc.min(*self.times.start())..=tsc.max(*self.times.end());
-        }
+        sample.period.map(u64::from).or_else(in_force).unwrap_or(0)
     }
 
-    pub fn finish(mut self, header: &Header, spaces: &AddressSpaces) -> Recording {
+    pub fn finish(
+        self,
+        samples: &SeenSamples,
+        header: &Header,
+        spaces: &AddressSpaces,
+    ) -> Recording {
+        let (mut seen, times) = (
+            BTreeMap::from_iter(samples.engines.clone()),
+            samples.times(),
+        );
         for stream in &header.streams {
-            self.seen.entry(stream.engine).or_default();
+            seen.entry(stream.engine).or_default();
         }
-        let ticks = self.times.end().checked_sub(*self.times.start());
+        let ticks = times.end().checked_sub(*times.start());
         let hertz = f64::from(header.clock.tsc_khz) * 1e3;
         let processor = &header.processor;
         let named = |&id: &i32| Process {
@@ -256,7 +244,7 @@ impl RecordingBuilder {
                 .filter(|_| hertz > 0.0)
                 .map(|ticks| ticks as f64 / hertz),
             confined: header.confined,
-            samplers: (self.seen.iter())
+            samplers: (seen.iter())
                 .map(|(&engine, &seen)| self.sampler(engine, seen, header, &gaps))
                 .collect(),
             counters: self

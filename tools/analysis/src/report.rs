@@ -7,17 +7,19 @@ use ibs_trace::HeapStats;
 use serde::Serialize;
 
 use crate::advice::Advice;
+use crate::allocations::Allocation;
 use crate::code::{Function, Line};
-use crate::counts::{Counts, Level, Traffic};
-use crate::data::{Area, Page, Variable};
+use crate::counts::{Counts, Traffic};
+use crate::data::{Area, Page};
 use crate::fields::{Field, Layout};
-use crate::heap::Allocation;
 use crate::heat::HeatMap;
 use crate::latency::Latency;
+use crate::levels::Level;
 use crate::recording::Recording;
 use crate::selection::Selected;
 use crate::sharing::ContendedLine;
 use crate::stacks::CallGraph;
+use crate::variables::Variable;
 
 /// What a trace shows. Its serialised form is the output of `ibs report --json`.
 ///

@@ -2,8 +2,8 @@
 
 //! Cache lines that several threads contend for.
 //!
-//! One pass counts the samples that may show a line moving between cores. The next collects every
-//! access to the lines that had most. Their order tells whether a line is contended, and their
+//! The samples that may show a line moving between cores are counted first. Every access to the
+//! lines that had most is then collected. Their order tells whether a line is contended, and their
 //! bytes tell false sharing from true.
 
 mod candidates;
@@ -15,15 +15,15 @@ use self::candidates::{Background, LineId, LINE_BYTES};
 use self::history::History;
 use self::transfer::{Thread, Transfer, LEAST_TRANSFERS};
 use self::verdict::Footprints;
-use crate::counts::{cycles, is_load, is_store};
 use crate::data::{AreaId, Process};
 use crate::heap::{AllocationSite, Block, Heap};
+use crate::mem_op::{Flags, MemOp};
 use crate::rank;
 use crate::typing::Typing;
 use foldhash::HashMap;
 use ibs_core::abi::PEBS_STORE_PERIOD_FACTOR;
 use ibs_symbols::{Address, FieldId, Location, Place, Site, SpaceId, Symbolizer, VariableId};
-use ibs_trace::{Engine, Header, Sample};
+use ibs_trace::{Engine, Header};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -209,25 +209,20 @@ impl Contention {
         }
     }
 
-    pub fn add(
-        &mut self,
-        sample: &Sample,
-        place: &Place,
-        (block, field): (Option<Block>, Option<FieldId>),
-        symbols: &mut Symbolizer,
-    ) {
+    pub fn add(&mut self, op: &MemOp, field: Option<FieldId>, symbols: &mut Symbolizer) {
+        let place = &op.place;
         let line = self.lines.get_mut(&LineId::of(place, symbols.spaces()));
-        let (Some(uses), Some(thread), Some(tid)) = (line, Thread::of(sample), sample.tid) else {
+        let (Some(uses), Some(thread), Some(tid)) = (line, Thread::of(op), op.tid()) else {
             return;
         };
-        let transfer = Transfer::of(sample);
+        let transfer = Transfer::of(op);
         uses.first.get_or_insert(*place);
         uses.samples += 1;
         uses.transfers += u64::from(transfer != Transfer::No);
-        uses.hit_modified += u64::from(sample.hit_modified == Some(true));
-        uses.cycles += u64::from(cycles(sample).unwrap_or(0));
-        uses.history.add(thread, sample, transfer);
-        uses.footprints.add(thread, sample, place.address);
+        uses.hit_modified += u64::from(op.has(Flags::MODIFIED));
+        uses.cycles += u64::from(op.cycles());
+        uses.history.add(thread, op, transfer);
+        uses.footprints.add(thread, op);
 
         let user = User {
             tid,
@@ -235,12 +230,11 @@ impl Contention {
             offset: place.address % LINE_BYTES,
             variable: symbols.variable(place),
             field,
-            block,
+            block: op.block,
         };
-        let [loads, stores, transfers] =
-            uses.users.entry((user, symbols.site(sample))).or_default();
-        *loads += u64::from(is_load(sample));
-        *stores += u64::from(is_store(sample));
+        let [loads, stores, transfers] = uses.users.entry((user, op.site)).or_default();
+        *loads += u64::from(op.has(Flags::LOAD));
+        *stores += u64::from(op.has(Flags::STORE));
         *transfers += u64::from(transfer != Transfer::No);
     }
 

@@ -30,6 +30,17 @@ impl Fields {
         self.cache_miss |= sample.cache_miss.is_some();
         self.tlb |= sample.tlb.is_some();
     }
+
+    pub fn merge(&mut self, other: Self) {
+        self.any |= other.any;
+        self.ibs_registers |= other.ibs_registers;
+        self.load |= other.load;
+        self.data_address |= other.data_address;
+        self.latency |= other.latency;
+        self.source |= other.source;
+        self.cache_miss |= other.cache_miss;
+        self.tlb |= other.tlb;
+    }
 }
 
 /// The figures of a report that `engine` does not measure, in words.

@@ -68,7 +68,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let input = &args.input;
     if format == ibs_export::Format::Perf {
-        input.check_rereadable("--format perf")?;
+        input.make_rereadable()?;
     }
     let explain = |error| args.explain(error);
     let mut reader = input.open()?;

@@ -2,7 +2,10 @@
 
 //! The file that `ibs report` and `ibs export` read, and the options for files from other tools.
 
-use std::fs;
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +13,7 @@ use anyhow::{anyhow, ensure, Context, Result};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use ibs_trace::{Error, Format, Options, PebsCpu, PebsDump, PebsEvent, Reader, Warning};
 
-use crate::{errors, number};
+use crate::{errors, number, pipe};
 
 const HEADING: &str = "Files from other tools";
 
@@ -22,7 +25,8 @@ const PEBS_EVENTS: [(&str, PebsEvent); 3] = [
 
 #[derive(clap::Args)]
 pub struct Input {
-    /// A trace, a perf.data, a file from the AMD IBS Toolkit's ibs_monitor, or a raw PEBS dump
+    /// A trace, a perf.data, a file from the AMD IBS Toolkit's ibs_monitor, or a raw PEBS dump;
+    /// `-` for standard input
     #[arg(default_value = "ibs.data")]
     pub file: PathBuf,
 
@@ -52,6 +56,9 @@ pub struct Input {
     /// The code that it sampled ran in 32-bit mode
     #[arg(long, requires = "pebs_format", help_heading = HEADING)]
     pebs_32bit: bool,
+
+    #[arg(skip)]
+    copy: OnceCell<pipe::Copy>,
 }
 
 /// Parses the name of a library's value, and lists the names in `--help`.
@@ -66,33 +73,46 @@ pub fn one_of<T: Copy + Send + Sync + 'static>(
 }
 
 impl Input {
-    /// The file's path, with `-` taken as standard input.
+    /// The file's path, with `-` taken as standard input, or else that of the pipe's copy.
     pub fn path(&self) -> &Path {
-        match self.file.to_str() {
-            Some("-") => Path::new("/dev/stdin"),
+        match (self.copy.get(), self.file.to_str()) {
+            (Some(copy), _) => copy.path(),
+            (None, Some("-")) => Path::new("/dev/stdin"),
             _ => &self.file,
         }
     }
 
-    /// Refuses a pipe, for a `job` that takes several passes.
-    pub fn check_rereadable(&self, job: &str) -> Result<()> {
+    /// If the file is a pipe, copies it, so that it can be opened again and again.
+    pub fn make_rereadable(&self) -> Result<()> {
         let file = fs::metadata(self.path()).with_context(|| self.context())?;
         let kind = file.file_type();
-        ensure!(
-            !(kind.is_fifo() || kind.is_socket() || kind.is_char_device()),
-            "{}: {job} reads it more than once, so save it as a file first",
-            self.context()
-        );
+        if kind.is_fifo() || kind.is_socket() || kind.is_char_device() {
+            let copy = self.copy_pipe().with_context(|| self.context())?;
+            self.copy.get_or_init(|| copy);
+        }
         Ok(())
     }
 
-    /// Opens the file at its start. A pipe can be opened only once.
+    fn copy_pipe(&self) -> Result<pipe::Copy> {
+        let options = self.options()?;
+        let pipe = match self.file.to_str() {
+            // A socket cannot be opened through its path.
+            Some("-") => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+            _ => File::open(&self.file)?,
+        };
+        ensure!(
+            !pipe.is_terminal(),
+            "it is a terminal, not a file or a pipe"
+        );
+        pipe::Copy::of(pipe, |start| match Reader::open(start, &options) {
+            Err(error @ (Error::Unknown | Error::Foreign(_))) => Err(explain(error)),
+            _ => Ok(()),
+        })
+    }
+
+    /// Opens the file at its start. A pipe can be opened only once, unless it has been copied.
     pub fn open(&self) -> Result<Reader> {
-        let reader = Reader::open(self.path(), &self.options()?).map_err(|error| match error {
-            Error::Unknown => anyhow!("{error} (for a raw PEBS dump, give --pebs-format)"),
-            Error::RecordSize(_) => anyhow!("{error}; give --record-size 104 or 120"),
-            _ => error.into(),
-        });
+        let reader = Reader::open(self.path(), &self.options()?).map_err(explain);
         reader.with_context(|| self.context())
     }
 
@@ -131,6 +151,14 @@ impl Input {
             };
             errors::warn(format_args!("{}: {warning}{advice}", self.file.display()));
         }
+    }
+}
+
+fn explain(error: Error) -> anyhow::Error {
+    match error {
+        Error::Unknown => anyhow!("{error} (for a raw PEBS dump, give --pebs-format)"),
+        Error::RecordSize(_) => anyhow!("{error}; give --record-size 104 or 120"),
+        _ => error.into(),
     }
 }
 

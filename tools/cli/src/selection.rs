@@ -119,7 +119,7 @@ impl SelectionArgs {
 
         let mut span = 0..0;
         if self.times.iter().any(Times::has_percentage) {
-            input.check_rereadable("--time with a percentage")?;
+            input.make_rereadable()?;
             span = time_span(input.open()?).with_context(|| input.context())?;
         }
         let ranges = self.times.iter().flat_map(|times| times.ranges(&span));

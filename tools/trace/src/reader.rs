@@ -198,6 +198,9 @@ impl Reader {
     /// Adds to [`Self::warnings`] what [`OwnedBatch::unpack`] has found.
     pub fn add_warning(&mut self, warning: Warning) {
         self.warnings.add(warning);
+        // Had it been found in its turn, it would have come before what is wrong with the end.
+        let is_of_end = |w: &Warning| matches!(w, Warning::Truncated(_) | Warning::Unfinished);
+        self.warnings.0.sort_by_key(is_of_end);
     }
 
     /// The next batch or event.

@@ -10,11 +10,12 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use ibs_symbols::{FieldId, FieldInfo, Site, Symbolizer, TypeId, Types};
-use ibs_trace::{Sample, Source};
+use ibs_trace::Source;
 
 use super::change::{Advice, Change};
 use super::evidence::{is_costly, reaches};
-use crate::counts::{cycles, Traffic};
+use crate::counts::Traffic;
+use crate::mem_op::{Flags, MemOp};
 use crate::sharing::ContendedLine;
 
 const LINE_BYTES: u64 = 64;
@@ -48,26 +49,26 @@ struct Use<'a> {
 }
 
 impl FieldMisses {
-    pub fn add(&mut self, sample: &Sample, field: FieldId, symbols: &mut Symbolizer) {
-        let tally = self.0.entry((field, symbols.site(sample))).or_default();
+    pub fn add(&mut self, op: &MemOp, field: FieldId) {
+        let tally = self.0.entry((field, op.site)).or_default();
         tally.accesses += 1;
-        if let Some(tid) = sample.tid {
+        if let Some(tid) = op.tid() {
             let (least, greatest) = tally.threads.unwrap_or((tid, tid));
             tally.threads = Some((least.min(tid), greatest.max(tid)));
         }
-        if sample.exact_ip != Some(true) || sample.joined_miss == Some(true) {
+        if !op.has(Flags::EXACT_IP) || op.has(Flags::JOINED_MISS) {
             return;
         }
         use Source::*;
-        let in_l3 = sample.source == Some(L3) || sample.may_be_l3 == Some(true);
-        let misses = match sample.source {
+        let in_l3 = op.source() == Some(L3) || op.has(Flags::MAY_BE_L3);
+        let misses = match op.source() {
             Some(LocalDram | RemoteDram | Cxl | Persistent) => &mut tally.evicted,
-            _ if in_l3 && sample.hit_modified == Some(false) => &mut tally.evicted,
+            _ if in_l3 && op.has(Flags::CLEAN) => &mut tally.evicted,
             _ if in_l3 => &mut tally.evicted_or_taken,
             _ => return,
         };
         misses.loads += 1;
-        misses.cycles += u64::from(cycles(sample).unwrap_or(0));
+        misses.cycles += u64::from(op.cycles());
     }
 
     pub fn advise(

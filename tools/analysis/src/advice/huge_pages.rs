@@ -5,13 +5,13 @@
 use std::collections::BTreeMap;
 
 use ibs_symbols::Symbolizer;
-use ibs_trace::{Sample, Tlb};
 
 use super::change::{Advice, Change};
 use super::evidence::{reaches, LEAST_SAMPLES};
 use super::object::{Backing, Holder, Memory, Objects};
 use crate::counts::Traffic;
 use crate::heap::Heap;
+use crate::mem_op::{Flags, MemOp};
 
 const PAGE_BYTES: u64 = 4 << 10;
 const HUGE_PAGE_BYTES: u64 = 2 << 20;
@@ -72,7 +72,7 @@ impl Walks {
         is_frequent(all.tlb_walks, all).then(|| Self(Objects::default()))
     }
 
-    pub fn add(&mut self, sample: &Sample, holder: &Holder, symbols: &mut Symbolizer) {
+    pub fn add(&mut self, op: &MemOp, holder: &Holder, symbols: &mut Symbolizer) {
         if holder.backing == Backing::PrivateHuge {
             return;
         }
@@ -81,10 +81,10 @@ impl Walks {
         };
         let counts = &mut tally.counts;
         counts.accesses += 1;
-        counts.sized += u64::from(sample.page_size.is_some());
-        counts.small += u64::from(sample.page_size == Some(PAGE_BYTES));
+        counts.sized += u64::from(op.has(Flags::HAS_PAGE_SIZE));
+        counts.small += u64::from(op.has(Flags::PAGE_4K));
         counts.bytes = counts.bytes.max(extent.end - extent.start);
-        if sample.tlb == Some(Tlb::Miss) {
+        if op.has(Flags::TLB_WALK) {
             let address = holder.place.address;
             let first = tally.first_pages.entry(address / HUGE_PAGE_BYTES);
             let page = address / PAGE_BYTES;

@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use ibs_symbols::Symbolizer;
-use ibs_trace::{Header, Sample};
+use ibs_trace::Header;
 
 use super::change::{Advice, Change};
 use super::evidence::{is_costly, reaches, LEAST_SAMPLES};
 use super::object::{Backing, Holder, Memory, Objects};
 use crate::counts::Traffic;
 use crate::heap::Heap;
+use crate::mem_op::{Flags, MemOp};
 
 const SLICES: u64 = 16;
 
@@ -85,10 +86,10 @@ impl Placement {
         })
     }
 
-    pub fn add(&mut self, sample: &Sample, holder: &Holder, symbols: &mut Symbolizer) {
+    pub fn add(&mut self, op: &MemOp, holder: &Holder, symbols: &mut Symbolizer) {
         // Processes that were not recorded may be using shared memory on its own node.
-        let counts = holder.backing != Backing::Shared && sample.cache_miss != Some(false);
-        let Some(cpu) = sample.cpu.filter(|_| counts) else {
+        let counts = holder.backing != Backing::Shared && !op.has(Flags::L1_HIT);
+        let Some(cpu) = op.cpu().filter(|_| counts) else {
             return;
         };
         let Some((slices, extent)) = self.objects.find(holder, symbols) else {
@@ -98,7 +99,7 @@ impl Placement {
         let slice_bytes = (extent.end - extent.start).div_ceil(SLICES);
         let slice = slices.entry(offset / slice_bytes).or_default();
         let mut own = Traffic::default();
-        own.add(sample);
+        own.add(op);
         slice.local += own.local_dram;
         slice.remote += own.remote_dram;
         slice.remote_cycles += own.remote_dram * own.cycles;

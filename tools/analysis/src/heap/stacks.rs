@@ -35,7 +35,7 @@ impl HeapBuilder {
 #[derive(Default)]
 pub(crate) struct Heap {
     blocks: Blocks,
-    pub(super) stacks: HashMap<StackId, HeapStack>,
+    pub stacks: HashMap<StackId, HeapStack>,
     pub stats: Option<HeapStats>,
 }
 

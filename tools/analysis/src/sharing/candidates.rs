@@ -3,10 +3,11 @@
 //! Choosing the lines that are worth a closer look.
 
 use super::transfer::{is_plain_store, Thread, Transfer, LEAST_TRANSFERS};
+use crate::mem_op::MemOp;
 use crate::rank;
 use foldhash::HashMap;
 use ibs_symbols::{AddressSpaces, Place, RegionId, SpaceId};
-use ibs_trace::{Sample, Source};
+use ibs_trace::Source;
 
 pub(super) const LINE_BYTES: u64 = 64;
 
@@ -57,14 +58,14 @@ pub(crate) struct Candidates {
 }
 
 impl Candidates {
-    pub fn add(&mut self, sample: &Sample, place: &Place, spaces: &AddressSpaces) {
-        self.background.has_stores |= is_plain_store(sample);
-        self.background.l2_misses += u64::from(sample.source > Some(Source::L2));
-        let transfer = Transfer::of(sample);
-        let Some(thread) = Thread::of(sample).filter(|_| transfer != Transfer::No) else {
+    pub fn add(&mut self, op: &MemOp, spaces: &AddressSpaces) {
+        self.background.has_stores |= is_plain_store(op);
+        self.background.l2_misses += u64::from(op.source() > Some(Source::L2));
+        let transfer = Transfer::of(op);
+        let Some(thread) = Thread::of(op).filter(|_| transfer != Transfer::No) else {
             return;
         };
-        let line = self.lines.entry(LineId::of(place, spaces));
+        let line = self.lines.entry(LineId::of(&op.place, spaces));
         let line = line.or_insert(Candidate {
             transfers: 0,
             unpaired: 0,

@@ -6,7 +6,7 @@
 //! on AMD its misses look like transfers. Only a line that keeps moving is contended.
 
 use super::transfer::{writes, Thread, Transfer};
-use ibs_trace::Sample;
+use crate::mem_op::MemOp;
 use std::collections::BTreeMap;
 
 /// How many samples of one kind are kept for each thread of a line.
@@ -77,13 +77,13 @@ struct Visitor<'a> {
 pub(super) struct History(BTreeMap<Kind, Selection>);
 
 impl History {
-    pub fn add(&mut self, thread: Thread, sample: &Sample, transfer: Transfer) {
+    pub fn add(&mut self, thread: Thread, op: &MemOp, transfer: Transfer) {
         let kind = Kind {
             thread,
-            writes: writes(sample),
+            writes: writes(op),
             transfer,
         };
-        let stamp = (sample.tsc.unwrap_or(0), sample.cpu);
+        let stamp = (op.tsc().unwrap_or(0), op.cpu());
         self.0.entry(kind).or_insert_with(Selection::new).add(stamp);
     }
 

@@ -2,8 +2,8 @@
 
 //! What one sample says about its cache line having come from another core.
 
-use crate::counts::{is_load, is_store};
-use ibs_trace::{Engine, Sample, Source};
+use crate::mem_op::{Flags, MemOp};
+use ibs_trace::Source;
 
 /// How many transfers make a line contended. Data that is handed to a thread and back has two.
 pub(super) const LEAST_TRANSFERS: u64 = 4;
@@ -19,19 +19,28 @@ pub(super) enum Transfer {
 }
 
 impl Transfer {
-    pub fn of(sample: &Sample) -> Self {
-        // AMD has one code for the L3 and for the cores that share it, and calls a core's own
-        // line modified when it comes back from L3. Intel reports only what a snoop found.
-        let may_be_own = sample.may_be_l3 == Some(true)
-            || (sample.engine == Engine::Op && sample.source == Some(Source::L3));
-        // Erratum 1293 spoils the L2 flag of a miss that joins another.
-        let started_miss = sample.cache_miss == Some(true) && sample.joined_miss != Some(true);
-        let is_possible = match (sample.hit_modified, sample.source) {
-            (Some(true), _) if !may_be_own => return Self::Certain,
-            (Some(modified), _) => modified || writes(sample),
-            (None, Some(source)) => matches!(source, Source::PeerCache | Source::RemoteCache),
+    #[inline]
+    pub fn of(op: &MemOp) -> Self {
+        let source = op.source();
+        let is_possible = if op.has(Flags::MODIFIED) {
+            // AMD has one code for the L3 and for the cores that share it, and calls a core's own
+            // line modified when it comes back from L3. Intel reports only what a snoop found.
+            let may_be_own =
+                op.has(Flags::MAY_BE_L3) || (op.has(Flags::IBS) && source == Some(Source::L3));
+            if !may_be_own {
+                return Self::Certain;
+            }
+            true
+        } else if op.has(Flags::CLEAN) {
+            writes(op)
+        } else if let Some(source) = source {
+            matches!(source, Source::PeerCache | Source::RemoteCache)
+        } else {
+            // Erratum 1293 spoils the L2 flag of a miss that joins another.
+            let started_miss = op.has(Flags::L1_MISS) && !op.has(Flags::JOINED_MISS);
             // Most CPUs give no source for a store, so any that left the core counts.
-            (None, None) => is_plain_store(sample) && sample.l2_miss.unwrap_or(started_miss),
+            let left_core = op.has(Flags::L2_MISS) || started_miss && !op.has(Flags::L2_HIT);
+            is_plain_store(op) && left_core
         };
         if is_possible {
             Self::Possible
@@ -42,13 +51,13 @@ impl Transfer {
 }
 
 /// Every locked instruction writes, though PEBS may sample it as a load.
-pub(super) fn writes(sample: &Sample) -> bool {
-    is_store(sample) || sample.locked == Some(true)
+pub(super) fn writes(op: &MemOp) -> bool {
+    op.has(Flags::STORE | Flags::LOCKED)
 }
 
 /// Whether it is a store that a recording of loads alone would not have.
-pub(super) fn is_plain_store(sample: &Sample) -> bool {
-    is_store(sample) && !is_load(sample)
+pub(super) fn is_plain_store(op: &MemOp) -> bool {
+    op.has(Flags::STORE) && !op.has(Flags::LOAD)
 }
 
 /// A thread. Each CPU has an idle task of its own, though they all have the id 0.
@@ -56,9 +65,9 @@ pub(super) fn is_plain_store(sample: &Sample) -> bool {
 pub(super) struct Thread(i64);
 
 impl Thread {
-    pub fn of(sample: &Sample) -> Option<Self> {
-        Some(Self(match sample.tid? {
-            0 => -i64::from(sample.cpu.unwrap_or(0)),
+    pub fn of(op: &MemOp) -> Option<Self> {
+        Some(Self(match op.tid()? {
+            0 => -i64::from(op.cpu().unwrap_or(0)),
             tid => tid.into(),
         }))
     }

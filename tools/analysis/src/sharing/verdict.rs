@@ -7,7 +7,7 @@
 
 use super::candidates::{Background, LINE_BYTES};
 use super::transfer::{is_plain_store, writes, Thread};
-use ibs_trace::Sample;
+use crate::mem_op::MemOp;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -44,11 +44,11 @@ struct Tally {
 }
 
 impl Tally {
-    fn of(sample: &Sample) -> Self {
+    fn of(op: &MemOp) -> Self {
         Self {
-            loads: (!writes(sample)).into(),
-            updates: (writes(sample) && !is_plain_store(sample)).into(),
-            stores: is_plain_store(sample).into(),
+            loads: (!writes(op)).into(),
+            updates: (writes(op) && !is_plain_store(op)).into(),
+            stores: is_plain_store(op).into(),
         }
     }
 
@@ -144,16 +144,16 @@ struct Footprint {
 pub(super) struct Footprints(BTreeMap<Thread, Footprint>);
 
 impl Footprints {
-    pub fn add(&mut self, thread: Thread, sample: &Sample, address: u64) {
+    pub fn add(&mut self, thread: Thread, op: &MemOp) {
         let own = self.0.entry(thread).or_insert(Footprint {
-            first: sample.tsc,
-            last: sample.tsc,
+            first: op.tsc(),
+            last: op.tsc(),
             fields: Fields::default(),
         });
-        (own.first, own.last) = (own.first.min(sample.tsc), own.last.max(sample.tsc));
-        let width = sample.width.unwrap_or(1).clamp(1, u64::BITS);
-        let bytes = u64::MAX >> (u64::BITS - width) << (address % LINE_BYTES);
-        own.fields.add(bytes, Tally::of(sample));
+        (own.first, own.last) = (own.first.min(op.tsc()), own.last.max(op.tsc()));
+        let width = op.width().unwrap_or(1).clamp(1, u64::BITS);
+        let bytes = u64::MAX >> (u64::BITS - width) << (op.place.address % LINE_BYTES);
+        own.fields.add(bytes, Tally::of(op));
     }
 
     pub fn threads(&self) -> u64 {

@@ -9,5 +9,6 @@ mod heap;
 mod recordings;
 mod sharing;
 mod symbols;
+mod threads;
 mod totals;
 mod trace;

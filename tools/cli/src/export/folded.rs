@@ -34,7 +34,7 @@ pub struct Folded {
 
 impl Folded {
     pub fn read(&self, input: &Input, engine: Option<Engine>) -> Result<CallTree> {
-        input.check_rereadable("folding stacks")?;
+        input.make_rereadable()?;
         let mut options = Options::default();
         options.search = self.search.paths()?;
         options.inline = !self.no_inline;

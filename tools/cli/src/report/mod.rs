@@ -29,7 +29,7 @@ use ibs_analysis::Options;
 use crate::input::Input;
 use crate::search::Search;
 use crate::selection::{self, SelectionArgs};
-use crate::{errors, json, number};
+use crate::{errors, json, number, progress};
 use stacks::StackArgs;
 
 const TERMINAL_ROWS: usize = 5;
@@ -73,9 +73,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     args.check()?;
     let input = &args.input;
     let options = args.options()?;
+    input.make_rereadable()?;
     let mut reader = input.open()?;
     args.stacks.check_trace(reader.header())?;
-    let report = ibs_analysis::analyse(&mut reader, || input.open(), &options)?;
+    let report = progress::with(&options, |options| {
+        ibs_analysis::analyse(&mut reader, || input.open(), options)
+    })?;
     input.warn(&reader);
     selection::check(report.selection.as_ref(), input)?;
     for problem in args.stacks.unmatched(&report) {
@@ -112,7 +115,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     /// Refuses what would go wrong only after a long analysis, or silently.
     fn check(&self) -> Result<()> {
-        self.input.check_rereadable("a report")?;
         let trace = fs::metadata(self.input.path()).with_context(|| self.input.context())?;
         let is_trace = |path: &Path| {
             fs::metadata(path)

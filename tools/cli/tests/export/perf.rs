@@ -43,9 +43,17 @@ fn the_name_chooses_the_format_and_only_an_export_is_overwritten() {
 }
 
 #[test]
-fn a_pipe_cannot_be_exported() {
+fn a_pipe_is_exported_as_its_file_is() {
+    let trace = trace(ZEN4, &[ibs_op::default(); 3]);
+    let mut cat = std::process::Command::new("cat");
+    let mut cat = cat.arg(&trace).stdout(Stdio::piped()).spawn().unwrap();
     let mut from_pipe = command("-".as_ref(), "--format perf");
-    assert_refused(from_pipe.stdin(Stdio::piped()), "save it as a file first");
+    let output = from_pipe
+        .stdin(cat.stdout.take().unwrap())
+        .output()
+        .unwrap();
+    assert!(cat.wait().unwrap().success());
+    assert_eq!(output.stdout, export(&trace, "--format perf"));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 //! `ibs report`, as a user runs it. The figures themselves are tested in `ibs-analysis`.
 
+mod input;
 mod stacks;
 
 use std::fs::{self, File};
@@ -356,7 +357,7 @@ fn mistakes_are_named_and_no_trace_is_overwritten() {
     for (arguments, message) in [
         (&["absent"][..], "cannot read absent: No such file"),
         (&["empty"], "the file is empty"),
-        (&["-"], "save it as a file first"),
+        (&["-"], "cannot read -: the file is empty"),
         (&["--symfs", "absent"], "absent is not a folder"),
         (
             &["--html", "absent/page.html"],

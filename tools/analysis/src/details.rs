@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The tables that are made from the log of accesses, once the totals have chosen their rows.
+
+use std::io;
+
+use ibs_symbols::{AddressSpaces, Symbolizer};
+
+use crate::advice::Advisor;
+use crate::data::TopPages;
+use crate::fields::Fields;
+use crate::heap::Heap;
+use crate::heat::Heat;
+use crate::mem_op::MemOp;
+use crate::op_log::{self, OpLog, Part};
+use crate::pipeline;
+use crate::sharing::Contention;
+use crate::typing::Typing;
+
+/// Those that need names, or the order of the file.
+pub(crate) struct Details {
+    pub typing: Typing,
+    pub fields: Fields,
+    pub contention: Contention,
+    pub advisor: Advisor,
+}
+
+impl Details {
+    #[inline]
+    pub fn add(&mut self, op: &MemOp, symbols: &mut Symbolizer) {
+        let field = self.typing.field(op, symbols);
+        if let Some(field) = field {
+            self.fields.add(op, field);
+        }
+        self.contention.add(op, field, symbols);
+        self.advisor.add(op, field, symbols);
+    }
+}
+
+/// Those that any thread can add to.
+#[derive(Clone)]
+pub(crate) struct Maps {
+    pub pages: TopPages,
+    pub heat: Heat,
+}
+
+#[derive(Default)]
+struct Job {
+    encoded: Vec<u8>,
+    ops: Vec<MemOp>,
+}
+
+/// Reads the log back.
+pub(crate) struct Replay<'a> {
+    pub spaces: &'a AddressSpaces,
+    pub heap: &'a Heap,
+    pub log: &'a OpLog,
+    pub threads: usize,
+}
+
+impl Replay<'_> {
+    /// Adds the accesses of the `parts` to `maps`, which must be empty. `in_order` gets those of
+    /// each part on the caller's thread.
+    pub fn run(
+        &self,
+        parts: Vec<Part>,
+        maps: &mut Maps,
+        mut in_order: impl FnMut(&[MemOp]),
+    ) -> io::Result<()> {
+        let mut parts = parts.into_iter();
+        let read = |job: &mut Job| match parts.next() {
+            Some(part) => self.log.read(part, &mut job.encoded).map(|()| true),
+            None => Ok(false),
+        };
+        let work = |maps: &mut Maps, job: &mut Job| self.decode(maps, job);
+        let finish = |job: &mut Job| in_order(&job.ops);
+        for more in pipeline::run(self.threads, || maps.clone(), read, work, finish)? {
+            maps.pages.merge(more.pages);
+            maps.heat.merge(&more.heat);
+        }
+        Ok(())
+    }
+
+    fn decode(&self, maps: &mut Maps, job: &mut Job) {
+        job.ops.clear();
+        for packed in op_log::decode(&job.encoded) {
+            let sample = packed.to_sample();
+            let op = MemOp {
+                packed,
+                site: self.spaces.site(&sample),
+                place: self.spaces.place(&sample, packed.address()),
+                block: self.heap.block(&sample),
+            };
+            maps.pages.add(&op);
+            maps.heat.add(&op);
+            job.ops.push(op);
+        }
+    }
+}

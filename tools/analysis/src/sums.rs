@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! The sums that need no names and no order, so that any thread can make them.
+
+use ibs_symbols::Site;
+use ibs_trace::{Engine, Sample};
+
+use crate::code::Sites;
+use crate::counts::{cycles, is_access, is_load};
+use crate::data::Pages;
+use crate::latency::Latencies;
+use crate::levels::Levels;
+use crate::mem_op::MemOp;
+use crate::seen::SeenSamples;
+
+/// Which samples a thread gets is a matter of chance, so no sum here may depend on that.
+#[derive(Default)]
+pub(crate) struct Sums {
+    pub seen: SeenSamples,
+    pub ops: Sites,
+    pub fetches: Sites,
+    pub fetch_latencies: Latencies,
+    pub levels: Levels,
+    pub pages: Pages,
+}
+
+impl Sums {
+    #[inline]
+    pub fn add(&mut self, sample: &Sample, site: Site) {
+        if sample.engine == Engine::Fetch {
+            self.fetches.add(site, sample);
+            self.fetch_latencies.extend(cycles(sample));
+            return;
+        }
+        self.ops.add(site, sample);
+        if is_access(sample) && is_load(sample) {
+            let level = (sample.source, sample.may_be_l3 == Some(true));
+            self.levels.add(level, cycles(sample));
+        }
+    }
+
+    /// Its sample has been added too.
+    #[inline]
+    pub fn add_op(&mut self, op: &MemOp) {
+        self.pages.add(op);
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.seen.merge(other.seen);
+        self.ops.merge(other.ops);
+        self.fetches.merge(other.fetches);
+        self.fetch_latencies.merge(other.fetch_latencies);
+        self.levels.merge(other.levels);
+        self.pages.merge(other.pages);
+    }
+
+    /// The rows of the tables that can have very many.
+    pub fn rows(&self) -> usize {
+        self.ops.len() + self.fetches.len() + self.pages.len()
+    }
+}
