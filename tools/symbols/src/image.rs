@@ -65,12 +65,18 @@ impl Image {
         Some(self.segments().find(is_mapped)?.address_of(offset))
     }
 
+    /// Whether the loader maps the page at this link-time address.
+    pub(crate) fn has_page(&self, page: u64) -> bool {
+        (self.segments()).any(|s| s.addresses.start / PAGE <= page / PAGE && page < s.addresses.end)
+    }
+
     /// The link-time address of the data at `offset`, in a mapping of the file from `first_offset`.
     pub(crate) fn data_address(&self, first_offset: u64, offset: u64) -> Option<u64> {
         // The loader maps each segment from its own first page. A program that maps the whole file
         // to read it does not, and is not using its variables.
         let has_it = |s: &&Segment| {
-            s.offsets.start / PAGE <= first_offset / PAGE
+            !s.offsets.is_empty()
+                && s.offsets.start / PAGE <= first_offset / PAGE
                 && s.offsets.start <= offset
                 && s.addresses.contains(&s.address_of(offset))
         };

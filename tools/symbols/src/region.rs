@@ -2,7 +2,7 @@
 
 //! The mappings in a trace, and the files that they are of.
 
-use crate::layout::RegionId;
+use crate::history::RegionId;
 use foldhash::{HashMap, HashSet};
 use ibs_trace::Mapping;
 use std::ops::Range;

@@ -4,13 +4,15 @@
 
 use crate::bytes::Bytes;
 use crate::generated::{FunctionId, Generated};
-use crate::layout::{Layout, RegionId};
+use crate::history::RegionId;
+use crate::layout::{LayoutId, Layouts, View};
 use crate::region::{File, FileId, Region, Regions};
 use crate::search::Store;
 use crate::stored::StoredFiles;
 use foldhash::HashMap;
 use ibs_core::decode::is_kernel_address;
 use ibs_trace::{CodeSymbols, Event, KernelSymbol, Mapping, Sample};
+use std::mem;
 use std::sync::Arc;
 
 /// Identifies an address space: one process, from its fork or exec to its next exec.
@@ -38,26 +40,23 @@ pub struct Place {
 }
 
 /// One address space, from the time `since`.
-#[derive(Default)]
 struct Image {
     since: u64,
-    name: Option<String>,
+    /// It is shared with the children that keep it.
+    name: Option<Arc<str>>,
     /// The last names of the other threads.
-    threads: HashMap<i32, String>,
-    layout: Arc<Layout>,
-    /// What a child would inherit now. Most children exec before they change it, so they share it.
-    for_children: Option<Arc<Layout>>,
+    threads: HashMap<i32, Arc<str>>,
+    layout: LayoutId,
 }
 
 impl Image {
-    fn layout_mut(&mut self) -> &mut Layout {
-        self.for_children = None;
-        Arc::make_mut(&mut self.layout)
-    }
-
-    fn fork(&mut self) -> Arc<Layout> {
-        let inherited = || Arc::new(self.layout.inherited());
-        self.for_children.get_or_insert_with(inherited).clone()
+    fn new(since: u64, name: Option<Arc<str>>, layout: LayoutId) -> Self {
+        Self {
+            since,
+            name,
+            threads: HashMap::default(),
+            layout,
+        }
     }
 }
 
@@ -78,7 +77,8 @@ pub struct AddressSpaces {
     /// Each pid's images in order of time, over all processes that have had the number.
     images: HashMap<i32, Vec<Image>>,
     /// The last name of each thread id, in whichever process.
-    thread_names: HashMap<i32, String>,
+    thread_names: HashMap<i32, Arc<str>>,
+    layouts: Layouts,
     pub(crate) regions: Regions,
     /// The files that the stacks of allocations lie in, by their ids in the trace.
     pub(crate) heap_binaries: HashMap<u32, FileId>,
@@ -88,21 +88,21 @@ pub struct AddressSpaces {
 
 impl AddressSpaces {
     /// Replays a trace's `events`, which may be in any order.
-    pub fn new(all: Vec<Event>) -> Self {
-        Self::with_regions(all, Regions::default())
+    pub fn new(events: Vec<Event>) -> Self {
+        Self::with_regions(events, Regions::default())
     }
 
-    pub(crate) fn with_regions(all: Vec<Event>, regions: Regions) -> Self {
-        let (mut events, mut parts, mut code) = (Vec::new(), Vec::new(), Vec::new());
-        for event in all {
+    pub(crate) fn with_regions(mut events: Vec<Event>, regions: Regions) -> Self {
+        let (mut parts, mut code) = (Vec::new(), Vec::new());
+        for event in &mut events {
             match event {
-                Event::StoredFile(part) => parts.push(part),
-                Event::CodeSymbols(symbols) => code.push(symbols),
-                event => events.push(event),
+                Event::StoredFile(part) => parts.push(mem::take(part)),
+                Event::CodeSymbols(symbols) => code.push(mem::take(symbols)),
+                _ => {}
             }
         }
         // Lazily reported anonymous memory comes after whatever is reported with it as lying below.
-        events.sort_by_key(|event| match event {
+        events.sort_by_cached_key(|event| match event {
             Event::Fork(fork) => (fork.tsc, 0),
             Event::Exec(exec) => (exec.tsc, 0),
             Event::Name(name) => (name.tsc, 0),
@@ -144,24 +144,28 @@ impl AddressSpaces {
         match event {
             Event::Fork(fork) if fork.pid != fork.parent => {
                 let parent = self.latest(fork.parent);
-                let (name, layout) = (parent.name.clone(), parent.fork());
+                let (name, layout) = (parent.name.clone(), parent.layout);
+                let layout = self.layouts.fork(layout);
                 self.begin(fork.pid, fork.tsc, name, layout);
             }
             Event::Exec(exec) => {
                 let name = self.latest(exec.pid).name.clone();
-                self.begin(exec.pid, exec.tsc, name, Arc::default());
+                let layout = self.layouts.empty();
+                self.begin(exec.pid, exec.tsc, name, layout);
             }
             Event::Name(name) if name.tid == name.pid => {
-                self.latest(name.pid).name = Some(name.name)
+                self.latest(name.pid).name = Some(name.name.into())
             }
             Event::Name(name) => {
-                self.thread_names.insert(name.tid, name.name.clone());
-                self.latest(name.pid).threads.insert(name.tid, name.name);
+                let text = Arc::<str>::from(name.name);
+                self.thread_names.insert(name.tid, text.clone());
+                self.latest(name.pid).threads.insert(name.tid, text);
             }
             Event::Mapping(mapping) if mapping.start < mapping.end => self.map(&mapping),
             Event::Unmap(unmap) if unmap.start < unmap.end => {
-                let layout = self.latest(unmap.pid).layout_mut();
-                layout.set(unmap.start..unmap.end, unmap.tsc, None, false);
+                let layout = self.latest(unmap.pid).layout;
+                let history = self.layouts.history_mut(layout);
+                history.set(unmap.start..unmap.end, unmap.tsc, None, false);
             }
             Event::HeapBinary(binary) => {
                 let file = self.regions.intern(&binary.mapping);
@@ -177,31 +181,26 @@ impl AddressSpaces {
         let images = self
             .images
             .entry(pid)
-            .or_insert_with(|| vec![Image::default()]);
+            .or_insert_with(|| vec![Image::new(0, None, self.layouts.empty())]);
         images
             .last_mut()
             .expect("a pid has an image from the start")
     }
 
-    fn begin(&mut self, pid: i32, since: u64, name: Option<String>, layout: Arc<Layout>) {
-        let image = Image {
-            since,
-            name,
-            layout,
-            ..Image::default()
-        };
+    fn begin(&mut self, pid: i32, since: u64, name: Option<Arc<str>>, layout: LayoutId) {
+        let image = Image::new(since, name, layout);
         self.images.entry(pid).or_default().push(image);
     }
 
     fn map(&mut self, mapping: &Mapping) {
         let range = mapping.start..mapping.end;
-        let layout = &self.latest(mapping.pid).layout;
-        let overlapped = layout.now_within(range.clone());
-        let below = (range.start.checked_sub(1)).and_then(|last| layout.at(last, mapping.tsc));
-        let id = self.regions.add(mapping, overlapped, below);
+        let layout = self.latest(mapping.pid).layout;
+        let now = self.layouts.view(layout, mapping.tsc);
+        let below = (range.start.checked_sub(1)).and_then(|last| now.at(last));
+        let id = self.regions.add(mapping, now.within(range.clone()), below);
         self.is_partial |= mapping.lazy;
-        let layout = self.latest(mapping.pid).layout_mut();
-        layout.set(range, mapping.tsc, Some(id), mapping.observed);
+        let history = self.layouts.history_mut(layout);
+        history.set(range, mapping.tsc, Some(id), mapping.observed);
     }
 
     /// Where `address` lay for the task of `sample`, at its time.
@@ -220,7 +219,7 @@ impl AddressSpaces {
             },
             region: images
                 .get(generation)
-                .and_then(|image| image.layout.at(address, time)),
+                .and_then(|image| self.layouts.view(image.layout, time).at(address)),
             address,
             time,
             ip: sample.ip.unwrap_or(0),
@@ -238,13 +237,9 @@ impl AddressSpaces {
         if own.executable && own.file.is_some() {
             return Some(own);
         }
-        let layout = &self.image(place.space)?.layout;
+        let view = self.view(place.space, place.time)?;
         let regions = |id| self.region(id);
-        let others_below = |address| {
-            layout
-                .below(address, place.time)
-                .filter(|&other| other != id)
-        };
+        let others_below = |address| view.below(address).filter(|&other| other != id);
         // A binary may have been loaded into a part that the region once had.
         let start = match others_below(place.address).next() {
             Some(_) => place.address,
@@ -253,18 +248,27 @@ impl AddressSpaces {
         let mut below = others_below(start).map(regions).peekable();
         let file = own.file.or_else(|| below.peek()?.file)?;
         let in_file = |region: &&Region| region.file == Some(file);
-        let above = layout.above(start, place.time).map(regions);
+        let above = view.above(start).map(regions);
         (below.take_while(in_file).chain(above.take_while(in_file)))
             .find(|region| region.executable)
     }
 
     /// The nearest code of a binary below `place`.
     pub(crate) fn code_below(&self, place: &Place) -> Option<&Region> {
-        let below = self
-            .image(place.space)?
-            .layout
-            .below(place.address, place.time);
-        (below.map(|id| self.region(id))).find(|region| region.executable && region.file.is_some())
+        self.first_code(self.view(place.space, place.time)?.below(place.address))
+    }
+
+    /// The same for an address at the end of the trace, when all sampled code has been reported.
+    pub(crate) fn last_code_below(&self, space: SpaceId, address: u64) -> Option<&Region> {
+        self.first_code(self.view(space, u64::MAX)?.below(address))
+    }
+
+    fn first_code(&self, ids: impl Iterator<Item = RegionId>) -> Option<&Region> {
+        (ids.map(|id| self.region(id))).find(|region| region.executable && region.file.is_some())
+    }
+
+    fn view(&self, space: SpaceId, time: u64) -> Option<View<'_>> {
+        Some(self.layouts.view(self.image(space)?.layout, time))
     }
 
     fn image(&self, space: SpaceId) -> Option<&Image> {
@@ -298,7 +302,7 @@ impl AddressSpaces {
             .get(&id)
             .and_then(|images| images.last()?.name.as_ref());
         let of_thread = || self.thread_names.get(&id);
-        of_process.or_else(of_thread).map(String::as_str)
+        of_process.or_else(of_thread).map(Arc::as_ref)
     }
 
     /// The last name of thread `tid` or, if it had none of its own, that of its process.
@@ -307,32 +311,7 @@ impl AddressSpaces {
         let names = self
             .image(space)
             .map_or(&self.thread_names, |image| &image.threads);
-        let own = names.get(&tid).map(String::as_str);
+        let own = names.get(&tid).map(Arc::as_ref);
         own.or_else(|| self.process_name(space))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn children_share_a_layout_until_either_side_changes_it() {
-        let mut parent = Image::default();
-        parent.layout_mut().set(0..10, 1, Some(RegionId(1)), false);
-        let [first, second] = [parent.fork(), parent.fork()];
-        assert!(Arc::ptr_eq(&first, &second));
-
-        let mut child = Image {
-            layout: second,
-            ..Image::default()
-        };
-        child.layout_mut().set(0..10, 2, Some(RegionId(2)), false);
-        parent.layout_mut().set(0..10, 3, Some(RegionId(3)), false);
-        let layouts = [first, child.layout, parent.fork()];
-        assert_eq!(
-            layouts.map(|layout| layout.at(0, 4)),
-            [1, 2, 3].map(RegionId).map(Some)
-        );
     }
 }

@@ -13,14 +13,14 @@ use ibs_trace::Sample;
 
 use crate::binary::Binary;
 use crate::generated::FunctionId;
+use crate::history::RegionId;
 use crate::image::Image;
 use crate::kernel::{Kernel, KALLSYMS_KEY};
 use crate::kernel_lines::{Function, KernelLines};
-use crate::layout::RegionId;
 use crate::location::{Location, GUEST, KERNEL, UNKNOWN};
 use crate::region::{FileId, Region, VDSO};
 use crate::search::{hex, SearchPaths, Unusable};
-use crate::spaces::{AddressSpaces, Place};
+use crate::spaces::{AddressSpaces, Place, SpaceId};
 use crate::status::{Object, Status};
 use crate::vdso;
 
@@ -126,6 +126,8 @@ pub struct Symbolizer<'a> {
     pub(crate) binaries: HashMap<FileId, Result<Binary, Unusable>>,
     pub(crate) kernel: OnceCell<Result<Kernel, String>>,
     pub(crate) kernel_lines: KernelLines,
+    /// What [`Self::is_segment`] has found.
+    segments: HashMap<(SpaceId, RegionId), bool>,
 }
 
 impl<'a> Symbolizer<'a> {
@@ -139,6 +141,7 @@ impl<'a> Symbolizer<'a> {
             paths,
             binaries: HashMap::default(),
             kernel_lines: KernelLines::default(),
+            segments: HashMap::default(),
             kernel: match &spaces.kernel_symbols[..] {
                 [] => OnceCell::new(),
                 recorded => Ok(Kernel::new(recorded.to_vec())).into(),
@@ -266,7 +269,7 @@ impl<'a> Symbolizer<'a> {
             let (symbol, _) = self.kernel()?.find(place.address)?;
             return Some((VariableId(None, symbol.start), place.address - symbol.start));
         }
-        let (file, address) = (self.link_address(place)).or_else(|| self.past_anonymous(place))?;
+        let (file, address) = self.link_address(place)?;
         let symbol = self.binary(file)?.symbols.find(address)?;
         Some((VariableId(Some(file), symbol.start), address - symbol.start))
     }
@@ -274,6 +277,12 @@ impl<'a> Symbolizer<'a> {
     /// The binary that may have a variable at `place`, and the address that `place` has in it.
     #[inline]
     pub(crate) fn link_address(&mut self, place: &Place) -> Option<(FileId, u64)> {
+        (self.beside_file(place)).or_else(|| self.past_anonymous(place))
+    }
+
+    /// As [`Self::link_address`], in a mapping of the binary or just after one.
+    #[inline]
+    fn beside_file(&mut self, place: &Place) -> Option<(FileId, u64)> {
         let spaces = self.spaces;
         let own = spaces.region(place.region?);
         let known = match own.lazy {
@@ -290,14 +299,17 @@ impl<'a> Symbolizer<'a> {
         Some((file, address?))
     }
 
-    /// As [`Self::link_address`], where anonymous memory lies between `place` and the code. A guard
-    /// page in `.bss` does that, and so do the large sections of `-mcmodel=medium`.
+    /// As [`Self::link_address`], where anonymous memory or a gap lies between `place` and the code.
+    /// A guard page in `.bss` does that, and so do `-mcmodel=medium` and linker scripts.
     fn past_anonymous(&mut self, place: &Place) -> Option<(FileId, u64)> {
         let spaces = self.spaces;
         let own = place.region.map(|id| spaces.region(id));
         // Without -d, perf records only the mappings of code.
-        let may_follow = |own: &Region| own.follows_anonymous && own.shared.is_none();
-        own.map_or(!spaces.is_partial, may_follow).then_some(())?;
+        let may_follow = |(id, own): (RegionId, &Region)| {
+            own.shared.is_none()
+                && (own.follows_anonymous || own.lazy && self.is_segment(place.space, id))
+        };
+        (place.region.zip(own).map_or(!spaces.is_partial, may_follow)).then_some(())?;
         let (code, own_file) = (spaces.code_below(place)?, own.and_then(|own| own.file));
         let file = code
             .file
@@ -309,6 +321,23 @@ impl<'a> Symbolizer<'a> {
         let address =
             image.address_beside_code(code.offset(code.extent.start), code.offset(place.address));
         Some((file, address.filter(|_| is_loaded)?))
+    }
+
+    /// Whether a region starts in a segment of the binary whose code is below it. The answer is
+    /// kept, since this is asked for each sample on a heap or a stack.
+    fn is_segment(&mut self, space: SpaceId, id: RegionId) -> bool {
+        if let Some(&known) = self.segments.get(&(space, id)) {
+            return known;
+        }
+        let (spaces, start) = (self.spaces, self.spaces.region(id).extent.start);
+        let found = spaces.last_code_below(space, start).and_then(|code| {
+            let image = &self.binary(code.file?)?.image;
+            let page =
+                image.address_beside_code(code.offset(code.extent.start), code.offset(start));
+            page.filter(|&page| image.has_page(page))
+        });
+        self.segments.insert((space, id), found.is_some());
+        found.is_some()
     }
 
     /// The name, object and size of a variable that [`Self::variable`] has found.

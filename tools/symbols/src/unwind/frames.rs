@@ -12,7 +12,7 @@ use ibs_trace::Sample;
 use super::binaries::Code;
 use super::calls::{Calls, Target};
 use super::cfi::Row;
-use crate::layout::RegionId;
+use crate::history::RegionId;
 use crate::location::{Location, UNKNOWN};
 use crate::region::FileId;
 use crate::symbolizer::{Site, Symbolizer};

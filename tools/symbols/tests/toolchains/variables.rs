@@ -58,6 +58,19 @@ fn a_program_has_variables_past_a_guard_page_and_in_large_sections() {
 }
 
 #[test]
+fn bss_has_its_variables_in_a_segment_after_a_gap() {
+    for flags in ["", "-no-pie", "-mcmodel=medium"] {
+        for start in ["0x10000000", "0x10000840"] {
+            let lab = Lab::new(&format!("cc {flags} -Wl,-Tbss={start} far.c -o prog"));
+            for lazy in [false, true] {
+                let names = names(&lab, "prog", lazy, false);
+                assert_eq!(names, ALL, "{flags} {start} {lazy}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_library_has_them_only_while_it_is_sure_to_be_loaded() {
     let lab = Lab::new("cc -shared -fPIC far.c -o far.so; cc ./far.so -o prog");
     for lazy in [false, true] {
