@@ -56,10 +56,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
     chunks.seek(SeekFrom::Start(start.position()))?;
     let write = |out: &mut dyn Write| {
         // The files go first, since the trace may end in the middle of a chunk.
-        let mut writer = Writer::new(out, start.header())?;
+        let mut writer = match start.is_compressed() {
+            true => Writer::compressed(out, start.header())?,
+            false => Writer::new(out, start.header())?,
+        };
         for (key, bytes) in files.iter().filter(|(&key, _)| !carried.contains(key)) {
             StoredFile::parts(key, bytes).try_for_each(|part| writer.write_event(part))?;
         }
+        writer.flush()?;
         let out = writer.into_inner();
         io::copy(&mut chunks, out).and_then(|_| out.flush())
     };

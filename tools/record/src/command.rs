@@ -33,9 +33,13 @@ impl Command {
         control: Option<OwnedFd>,
         files: Rlimit,
         variables: Vec<(&str, OsString)>,
+        stdout_is_taken: bool,
     ) -> io::Result<Self> {
         let mut command = std::process::Command::new(program);
         command.arg0(&words[0]).args(&words[1..]).envs(variables);
+        if stdout_is_taken {
+            command.stdout(io::stderr());
+        }
         if let Some(socket) = &control {
             fcntl_setfd(socket, FdFlags::empty())?;
             let (fd, inode) = (socket.as_raw_fd(), fstat(socket)?.st_ino);

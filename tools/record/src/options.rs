@@ -20,6 +20,11 @@ use crate::cpus::CpuList;
 pub struct Options {
     /// The file or named pipe to write. An earlier file is renamed to end in `.old`.
     pub output: PathBuf,
+    /// An open descriptor to write to instead; `output` then only names it in messages. If the
+    /// trace goes to standard output, the command's output goes to standard error.
+    pub output_fd: Option<RawFd>,
+    /// Whether to compress the trace; `None` for only if its samples have stacks to unwind.
+    pub compress: Option<bool>,
     /// The program to run, with its arguments. Recording ends when it does. Without one,
     /// recording ends with the processes or threads of the [`Scope`], or on SIGINT or SIGTERM.
     pub command: Vec<OsString>,
@@ -67,6 +72,8 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             output: "ibs.data".into(),
+            output_fd: None,
+            compress: None,
             command: Vec::new(),
             backend: BackendChoice::default(),
             scope: Scope::default(),

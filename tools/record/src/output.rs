@@ -49,7 +49,7 @@ impl Output {
 
     /// Starts a trace in a file that is already open.
     pub fn in_file(file: File, header: &Header) -> io::Result<Self> {
-        Writer::new(Sink(file), header).map(Self::new)
+        Writer::new(Sink::new(file), header).map(Self::new)
     }
 
     fn new(writer: Writer<Sink>) -> Self {
@@ -81,6 +81,11 @@ impl Output {
             self.lock().task_events.push(event.clone());
         }
         self.write(0, |writer| writer.write_event(event));
+    }
+
+    /// Writes the events that a compressed trace holds back.
+    pub fn flush(&self) {
+        self.write(0, Writer::flush);
     }
 
     /// From now on, keeps what tracking allocations needs to know of the samples and events.

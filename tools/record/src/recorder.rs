@@ -86,7 +86,7 @@ pub(crate) fn record_with(
     };
     let (mut backend, notice) = choice::open(options, &machine, &wanted_engines, &cpus)?;
     let mut heap = Heap::new(options, program.as_deref(), &*backend, &cpus)?;
-    let destination = Destination::new(&options.output)?;
+    let destination = Destination::new(options)?;
 
     let mut header = header(options, &machine, &*backend, &cpus.sampled);
     // Reading this takes long enough to show in a recording of whole CPUs.
@@ -118,6 +118,7 @@ pub(crate) fn record_with(
             socket,
             files,
             heap.environment(),
+            destination.is_stdout(),
         )
     };
     let command = program.map(prepare).transpose();

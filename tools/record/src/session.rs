@@ -120,6 +120,7 @@ impl Session<'_> {
                 self.stats.write(&*self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));
             }
+            self.output.flush();
         }
         // This tells a program that waits for an answer that none will come.
         self.control.take_if(|channel| channel.is_private);

@@ -15,8 +15,8 @@ use crate::options::Options;
 use crate::recorder::{record_with, Summary};
 use crate::warning::Warning;
 
-/// As [`crate::record`], but another thread calls `read` with the trace as it grows, and
-/// [`Options::output`] is ignored. Something arrives at least once a second.
+/// As [`crate::record`], but another thread calls `read` with the trace as it grows, and the
+/// options of the output are ignored. Something arrives at least once a second.
 ///
 /// If `read` returns early, the recording ends within a second, with a
 /// [`Summary::write_error`]. If `read` is slow, samples are lost and counted.
@@ -28,7 +28,8 @@ pub fn stream<T: Send>(
     let failed = Error::system("start the reader");
     let (source, sink) = pipe_with(PipeFlags::CLOEXEC).map_err(|errno| failed(errno.into()))?;
     let mut options = options.clone();
-    options.output = format!("/proc/self/fd/{}", sink.as_raw_fd()).into();
+    options.output = "the reader's pipe".into();
+    (options.output_fd, options.compress) = (Some(sink.as_raw_fd()), Some(false));
     std::thread::scope(|scope| {
         let mut reader = None;
         // A command can be forked only while this is the only thread.

@@ -16,9 +16,17 @@ use crate::number;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The trace to write; an earlier one is kept as FILE.old
+    /// The trace to write, or - for standard output; an earlier one is kept as FILE.old
     #[arg(short, long, value_name = "FILE", default_value = "ibs.data")]
     output: PathBuf,
+
+    /// Compress the trace with zstd, to about a fifth [default: only with --call-graph dwarf]
+    #[arg(short = 'z', long, overrides_with = "no_compress")]
+    compress: bool,
+
+    /// Do not compress the trace
+    #[arg(long)]
+    no_compress: bool,
 
     /// What takes the samples: the ibs module, perf_event_open, or whichever works and costs less
     #[arg(long, value_name = "auto|driver|perf", default_value = "auto", value_parser = values::backend)]
@@ -135,6 +143,11 @@ impl From<Args> for Options {
             None => Scope::Command,
         };
         options.output = args.output;
+        if options.output.as_os_str() == "-" {
+            options.output = "standard output".into();
+            options.output_fd = Some(libc::STDOUT_FILENO);
+        }
+        options.compress = (args.compress || args.no_compress).then_some(args.compress);
         options.backend = args.backend;
         options.command = args.command;
         options.cpus = args.cpus;

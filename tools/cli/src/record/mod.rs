@@ -10,12 +10,12 @@ pub mod values;
 
 use std::ffi::OsStr;
 use std::io::{self, IsTerminal};
-use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{ensure, Result};
 use ibs_record::{Delay, Error, Options, SampleEvent, Summary, Warning};
 use ibs_trace::Reader;
+use rustix::fs::{fstat, FileType};
 
 pub use args::Args;
 pub use values::backend;
@@ -25,15 +25,28 @@ use crate::number::grouped;
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let options = Options::from(args);
-    ensure!(
-        options.output != Path::new("-"),
-        "standard output is the command's; give -o a file or a named pipe"
-    );
+    if options.output_fd.is_some() {
+        check_stdout()?;
+    }
     match ibs_record::record(&options, show_warning) {
         Ok(summary) => Ok(show_summary(&summary, &options).into()),
         Err(Error::Exec { program, source }) => Ok(cannot_run(&program, &source).into()),
         Err(error) => Err(explain::error(error)),
     }
+}
+
+fn check_stdout() -> Result<()> {
+    ensure!(
+        !io::stdout().is_terminal(),
+        "a trace is not for a terminal: pipe it to `ibs report -`, or give -o a file"
+    );
+    let (out, messages) = (fstat(io::stdout())?, fstat(io::stderr())?);
+    let is_shared = (out.st_dev, out.st_ino) == (messages.st_dev, messages.st_ino);
+    ensure!(
+        !is_shared || FileType::from_raw_mode(out.st_mode) == FileType::CharacterDevice,
+        "standard error goes where the trace does, and messages would damage it: leave out 2>&1"
+    );
+    Ok(())
 }
 
 /// Records for a subcommand that reads the samples as they come.

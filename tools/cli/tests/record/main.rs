@@ -34,7 +34,6 @@ fn a_mistake_is_named_and_costs_no_trace() {
         ("record ./\x1b[2J", 127, "cannot run ./\\u{1b}[2J"),
         ("record ./ibs.data", 126, "Permission denied"),
         ("record /", 126, "Is a directory"),
-        ("record -o - true", 1, "standard output is the command's"),
         ("record -C 65000 true", 1, "CPU 65000 is not online"),
         ("record -C 3-1 true", 2, "neither a CPU nor a range"),
         ("record -c 1,000 true", 2, "such as 65536, 0x10000 or 64k"),
@@ -64,6 +63,21 @@ fn a_mistake_is_named_and_costs_no_trace() {
     }
     assert_eq!(fs::read_to_string(trace).unwrap(), "earlier");
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn a_trace_goes_neither_to_a_terminal_nor_among_messages() {
+    let record = format!("'{}' record -o - true", env!("CARGO_BIN_EXE_ibs"));
+    let in_terminal = format!("script -qec \"{record}\" /dev/null");
+    for (line, message) in [
+        (in_terminal, "not for a terminal"),
+        (format!("{record} 2>&1"), "leave out 2>&1"),
+    ] {
+        let output = Command::new("sh").args(["-c", &line]).output().unwrap();
+        let said = String::from_utf8(output.stdout).unwrap();
+        assert!(said.contains(message), "{line}: {said}");
+        assert_eq!(output.status.code(), Some(1));
+    }
 }
 
 #[test]
