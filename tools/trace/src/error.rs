@@ -37,6 +37,9 @@ pub enum Error {
     /// read as one.
     #[error("another file starts at byte {0}, and {1}: read them one at a time")]
     Joined(u64, &'static str),
+    /// It has more of something than this limit.
+    #[error("it has more than {1} {0}")]
+    PastLimit(&'static str, usize),
     /// The options do not suit it.
     #[error("{0}")]
     Options(String),
@@ -63,6 +66,9 @@ pub enum Warning {
     /// So many chunks are of types that a later release added.
     #[error("skipped {0} chunks that a newer ibs wrote")]
     UnknownChunks(u64),
+    /// A text or a list was cut at this limit.
+    #[error("it has more than {1} {0}, and the rest are left out")]
+    PastLimit(&'static str, usize),
     /// It has the toolkit's header and the fork's records.
     #[error("the content shows the ParCoreLab fork's 120-byte records; reading it so")]
     ForkRecords,

@@ -179,6 +179,7 @@ events! {
     /// Some of the kernel's symbols. These events add up; keep each to 50,000 symbols or fewer.
     22 => KernelSymbols {
         /// The symbols, in any order.
+        #[serde(deserialize_with = "crate::list::bounded")]
         pub symbols: Vec<KernelSymbol>,
     }
 
@@ -370,6 +371,7 @@ events! {
         /// They are from a jitdump file, and not from a perf map. A process can write both.
         pub jitdump: bool,
         /// Each replaces what it overlaps, from its own time on.
+        #[serde(deserialize_with = "crate::list::bounded")]
         pub symbols: Vec<CodeSymbol>,
     }
 }

@@ -39,6 +39,7 @@ pub struct Header {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
     /// How each engine was set.
+    #[serde(deserialize_with = "crate::list::bounded")]
     pub streams: Vec<Stream>,
     /// How the samples' stacks were taken, if they have any.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -40,6 +40,8 @@ mod gap_cause;
 mod header;
 mod heap;
 mod kallsyms;
+mod limits;
+mod list;
 mod pebs;
 mod pebs_cpu;
 pub mod perf;

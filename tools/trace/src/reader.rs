@@ -14,6 +14,7 @@ mod perf_data;
 mod stored;
 mod toolkit;
 
+use crate::limits::Limits;
 use crate::{Error, Event, Header, PebsDump, Warning};
 pub use batch::Batch;
 use flat::Flat;
@@ -84,6 +85,9 @@ pub struct Reader {
     body: Body,
     warnings: Warnings,
     is_compressed: bool,
+    limits: Limits,
+    /// [`Options::record_size`].
+    record_size: Option<usize>,
 }
 
 impl Reader {
@@ -141,14 +145,24 @@ impl Reader {
             (Some(_), Some(_), _) => return refuse("it has a header, so it is no raw PEBS dump"),
             (.., Some(_)) => return refuse("only an ibs_monitor file takes a record size"),
         };
-        Ok(Self {
+        let mut reader = Self {
             input,
             cpu: header.processor.cpu(),
-            header,
+            header: Header::default(),
             body,
             warnings,
             is_compressed,
-        })
+            limits: Limits::default(),
+            record_size: options.record_size,
+        };
+        reader.set_header(header);
+        Ok(reader)
+    }
+
+    fn set_header(&mut self, mut header: Header) {
+        self.limits.header(&mut header);
+        (self.limits.warnings.drain(..)).for_each(|cut| self.warnings.add(cut));
+        (self.cpu, self.header) = (header.processor.cpu(), header);
     }
 
     /// The kind of file.
@@ -168,7 +182,8 @@ impl Reader {
     }
 
     /// The header. For a file from another tool, the fields that the file lacks are empty. That of
-    /// a `perf.data` can gain from the first sample of each event.
+    /// a `perf.data` can gain from the first sample of each event, and that of joined `ibs_monitor`
+    /// files from each of them.
     pub fn header(&self) -> &Header {
         &self.header
     }
@@ -206,7 +221,7 @@ impl Reader {
     /// The next batch or event.
     pub fn next_item(&mut self) -> Result<Option<Item<'_>>, Error> {
         loop {
-            let next = self.advance()?;
+            let next = self.advance(true)?;
             if let (Some(Next::Staged), Body::Chunks(chunks)) = (&next, &mut self.body) {
                 if let Err(damage) = chunks.batch.unpack() {
                     self.warnings.add(damage);
@@ -220,7 +235,7 @@ impl Reader {
     /// As [`Self::next_item`], but puts a batch into `batch`, and leaves checking and decompressing
     /// it to [`OwnedBatch::unpack`]. Threads that share a reader so hold it only while they read.
     pub fn next_owned(&mut self, batch: &mut OwnedBatch) -> Result<Option<OwnedItem>, Error> {
-        let Some(next) = self.advance()? else {
+        let Some(next) = self.advance(true)? else {
             return Ok(None);
         };
         if let (Next::Staged, Body::Chunks(chunks)) = (&next, &mut self.body) {
@@ -241,19 +256,31 @@ impl Reader {
         }))
     }
 
-    fn advance(&mut self) -> Result<Option<Next>, Error> {
-        let (input, warnings) = (&mut self.input, &mut self.warnings);
-        match &mut self.body {
-            Body::Chunks(chunks) => chunks.next(input, warnings, true),
-            Body::Flat(flat) => flat.next(input, warnings),
-            Body::Adaptive(dump) => adaptive::next(*dump, input, warnings),
-            Body::Perf(file) => {
-                let next = file.next(input, warnings, true)?;
-                if let Some(header) = file.new_header()? {
-                    (self.cpu, self.header) = (header.processor.cpu(), header);
+    fn advance(&mut self, want_samples: bool) -> Result<Option<Next>, Error> {
+        loop {
+            let (input, warnings) = (&mut self.input, &mut self.warnings);
+            let mut next = match &mut self.body {
+                Body::Chunks(chunks) => chunks.next(input, warnings, want_samples)?,
+                Body::Perf(file) => {
+                    let next = file.next(input, warnings, want_samples)?;
+                    let header = want_samples.then(|| file.new_header()).transpose()?;
+                    (header.flatten().into_iter()).for_each(|header| self.set_header(header));
+                    next
                 }
-                Ok(next)
+                Body::Flat(_) | Body::Adaptive(_) if !want_samples => None,
+                Body::Flat(flat) => flat.next(input, warnings)?,
+                Body::Adaptive(dump) => adaptive::next(*dump, input, warnings)?,
+            };
+            if let Some(Next::Event(event)) = &mut next {
+                self.limits.event(event)?;
+                (self.limits.warnings.drain(..)).for_each(|cut| self.warnings.add(cut));
             }
+            if !matches!(next, Some(Next::Joined)) {
+                return Ok(next);
+            }
+            let (input, warnings) = (&mut self.input, &mut self.warnings);
+            let flat = toolkit::join(input, &mut self.header, self.record_size, warnings)?;
+            (self.cpu, self.body) = (self.header.processor.cpu(), Body::Flat(flat));
         }
     }
 
@@ -279,6 +306,7 @@ impl Reader {
                 }
             }
             (Next::Staged, _) => unreachable!("no other format stages its batches"),
+            (Next::Joined, _) => unreachable!("`advance` has gone on to the next file"),
             (
                 Next::Records {
                     engine,
@@ -300,13 +328,7 @@ impl Reader {
 
     /// The next event, passing over samples unread and unchecked.
     pub fn next_event(&mut self) -> Result<Option<Event>, Error> {
-        let (input, warnings) = (&mut self.input, &mut self.warnings);
-        let next = match &mut self.body {
-            Body::Chunks(chunks) => chunks.next(input, warnings, false)?,
-            Body::Perf(file) => file.next(input, warnings, false)?,
-            Body::Flat(_) | Body::Adaptive(_) => None,
-        };
-        match next {
+        match self.advance(false)? {
             Some(Next::Event(event)) => Ok(Some(event)),
             _ => Ok(None),
         }

@@ -4,8 +4,10 @@
 
 /// A path: a string if it is UTF-8, else an array of its bytes.
 pub(crate) mod path {
+    use serde::de::{value::SeqAccessDeserializer, Error, SeqAccess, Visitor};
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
     use std::ffi::OsString;
+    use std::fmt;
     use std::os::unix::ffi::{OsStrExt, OsStringExt};
     use std::path::{Path, PathBuf};
 
@@ -17,16 +19,27 @@ pub(crate) mod path {
     }
 
     pub(crate) fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<PathBuf, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Form {
-            Text(String),
-            Bytes(Vec<u8>),
+        input.deserialize_any(EitherForm)
+    }
+
+    /// An untagged enum would first buffer an array, with 32 bytes for each byte.
+    struct EitherForm;
+
+    impl<'de> Visitor<'de> for EitherForm {
+        type Value = PathBuf;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("a string or an array of bytes")
         }
-        Ok(match Form::deserialize(input)? {
-            Form::Text(text) => text.into(),
-            Form::Bytes(bytes) => OsString::from_vec(bytes).into(),
-        })
+
+        fn visit_str<E: Error>(self, text: &str) -> Result<PathBuf, E> {
+            Ok(text.into())
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, bytes: A) -> Result<PathBuf, A::Error> {
+            let bytes = Vec::deserialize(SeqAccessDeserializer::new(bytes))?;
+            Ok(OsString::from_vec(bytes).into())
+        }
     }
 }
 

@@ -26,6 +26,8 @@ pub(super) struct Flat {
     pub(super) dump: Option<PebsDump>,
     /// Whether a record is to be read. The others are blank or damaged.
     pub(super) is_sample: fn(Engine, &[u8]) -> bool,
+    /// Where in some bytes a file starts that has been appended to this one.
+    pub(super) next_file: fn(&[u8]) -> Option<usize>,
 }
 
 impl Flat {
@@ -45,6 +47,7 @@ impl Flat {
             dump: Some(dump),
             // A dump of a whole buffer has slots that the CPU never filled.
             is_sample: |_, record| !is_blank(record),
+            next_file: |_| None,
         })
     }
 
@@ -56,6 +59,15 @@ impl Flat {
         let (engine, size, dump) = (self.engine, self.size, self.dump);
         let is_unused = |record: &[u8]| record.len() == size && !(self.is_sample)(engine, record);
         while is_unused(input.peek(size)?) {
+            // The first file may end inside a record.
+            let next_file = (self.next_file)(input.peek(2 * size)?);
+            if let Some(rest) = next_file.filter(|&rest| rest < size) {
+                input.take(rest);
+                if rest > 0 {
+                    warnings.add(Warning::Truncated(input.offset()));
+                }
+                return Ok(Some(Next::Joined));
+            }
             let offset = input.offset();
             match is_blank(input.take(size)) {
                 true => warnings.add(Warning::BlankRecords(1)),

@@ -15,16 +15,22 @@ pub(super) enum Next {
     /// The parser holds a batch.
     Staged,
     Event(Event),
+    /// Another file starts here, of the same format.
+    Joined,
 }
 
-/// At most one warning of each kind, however bad the file.
+/// At most one warning of each kind and for each limit, however bad the file.
 #[derive(Default)]
 pub(super) struct Warnings(pub(super) Vec<Warning>);
 
 impl Warnings {
     pub(super) fn add(&mut self, new: Warning) {
         let kind = std::mem::discriminant::<Warning>;
-        match (self.0.iter_mut().find(|old| kind(old) == kind(&new)), &new) {
+        let is_alike = |old: &Warning| match new {
+            Warning::PastLimit(..) => *old == new,
+            _ => kind(old) == kind(&new),
+        };
+        match (self.0.iter_mut().find(|old| is_alike(old)), &new) {
             (
                 Some(Warning::Damaged {
                     offset: first,

@@ -34,6 +34,8 @@ use std::path::{Path, PathBuf};
 
 /// The header is complete only with the first sample. So many events may wait for that.
 const MAX_EVENTS_AHEAD: usize = 50_000;
+/// Each record that describes the recording has the header made again. perf writes a few an event.
+const MAX_DESCRIPTIONS: usize = 1 << 16;
 
 /// What the file system tells about a recording.
 #[derive(Default)]
@@ -84,6 +86,8 @@ struct Converter {
     wants_only_data: bool,
     /// Something has been learnt since the header was last made.
     has_news: bool,
+    /// How many records have added to it.
+    descriptions: usize,
     stack: Vec<u8>,
     scratch: Vec<u64>,
 }
@@ -221,6 +225,10 @@ impl Converter {
         } else if record.kind >= user::HEADER_ATTR {
             self.describe(record).map_err(too_short)?;
             self.evlist.check_size()?;
+            if self.descriptions > MAX_DESCRIPTIONS {
+                let what = "records that describe its events and its machine";
+                return Err(Error::PastLimit(what, MAX_DESCRIPTIONS));
+            }
         } else if self.exported_header.is_none() {
             let event = self.evlist.of_side_band(record)?;
             let decoded = event
@@ -258,6 +266,7 @@ impl Converter {
             _ => return Ok(()),
         }
         self.has_news = true;
+        self.descriptions += 1;
         Ok(())
     }
 

@@ -30,6 +30,7 @@ pub(super) fn open(
     let text = take_text(input)?;
     let mut header = Lines(&text).header(engine)?;
     let records = input.peek(PROBE_BYTES)?;
+    let records = &records[..next_file(records).unwrap_or(records.len())];
     let size = match (engine, record_size) {
         (Engine::Op, None) => detect_op_size(records)?,
         (Engine::Op, Some(size @ (TOOLKIT_SIZE | FORK_SIZE))) => size,
@@ -56,9 +57,51 @@ pub(super) fn open(
             engine,
             size,
             dump: None,
-            is_sample: if size_fits { is_plausible } else { |_, _| true },
+            is_sample: match size_fits {
+                true => is_plausible,
+                false => |_, record| title(record).is_none(),
+            },
+            next_file,
         },
     ))
+}
+
+/// Goes on with a file that has been appended, as by `cat`, and adds what it says to `header`.
+pub(super) fn join(
+    input: &mut Input,
+    header: &mut Header,
+    record_size: Option<usize>,
+    warnings: &mut Warnings,
+) -> Result<Flat, Error> {
+    let offset = input.offset();
+    let engine = title(input.peek(FETCH_TITLE.len())?).unwrap_or_default();
+    let (next, flat) = open(input, engine, record_size, warnings).map_err(|error| match error {
+        Error::Io(_) => error,
+        _ => Error::Joined(offset, "it cannot be read"),
+    })?;
+    let model = |cpu: &Processor| (cpu.family, cpu.model, cpu.stepping);
+    if model(&next.processor) != model(&header.processor) {
+        return Err(Error::Joined(offset, "it is from another model of CPU"));
+    }
+    // An op file and a fetch file each name only their own engine's features.
+    header.processor.capabilities |= next.processor.capabilities;
+    if header.stream(engine).is_none() {
+        header.streams.extend(next.streams);
+    }
+    Ok(flat)
+}
+
+/// The engine whose file `bytes` start with.
+fn title(bytes: &[u8]) -> Option<Engine> {
+    match bytes {
+        _ if bytes.starts_with(OP_TITLE) => Some(Engine::Op),
+        _ if bytes.starts_with(FETCH_TITLE) => Some(Engine::Fetch),
+        _ => None,
+    }
+}
+
+fn next_file(bytes: &[u8]) -> Option<usize> {
+    (0..bytes.len()).find(|&at| bytes[at] == OP_TITLE[0] && title(&bytes[at..]).is_some())
 }
 
 /// Consumes the header.

@@ -2,7 +2,7 @@
 
 //! Compressed traces, and batches that other threads unpack.
 
-use crate::{assert_refused, chunk, native, open, perf_data, read, toolkit, trace_of};
+use crate::{chunk, open, perf_data, read, toolkit, trace_of};
 use ibs_core::abi::ibs_fetch;
 use ibs_trace::{End, Engine, Event, Exec, Header, Item, Options, OwnedBatch, OwnedItem, Record};
 use ibs_trace::{StackParts, StoredFile, Warning, Writer};
@@ -253,17 +253,6 @@ fn batches_can_be_unpacked_later_and_in_any_order() {
         }
         assert_eq!((reader.warnings(), events), (serial.warnings(), vec![]));
     }
-}
-
-#[test]
-fn joined_traces_are_refused_and_not_mixed() {
-    let first = native::GOLDEN;
-    let cause = format!("another file starts at byte {}", first.len());
-    assert_refused(
-        &[first, &rounds(true)].concat(),
-        &Options::default(),
-        &cause,
-    );
 }
 
 #[test]

@@ -6,6 +6,8 @@ mod adaptive;
 mod compressed;
 mod coverage;
 mod fuzz;
+mod joined;
+mod limits;
 mod native;
 mod pebs;
 mod perf_data;

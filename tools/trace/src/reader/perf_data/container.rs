@@ -6,7 +6,7 @@ use super::evlist::Evlist;
 use super::features::Features;
 use super::records::Layout;
 use crate::perf::cursor::{Cursor, Malformed};
-use crate::perf::file::{feature, HEADER_SIZE, PIPE_HEADER_SIZE, SECTION_SIZE};
+use crate::perf::file::{feature, HEADER_SIZE, MAGIC, PIPE_HEADER_SIZE, SECTION_SIZE};
 use crate::reader::input::Input;
 use crate::{chunk, Error};
 
@@ -14,6 +14,8 @@ use crate::{chunk, Error};
 const ATTR_SIZES: std::ops::RangeInclusive<u64> = 64..=4096;
 /// The most that is read of one section, since it is read at once.
 const MAX_SECTION: u64 = 32 << 20;
+/// How far past the last section another file is looked for.
+const PADDING: usize = 4096;
 
 pub(super) const FROM_PERF_STAT: &str = "it is from perf stat, which takes no samples";
 
@@ -179,10 +181,12 @@ fn read_features(
 ) -> Result<(), Error> {
     let table_size = header.features.len() * SECTION_SIZE as usize;
     let table = input.read_at(header.data.end(), table_size)?;
+    let mut end = header.data.end() + table.len() as u64;
     let mut table = Cursor(&table);
     for &number in &header.features {
         let section = Section::take(&mut table).ok();
         let section = section.filter(|section| section.end() <= length);
+        end = end.max(section.map_or(0, Section::end));
         match (section, Features::name(number)) {
             (None, name) => {
                 layout.cut_off_at = Some(length);
@@ -195,6 +199,12 @@ fn read_features(
             }
             (Some(_), None) => {}
         }
+    }
+    // perf may leave some zeros after its last section.
+    let after = input.read_at(end, PADDING)?;
+    if let Some(at) = after.windows(MAGIC.len()).position(|bytes| bytes == MAGIC) {
+        let offset = end + at as u64;
+        return Err(Error::Joined(offset, "a perf.data holds one recording"));
     }
     Ok(())
 }

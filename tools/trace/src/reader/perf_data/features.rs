@@ -2,6 +2,7 @@
 
 //! perf's feature sections: what it noted about the machine and the recording.
 
+use crate::limits::MARK;
 use crate::perf::abi::{misc, HEADER_SIZE};
 use crate::perf::cursor::{Cursor, Malformed};
 use crate::perf::file::{feature::*, BUILD_ID_SIZE};
@@ -11,8 +12,10 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-/// The most words of a command line, PMUs or events. Further ones are ignored.
+/// The most words of a command line, PMUs or events.
 const MAX_ENTRIES: u32 = 1 << 16;
+/// The most bytes of a text. Linux allows no longer word in a command line.
+const MAX_STRING: usize = 128 << 10;
 
 #[derive(Default)]
 pub(super) struct Features {
@@ -74,7 +77,11 @@ impl Features {
             ARCH => self.is_other_architecture = !string(data)?.contains("86"),
             CPUDESC => self.processor.name = string(data)?,
             CPUID => self.set_cpuid(&string(data)?),
-            CMDLINE => self.command = list(data.u32()?, || string(data))?,
+            CMDLINE => {
+                let words = data.u32()?;
+                self.command = list(words.min(MAX_ENTRIES), || string(data))?;
+                (self.command).extend((words > MAX_ENTRIES).then(|| MARK.into()));
+            }
             EVENT_DESC => {
                 let (events, attr_size) = (data.u32()?, data.u32()?);
                 self.event_names = list(events, || {
@@ -150,12 +157,20 @@ impl Features {
 fn string(data: &mut Cursor) -> Result<String, Malformed> {
     let length = data.u32()?;
     let text = Cursor(data.bytes(length.into())?).c_string();
-    Ok(String::from_utf8_lossy(text).into())
+    let mark = if text.len() > MAX_STRING { MARK } else { "" };
+    Ok([
+        &String::from_utf8_lossy(&text[..text.len().min(MAX_STRING)]),
+        mark,
+    ]
+    .concat())
 }
 
 fn list<T, C: FromIterator<T>>(
     count: u32,
     mut entry: impl FnMut() -> Result<T, Malformed>,
 ) -> Result<C, Malformed> {
-    (0..count.min(MAX_ENTRIES)).map(|_| entry()).collect()
+    if count > MAX_ENTRIES {
+        return Err(Malformed);
+    }
+    (0..count).map(|_| entry()).collect()
 }
