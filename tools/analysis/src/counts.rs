@@ -36,12 +36,12 @@ pub struct Ratio {
 }
 
 impl Ratio {
-    fn add(&mut self, happened: Option<bool>) {
+    pub(crate) fn add(&mut self, happened: Option<bool>) {
         self.count += u64::from(happened == Some(true));
         self.of += u64::from(happened.is_some());
     }
 
-    fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.count += other.count;
         self.of += other.of;
     }

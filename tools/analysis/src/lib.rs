@@ -20,13 +20,16 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod activity;
 mod advice;
 mod allocations;
+mod breakdown;
 mod code;
 mod context;
 mod counts;
 mod data;
 mod details;
+mod estimates;
 mod fields;
 mod heap;
 mod heat;
@@ -53,10 +56,13 @@ mod sharing;
 mod short_names;
 mod stacks;
 mod sums;
+mod threads;
+mod timeline;
 mod typing;
 mod unmeasured;
 mod variables;
 
+pub use activity::Activity;
 pub use advice::{Advice, Change, Memory};
 pub use allocations::Allocation;
 pub use code::{Function, Line};
@@ -80,9 +86,11 @@ pub use recording::{Counter, Recording, Sampler, Stats};
 pub use report::Report;
 pub use selection::{Selected, SelectedSamples, Selection, Selector};
 pub use sharing::{Access, ContendedLine, HeapObject, Sharing};
-pub use short_names::{is_called, short_name, without_arguments};
+pub use short_names::{is_called, short_name, without_arguments, without_namespaces};
 pub use stacks::{
     Call, CallFigures, CallGraph, CallNode, CallTree, FunctionName, Weight, Weights,
     MAX_CALL_TREE_NODES, TRUNCATED,
 };
+pub use threads::{Cpu, Node, Thread};
+pub use timeline::{Phase, PhaseFunction, Slice, Timeline};
 pub use variables::Variable;

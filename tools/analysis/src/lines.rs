@@ -10,6 +10,7 @@ use ibs_symbols::{Address, Frame, Location, Object, Symbolizer, Unnamed};
 
 use crate::code::{Function, Line, Sites};
 use crate::counts::Counts;
+use crate::own_code::fold_library_frames;
 use crate::rank;
 
 /// Numbers strings from 1. The number 0 stands for none.
@@ -87,12 +88,19 @@ pub(crate) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(sites: &'a Sites, symbols: &mut Symbolizer) -> Self {
+    /// `library_lines` is as in [`crate::Options`].
+    pub fn new(sites: &'a Sites, library_lines: bool, symbols: &mut Symbolizer) -> Self {
         let mut names = Interner::default();
         // In order of address, lookups stay in one part of the DWARF for long.
         let mut sites = Vec::from_iter(sites.iter());
         sites.sort_unstable_by_key(|&(site, _)| site);
-        let locate = |(site, counts)| (Key::new(symbols.locate(site), &mut names), counts);
+        let locate = |(site, counts)| {
+            let mut location = symbols.locate(site);
+            if !library_lines {
+                fold_library_frames(&mut location);
+            }
+            (Key::new(location, &mut names), counts)
+        };
         let mut instructions = Vec::from_iter(sites.into_iter().map(locate));
 
         let (names, places) = names.into_sorted();

@@ -24,6 +24,9 @@ pub struct Options {
     pub symbols: Vec<String>,
     /// If not empty, the report lays out the structs with these names, and no others.
     pub types: Vec<String>,
+    /// Whether the lines of inlined library code have rows of their own. The default is false: see
+    /// [`crate::fold_library_frames`].
+    pub library_lines: bool,
     /// Which samples count. The default is all.
     pub selection: Selection,
     /// How many threads decode samples. The default, 0, is one for each CPU that the process may
@@ -43,6 +46,7 @@ impl Default for Options {
             children: true,
             symbols: Vec::new(),
             types: Vec::new(),
+            library_lines: false,
             selection: Selection::default(),
             threads: 0,
             progress: None,

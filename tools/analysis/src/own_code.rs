@@ -26,22 +26,21 @@ fn is_installed(frame: &Frame) -> bool {
 }
 
 /// Removes the frames of inlined library functions, so that the first frame is the user's own line.
-/// The function that was not inlined stays the last frame. A location without such a line is left
-/// as it is.
+/// The function that was not inlined stays the last frame. If it is a library's too, and nothing
+/// of the user's was inlined into it, its own line is the first.
 pub fn fold_library_frames(location: &mut Location) {
-    if location.frames.len() < 2 {
+    let Some((outermost, inlined @ [_, ..])) = location.frames.split_last() else {
         return;
-    }
+    };
     // All of a program from `cargo install` is installed, and then only the standard library folds.
-    for is_library in [is_installed, is_standard] {
-        let own = location.frames.iter().find(|frame| !is_library(frame));
-        if own.is_some_and(|own| own.file.is_some() && own.line.is_some()) {
-            let outermost = location.frames.pop();
-            location.frames.retain(|frame| !is_library(frame));
-            location.frames.extend(outermost);
-            location.address = None;
-            return;
-        }
+    let is_library = match location.frames.iter().all(is_installed) {
+        true => is_standard,
+        false => is_installed,
+    };
+    let own = inlined.iter().filter(|frame| !is_library(frame));
+    let kept = Vec::from_iter(own.chain([outermost]).cloned());
+    if kept[0].file.is_some() && kept[0].line.is_some() {
+        (location.frames, location.address) = (kept, None);
     }
 }
 
@@ -62,7 +61,7 @@ mod tests {
             (&[VECTOR, "less.cc", VECTOR], &["less.cc", VECTOR]),
             (&[OPTION, CRATE, "a.rs"], &["a.rs"]),
             (&[OPTION, CRATE], &[CRATE]),
-            (&[VECTOR, VECTOR], &[VECTOR, VECTOR]),
+            (&[OPTION, VECTOR], &[VECTOR]),
         ];
         for (files, expected) in cases {
             let mut location = Location::default();

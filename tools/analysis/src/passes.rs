@@ -13,18 +13,21 @@ use crate::context::read_events;
 use crate::counts::Counts;
 use crate::data::Data;
 use crate::details::{Details, Maps, Replay};
+use crate::estimates::{apportion, sample_weight};
 use crate::fields::Fields;
 use crate::heat::Heat;
 use crate::lines::{unnamed, Lines};
 use crate::objects::Objects;
 use crate::op_log::OpLog;
 use crate::options::Options;
+use crate::own_code::fold_library_frames;
 use crate::progress::{self, Progress};
 use crate::recording::RecordingBuilder;
 use crate::report::Report;
 use crate::scan::Scanner;
 use crate::sharing::Contention;
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
+use crate::timeline::Timeline;
 
 /// A thread is not worth starting for less of a file than this.
 const BYTES_PER_THREAD: u64 = 1 << 20;
@@ -67,12 +70,13 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
     let scanner = Scanner {
         spaces,
         heap,
+        clock: reader.header().clock,
         recording: &recording,
         options,
         log,
         threads,
     };
-    let (sums, parts, selection) = scanner.run(reader, |job| {
+    let (sums, parts, mut selection) = scanner.run(reader, |job| {
         job.ops.iter().for_each(|op| objects.add(op, heap, symbols));
         if let Some(trees) = &mut trees {
             job.for_each_stack(|sample, stack| trees.add(sample, stack, symbols));
@@ -113,19 +117,38 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
 
     let (typing, fields) = (&mut details.typing, &details.fields);
     let mut contended_lines = details.contention.finish(lines, (heap, typing), symbols);
-    let advice = (details.advisor).finish(&contended_lines, (heap, &typing.types), symbols);
+    if !options.library_lines {
+        let accesses = contended_lines
+            .iter_mut()
+            .flat_map(|line| &mut line.accesses);
+        accesses.for_each(|access| fold_library_frames(&mut access.location));
+    }
+    let mut advice = (details.advisor).finish(&contended_lines, (heap, &typing.types), symbols);
+    // Advice to move or pad data is wrong if it overlooks some of the data's users.
+    advice.retain(|_| selection.as_ref().is_none_or(|kept| !kept.hides_accesses));
     contended_lines.truncate(top);
     let (layouts, unknown_types) = fields.layouts(&options.types, top, &mut typing.types);
-    let ops = Lines::new(&sums.ops, symbols);
-    let fetches = Lines::new(&sums.fetches, symbols);
+    let ops = Lines::new(&sums.ops, options.library_lines, symbols);
+    let fetches = Lines::new(&sums.fetches, options.library_lines, symbols);
     let binaries = symbols.objects(sums.ops.samples().chain(sums.fetches.samples()));
     let refills = |c: &Counts| c.tlb_refill_cycles.unwrap_or(c.tlb_misses.count);
     recording.add_warnings(reader.warnings());
+    let (by_thread, by_time) = match sums.ops.len() {
+        0 => sums.fetch_breakdown.finish(),
+        _ => sums.breakdown.finish(),
+    };
+    let timeline = Timeline::new(by_time, symbols);
+    let recording = recording.finish(&sums.seen, reader.header(), spaces);
+    selection
+        .iter_mut()
+        .for_each(|kept| apportion(kept, &recording));
     progress.set(progress::NAMES, 1, 1);
     Ok(Report {
         version: 1,
+        sample_weight: sample_weight(&recording, selection.as_ref(), false),
+        fetch_sample_weight: sample_weight(&recording, selection.as_ref(), true),
         selection,
-        recording: recording.finish(&sums.seen, reader.header(), spaces),
+        recording,
         warnings: reader.warnings().iter().map(ToString::to_string).collect(),
         advice,
         totals: sums.ops.totals(),
@@ -150,6 +173,10 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
         fetch_totals: sums.fetches.totals(),
         fetch_latency: sums.fetch_latencies.summary(),
         fetch_functions: fetches.top_functions(top, |c| (c.cycles.max(c.samples), refills(c))),
+        threads: by_thread.threads(top, spaces),
+        cpus: by_thread.cpus(top, &reader.header().host),
+        nodes: by_thread.nodes(&reader.header().host),
+        timeline,
         call_graph,
         fetch_call_graph,
         unnamed: unnamed([&ops, &fetches], &binaries),

@@ -19,6 +19,8 @@ use crate::recording::Recording;
 use crate::selection::Selected;
 use crate::sharing::ContendedLine;
 use crate::stacks::CallGraph;
+use crate::threads::{Cpu, Node, Thread};
+use crate::timeline::Timeline;
 use crate::variables::Variable;
 
 /// What a trace shows. Its serialised form is the output of `ibs report --json`.
@@ -35,6 +37,12 @@ pub struct Report {
     /// What the filters kept, if there are any. `recording` describes the whole file all the same,
     /// and every other member only the samples that were kept.
     pub selection: Option<Selected>,
+    /// How many ops or events one of the samples in `totals` stands for. A count or a sum of cycles
+    /// times this estimates the program's total. There is none if the period is one of time, or if
+    /// [`Sampler::estimated_total`](crate::Sampler::estimated_total) is unknown.
+    pub sample_weight: Option<f64>,
+    /// The same for the samples in `fetch_totals`.
+    pub fetch_sample_weight: Option<f64>,
     /// The problems found in the file, in words.
     pub warnings: Vec<String>,
     /// The changes that the samples call for, the one with the most samples first.
@@ -86,6 +94,14 @@ pub struct Report {
     pub fetch_latency: Option<Latency>,
     /// Functions by the cycles of their fetches, and then by their iTLB refill cycles.
     pub fetch_functions: Vec<Function>,
+    /// Threads by samples, and then by latency.
+    pub threads: Vec<Thread>,
+    /// CPUs, ranked as threads are.
+    pub cpus: Vec<Cpu>,
+    /// NUMA nodes, if the trace knows their CPUs.
+    pub nodes: Vec<Node>,
+    /// The samples over time, if they have times.
+    pub timeline: Option<Timeline>,
     /// The stacks of the op or PEBS samples, if the trace has stacks.
     pub call_graph: Option<CallGraph>,
     /// Those of the fetch samples.

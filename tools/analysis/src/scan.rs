@@ -6,7 +6,7 @@ use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ibs_symbols::{AddressSpaces, Symbolizer};
-use ibs_trace::{Error, OwnedBatch, OwnedItem, Reader, Sample, Stack, Warning};
+use ibs_trace::{Clock, Error, OwnedBatch, OwnedItem, Reader, Sample, Stack, Warning};
 
 use crate::heap::Heap;
 use crate::mem_op::MemOp;
@@ -82,6 +82,7 @@ struct Worker {
 pub(crate) struct Scanner<'a> {
     pub spaces: &'a AddressSpaces,
     pub heap: &'a Heap,
+    pub clock: Clock,
     pub recording: &'a RecordingBuilder,
     pub options: &'a Options,
     pub log: &'a OpLog,
@@ -137,17 +138,21 @@ impl Scanner<'_> {
         ops.clear();
         job.kept.clear();
         let mut add = |sample: &Sample| {
-            sums.seen.add(sample, self.recording.period(sample));
+            let period = self.recording.period(sample);
+            sums.seen.add(sample, period);
             let site = self.spaces.site(sample);
             if let Some(symbols) = symbols {
                 let locate = &mut |site| lock(symbols).locate(site);
-                let keeps = worker.selector.judge(sample, site, self.spaces, locate);
+                let keeps = worker
+                    .selector
+                    .judge((sample, period), site, self.spaces, locate);
                 job.kept.push(keeps);
                 if !keeps {
                     return;
                 }
             }
             sums.add(sample, site);
+            sums.add_to_breakdown(sample, site, &self.clock);
             if let Some(op) = MemOp::new(sample, site, self.spaces, self.heap) {
                 sums.add_op(&op);
                 ops.push(op);

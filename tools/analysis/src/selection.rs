@@ -11,3 +11,4 @@ mod verdict;
 pub use filters::Selection;
 pub use outcome::{Selected, SelectedSamples};
 pub use selector::Selector;
+pub(crate) use selector::{comm, thread};

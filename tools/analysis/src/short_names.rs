@@ -175,6 +175,24 @@ pub fn without_arguments(text: &str) -> String {
     join(&pieces, (0, 0), false)
 }
 
+/// Any text that has names in it, with each path cut down to its type or its last two parts:
+/// `<StdoutLock as Write>::flush` for `<std::io::StdoutLock as std::io::Write>::flush`.
+pub fn without_namespaces(text: &str) -> String {
+    let is_type = |part: &&str| part.trim_start_matches('_').starts_with(char::is_uppercase);
+    let words = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_' && c != ':');
+    let shorten = |word: &str| {
+        let parts = Vec::from_iter(word.split("::"));
+        let first = match parts.iter().position(is_type) {
+            // It continues a path that had arguments.
+            _ if parts[0].is_empty() => 0,
+            Some(first) => first,
+            None => parts.len().saturating_sub(2),
+        };
+        parts[first..].join("::")
+    };
+    words.map(shorten).collect()
+}
+
 /// A name's path alone: `Tree::clone` for `<Tree<T> as Clone>::clone`.
 fn path(name: &str) -> String {
     let plain = |piece: &Piece| match *piece {
@@ -293,6 +311,23 @@ mod tests {
             assert_eq!(short_name(name), name);
         }
         assert_eq!(without_arguments("f<int>(int) (1234)"), "f<..>(..) (1234)");
+    }
+
+    #[test]
+    fn a_path_keeps_its_type() {
+        for (text, expected) in [
+            (
+                "<std::io::Lock as std::io::Write>::flush",
+                "<Lock as Write>::flush",
+            ),
+            ("std::__detail::_Node<..>::next(..)", "_Node<..>::next(..)"),
+            (
+                "a.rs:3 in core::slice::memchr::find",
+                "a.rs:3 in memchr::find",
+            ),
+        ] {
+            assert_eq!(without_namespaces(text), expected);
+        }
     }
 
     #[test]

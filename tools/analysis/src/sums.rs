@@ -3,8 +3,9 @@
 //! The sums that need no names and no order, so that any thread can make them.
 
 use ibs_symbols::Site;
-use ibs_trace::{Engine, Sample};
+use ibs_trace::{Clock, Engine, Sample};
 
+use crate::breakdown::Breakdown;
 use crate::code::Sites;
 use crate::counts::{cycles, is_access, is_load};
 use crate::data::Pages;
@@ -22,6 +23,8 @@ pub(crate) struct Sums {
     pub fetch_latencies: Latencies,
     pub levels: Levels,
     pub pages: Pages,
+    pub breakdown: Breakdown,
+    pub fetch_breakdown: Breakdown,
 }
 
 impl Sums {
@@ -39,6 +42,14 @@ impl Sums {
         }
     }
 
+    #[inline]
+    pub fn add_to_breakdown(&mut self, sample: &Sample, site: Site, clock: &Clock) {
+        match sample.engine {
+            Engine::Fetch => self.fetch_breakdown.add(sample, site, clock),
+            _ => self.breakdown.add(sample, site, clock),
+        }
+    }
+
     /// Its sample has been added too.
     #[inline]
     pub fn add_op(&mut self, op: &MemOp) {
@@ -52,6 +63,8 @@ impl Sums {
         self.fetch_latencies.merge(other.fetch_latencies);
         self.levels.merge(other.levels);
         self.pages.merge(other.pages);
+        self.breakdown.merge(other.breakdown);
+        self.fetch_breakdown.merge(other.fetch_breakdown);
     }
 
     /// The rows of the tables that can have very many.

@@ -50,6 +50,17 @@ impl Selection {
         *self == Self::default()
     }
 
+    /// As [`Selected::hides_accesses`](crate::Selected::hides_accesses).
+    pub(super) fn hides_accesses(&self) -> bool {
+        let others = Self {
+            pids: BTreeSet::new(),
+            times: Vec::new(),
+            require: self.require & !(abi::IBS_REQUIRE_USER | abi::IBS_REQUIRE_NOT_IDLE),
+            ..self.clone()
+        };
+        !others.keeps_all()
+    }
+
     /// The filters that the recorder has too.
     pub(super) fn tests(&self) -> Vec<Test> {
         let bits = (0..u32::BITS).map(|bit| self.require & 1 << bit);

@@ -16,6 +16,9 @@ pub struct Selected {
     /// A sentence for each value that no sample has, which says what the samples do have. If
     /// nothing was kept, there is at least one.
     pub unmatched: Vec<String>,
+    /// The filters can drop some accesses to a piece of data and keep others of the same time.
+    #[serde(skip)]
+    pub hides_accesses: bool,
 }
 
 /// The samples of one engine that were kept.

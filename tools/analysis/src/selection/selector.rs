@@ -67,16 +67,20 @@ impl Selector {
             return true;
         }
         let (site, spaces) = (symbols.site(sample), symbols.spaces());
-        self.judge(sample, site, spaces, &mut |site| symbols.locate(site))
+        let period = sample.period.map_or(0, u64::from);
+        self.judge((sample, period), site, spaces, &mut |site| {
+            symbols.locate(site)
+        })
     }
 
-    /// As [`Self::keeps`], for a thread without a symbolizer. `locate` is called only by the filters
+    /// As [`Self::keeps`], for a thread without a symbolizer. `period` is the one that led to the
+    /// sample, or 0. `locate` is called only by the filters
     /// on functions and objects, and by each once for a site.
     ///
     /// Every filter sees every sample, so that the one to blame for an empty result is known.
     pub(crate) fn judge(
         &mut self,
-        sample: &Sample,
+        (sample, period): (&Sample, u64),
         site: Site,
         spaces: &AddressSpaces,
         locate: &mut dyn FnMut(Site) -> Location,
@@ -129,7 +133,6 @@ impl Selector {
                 wanted.objects.iter().any(|typed| is_object(&path, typed))
             });
         }
-        let period = u64::from(sample.period.unwrap_or(0));
         self.count(SelectedSamples {
             engine: sample.engine,
             samples: keeps.into(),
@@ -176,6 +179,7 @@ impl Selector {
         let verdicts = self.verdicts(symbols);
         let mut selected = Selected {
             filters: verdicts.iter().map(|each| each.words.clone()).collect(),
+            hides_accesses: self.selection.hides_accesses(),
             samplers: self.engines.values().copied().collect(),
             unmatched: verdicts.iter().flat_map(|v| v.unmatched.clone()).collect(),
         };

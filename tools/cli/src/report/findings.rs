@@ -5,6 +5,7 @@
 use ibs_analysis::{short_name, Counts, Line, Report};
 
 use super::table::{percent, size, FEW_SAMPLES};
+use super::totals::in_all;
 use super::{fields, names};
 use crate::number::grouped;
 
@@ -46,8 +47,12 @@ fn has_enough_samples(counts: &Counts) -> bool {
     counts.cycles > 0 && counts.timed >= FEW_SAMPLES
 }
 
-fn latency_share(cycles: u64, all: u64) -> String {
-    format!("{} of load latency", percent(cycles, all))
+fn latency_share(cycles: u64, report: &Report) -> String {
+    let (share, total) = (
+        percent(cycles, report.traffic.cycles),
+        in_all(cycles, report.sample_weight),
+    );
+    format!("{share} of load latency, {total}")
 }
 
 fn slowest_line(report: &Report) -> Option<Finding> {
@@ -55,13 +60,14 @@ fn slowest_line(report: &Report) -> Option<Finding> {
         .lines
         .first()
         .filter(|line| has_enough_samples(&line.counts))?;
-    let share = latency_share(line.counts.cycles, report.totals.cycles);
+    let share = percent(line.counts.cycles, report.totals.cycles);
+    let total = in_all(line.counts.cycles, report.sample_weight);
     let mean = line.counts.cycles as f64 / line.counts.timed as f64;
     Some(Finding {
         table: "lines",
         label: "Slowest line",
         subject: place(line)?,
-        evidence: format!("{share}, {mean:.0} cycles on average"),
+        evidence: format!("{share} of load latency, {mean:.0} cycles on average, {total}"),
     })
 }
 
@@ -96,7 +102,7 @@ fn slowest_data(report: &Report) -> Option<Finding> {
         table,
         label: "Slowest data",
         subject: format!("{name} ({})", size(bytes)),
-        evidence: latency_share(traffic.cycles, report.traffic.cycles),
+        evidence: latency_share(traffic.cycles, report),
     })
 }
 
@@ -107,7 +113,7 @@ fn slowest_site(report: &Report) -> Option<Finding> {
         table: "allocations",
         label: "Slowest blocks",
         subject: super::allocations::site_label(&row.site),
-        evidence: latency_share(row.traffic.cycles, report.traffic.cycles),
+        evidence: latency_share(row.traffic.cycles, report),
     })
 }
 
@@ -120,7 +126,7 @@ fn slowest_field(report: &Report) -> Option<Finding> {
         table: "fields",
         label: "Slowest field",
         subject: fields::label(&row.info.type_name, Some(row.info.field.as_ref()?)),
-        evidence: latency_share(traffic.cycles, report.traffic.cycles),
+        evidence: latency_share(traffic.cycles, report),
     })
 }
 
@@ -170,6 +176,9 @@ fn fetch(report: &Report) -> Option<Finding> {
         table: "fetches",
         label: "Slowest fetch",
         subject: names::holder(function.name.as_deref(), &function.object).text,
-        evidence: format!("{share} of fetch latency"),
+        evidence: format!(
+            "{share} of fetch latency, {}",
+            in_all(function.counts.cycles, report.fetch_sample_weight)
+        ),
     })
 }

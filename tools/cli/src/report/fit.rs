@@ -4,7 +4,7 @@
 
 use std::{env, io};
 
-use ibs_analysis::without_arguments;
+use ibs_analysis::{without_arguments, without_namespaces};
 use ibs_trace::printable;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -26,11 +26,6 @@ struct NameWidths {
 const UNFITTED: NameWidths = NameWidths {
     inner: 32,
     last: 100,
-};
-/// Optional columns are left out before names are cut below this.
-const READABLE: NameWidths = NameWidths {
-    inner: 18,
-    last: 30,
 };
 /// Any columns are left out before names are cut below this.
 const LEAST: NameWidths = NameWidths {
@@ -69,21 +64,24 @@ pub fn terminal_width() -> Option<usize> {
 
 /// A column, and the width that it has been given.
 struct Fitted<'a> {
+    /// Its place in the table.
+    index: usize,
     column: &'a Column,
     is_numeric: bool,
+    is_picture: bool,
     is_last: bool,
     width: usize,
 }
 
 impl Fitted<'_> {
-    /// Its width under `limits`. Figures and headings are never cut.
+    /// Its width under `limits`. Figures, pictures and headings are never cut.
     fn within(&self, limits: &NameWidths) -> usize {
         let limit = if self.is_last {
             limits.last
         } else {
             limits.inner
         };
-        match self.is_numeric {
+        match self.is_numeric || self.is_picture {
             true => self.width,
             false => self.width.min(limit.max(self.column.heading.width())),
         }
@@ -106,8 +104,10 @@ fn fit<'a>(table: &'a Table, width: Option<usize>) -> (Vec<Fitted<'a>>, Vec<&'st
         let Column { heading, cells } = column;
         let widths = cells.iter().map(|cell| printable(cell.shown()).width());
         Fitted {
+            index,
             column,
             is_numeric: column.is_numeric(),
+            is_picture: cells.iter().any(|cell| cell.is_picture),
             is_last: index + 1 == table.columns.len(),
             width: widths.fold(heading.width(), usize::max),
         }
@@ -119,11 +119,16 @@ fn fit<'a>(table: &'a Table, width: Option<usize>) -> (Vec<Fitted<'a>>, Vec<&'st
         return (columns, missing);
     };
 
+    // Optional columns are left out before names are cut below this.
+    let readable = NameWidths {
+        inner: 18,
+        last: 30.max(width * 3 / 8),
+    };
     let needed = |columns: &[Fitted], limits: &NameWidths| -> usize {
         columns.iter().map(|each| GAP + each.within(limits)).sum()
     };
-    let mut optional = table.optional.iter();
-    while needed(&columns, &READABLE) > width {
+    let (mut optional, mut dropped) = (table.optional.iter(), Vec::new());
+    while needed(&columns, &readable) > width {
         let inner = &columns[..columns.len() - 1];
         let position = |heading| inner.iter().position(|c| c.column.heading == heading);
         let index = match optional.find_map(|&heading| position(heading)) {
@@ -131,12 +136,19 @@ fn fit<'a>(table: &'a Table, width: Option<usize>) -> (Vec<Fitted<'a>>, Vec<&'st
             None if columns.len() > 2 && needed(&columns, &LEAST) > width => columns.len() - 2,
             None => break,
         };
-        missing.push(columns.remove(index).column.heading);
+        dropped.push(columns.remove(index));
+    }
+    // A wide column may have made room for narrow ones that went before it.
+    for each in dropped.into_iter().rev() {
+        match needed(&columns, &readable) + GAP + each.within(&readable) <= width {
+            true => columns.insert(columns.partition_point(|c| c.index < each.index), each),
+            false => missing.push(each.column.heading),
+        }
     }
 
     // The widest names give way first. The last column says what the row is, and gets more.
     let limits = |last: usize| NameWidths {
-        inner: LEAST.inner.max(last * 3 / 5),
+        inner: LEAST.inner.max(last * 3 / 4),
         last,
     };
     let mut choices = (LEAST.last..=2 * width).rev().map(limits);
@@ -206,14 +218,15 @@ fn hanging(text: &str, indent: &str, width: usize) -> Vec<String> {
     lines.map(String::from).collect()
 }
 
-/// Makes a name printable and at most `limit` columns wide. It drops arguments first. Then it cuts
-/// out the middle, since names tend to differ at both ends, and most at the last.
+/// Makes a name printable and at most `limit` columns wide. It drops arguments, then namespaces,
+/// and then the middle, since names tend to differ at both ends, and most at the last.
 pub fn clip(text: &str, limit: usize) -> String {
-    let text = printable(text);
-    if text.width() <= limit {
-        return text.into();
+    let mut text = printable(text).into_owned();
+    for shorten in [without_arguments, without_namespaces] {
+        if text.width() > limit {
+            text = shorten(&text);
+        }
     }
-    let text = without_arguments(&text);
     if text.width() <= limit {
         return text;
     }

@@ -4,6 +4,8 @@
 
 mod advice;
 mod allocations;
+mod breakdown;
+mod choice;
 mod fields;
 mod findings;
 pub mod fit;
@@ -16,6 +18,7 @@ mod summary;
 pub mod table;
 mod tables;
 pub mod text;
+mod totals;
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -24,7 +27,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{ensure, Context, Result};
-use ibs_analysis::Options;
+use ibs_analysis::{Options, Report};
 
 use crate::input::Input;
 use crate::search::Search;
@@ -33,6 +36,7 @@ use crate::{errors, json, number, progress};
 use stacks::StackArgs;
 
 const TERMINAL_ROWS: usize = 5;
+const ROWS_ALONE: usize = 20;
 
 #[derive(clap::Args)]
 // Here -S and --symbols choose among the stacks, and are not other names of --function.
@@ -47,9 +51,19 @@ pub struct Args {
     html: Option<PathBuf>,
 
     /// How many rows each table shows (twice that at most, if it has two rankings), or 0 for all
-    /// [default: 5; 100 with --json or --html]
+    /// [default: 5; 20 with --table; 100 with --json or --html]
     #[arg(long, short = 'n', value_name = "N", value_parser = number::parse::<usize>)]
     top: Option<usize>,
+
+    #[arg(long = "table", value_name = "NAMES", value_delimiter = ',', value_parser = choice::parse)]
+    #[arg(conflicts_with_all = ["html", "types"])]
+    #[arg(help = format!("Print only these tables: {}", choice::names()))]
+    tables: Vec<choice::Name>,
+
+    /// Give the lines of inlined library code rows of their own, instead of counting them toward
+    /// the line that they were inlined at
+    #[arg(long)]
+    library_lines: bool,
 
     /// Draw this struct with its holes, cache lines and the traffic of each field, instead of
     /// printing tables; may be repeated
@@ -94,25 +108,38 @@ pub fn run(args: Args) -> Result<ExitCode> {
         errors::note(format_args!("wrote {}", path.display()));
     }
     let out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        json::pretty(out, &report)?;
-    } else if args.html.is_none() {
-        let view = args.stacks.terminal(args.top.is_none());
-        let mut text = text::Text::new(out);
-        match args.types.is_empty() {
-            true => {
-                text.head(&report)?;
-                let mut tables = tables::all(&report, &view).into_iter();
-                tables.try_for_each(|table| text.table(&table))?;
-            }
-            false => text.layouts(&report)?,
-        }
-        text.out.flush()?;
+    match args.json {
+        true if args.tables.is_empty() => json::pretty(out, &report)?,
+        true => json::pretty(out, &choice::json(&report, &args.tables)?)?,
+        false if args.html.is_some() => {}
+        false => args.print(&report, text::Text::new(out))?,
     }
     Ok(ExitCode::SUCCESS)
 }
 
 impl Args {
+    fn print(&self, report: &Report, mut text: text::Text<impl Write>) -> Result<()> {
+        if !self.types.is_empty() {
+            text.layouts(report)?;
+        } else if self.tables.is_empty() {
+            text.head(report)?;
+            for table in tables::all(report, &self.stacks.terminal(self.top.is_none())) {
+                text.table(&table)?;
+            }
+        } else {
+            let with_tree = self.tables.iter().any(|(id, _)| id.ends_with("tree"));
+            let view = self.stacks.every_table(self.top.is_none(), with_tree);
+            for table in choice::pick(&tables::with_rows(report, &view), &self.tables)? {
+                text.table(table)?;
+            }
+            // The head would have said so.
+            for gap in &report.recording.gaps {
+                errors::warn(gaps::describe(gap));
+            }
+        }
+        Ok(text.out.flush()?)
+    }
+
     /// Refuses what would go wrong only after a long analysis, or silently.
     fn check(&self) -> Result<()> {
         let trace = fs::metadata(self.input.path()).with_context(|| self.input.context())?;
@@ -137,9 +164,11 @@ impl Args {
             Some(0) => usize::MAX,
             Some(rows) => rows,
             None if self.json || self.html.is_some() => options.top,
-            None => TERMINAL_ROWS,
+            None if self.tables.is_empty() => TERMINAL_ROWS,
+            None => ROWS_ALONE,
         };
         options.search = self.search.paths()?;
+        options.library_lines = self.library_lines;
         options.types = self.types.clone();
         options.selection = self.selection.selection(&self.input)?;
         self.stacks.apply(&mut options);

@@ -6,7 +6,7 @@ use ibs_analysis::{Object, Process, Recording, Report, Sampler, Status, Unnamed}
 
 use super::findings::{self, Finding};
 use super::table::{duration, percent};
-use super::{gaps, stacks};
+use super::{gaps, stacks, totals};
 use crate::number::grouped;
 
 /// More unusable binaries than this are only counted.
@@ -89,6 +89,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         let effect = gaps::effect(gap).map(|effect| format!("; {effect}"));
         ("Gap", gaps::describe(gap) + &effect.unwrap_or_default())
     }));
+    facts.extend(selected(report));
+    facts.extend(totals::facts(report));
     facts.push(("Unnamed", unnamed(&report.unnamed)));
     facts.retain(|(_, fact)| !fact.is_empty());
     facts
@@ -146,20 +148,51 @@ fn samples(sampler: &Sampler) -> String {
         if let Some(period) = sampler.store_period {
             text += &format!(" and one in {} stores", grouped(period));
         }
-        if let Some(total) = sampler.estimated_total.filter(|&total| total > 0) {
-            let last_digit = 10u64.pow(total.ilog10().saturating_sub(2));
-            let total = total.saturating_add(last_digit / 2) / last_digit * last_digit;
-            // IBS gives no sample of an op that does not retire, and that period's cycles are lost.
-            let about = if unit == "cycles" {
-                "at least"
-            } else {
-                "about"
-            };
-            let retired = if unit == "ops" { "retired " } else { "" };
-            text += &format!(", standing for {about} {} {retired}{unit}", grouped(total));
-        }
+        text += &standing_for(sampler.estimated_total, unit);
     }
     text
+}
+
+fn standing_for(total: Option<u64>, unit: &str) -> String {
+    let Some(total @ 1..) = total else {
+        return String::new();
+    };
+    let last_digit = 10u64.pow(total.ilog10().saturating_sub(2));
+    let total = total.saturating_add(last_digit / 2) / last_digit * last_digit;
+    // IBS gives no sample of an op that does not retire, and that period's cycles are lost.
+    let about = if unit == "cycles" {
+        "at least"
+    } else {
+        "about"
+    };
+    let retired = if unit == "ops" { "retired " } else { "" };
+    format!(", standing for {about} {} {retired}{unit}", grouped(total))
+}
+
+/// What the filters of the report are, and what they kept of each engine's samples.
+fn selected(report: &Report) -> Vec<(&'static str, String)> {
+    let Some(selected) = &report.selection else {
+        return Vec::new();
+    };
+    let mut facts = vec![("Only", selected.filters.join("; "))];
+    for kept in &selected.samplers {
+        let sampler = report
+            .recording
+            .samplers
+            .iter()
+            .find(|s| s.engine == kept.engine);
+        let unit = sampler.and_then(|sampler| sampler.unit).unwrap_or_default();
+        let (share, total) = (
+            percent(kept.samples, kept.of),
+            standing_for(kept.estimated_total, unit),
+        );
+        let (samples, engine) = (grouped(kept.samples), kept.engine.name());
+        facts.push((
+            "Selected",
+            format!("{samples} {engine} samples ({share}){total}"),
+        ));
+    }
+    facts
 }
 
 fn notes(report: &Report) -> Vec<String> {
@@ -174,8 +207,16 @@ fn notes(report: &Report) -> Vec<String> {
                 .into(),
         );
     }
-    if samplers.iter().any(|sampler| !sampler.filters.is_empty()) {
+    if report.selection.is_some() || samplers.iter().any(|sampler| !sampler.filters.is_empty()) {
         notes.push("Shares and rates are of the samples that passed the filters.".into());
+    }
+    if let Some(selected) = &report.selection {
+        if selected.hides_accesses && report.traffic.accesses > 0 {
+            notes.push("The filters can hide other users of the same data, so there is no advice, and sharing is judged by the selected samples alone.".into());
+        }
+        if !report.recording.counters.is_empty() {
+            notes.push("The counters are of the whole recording.".into());
+        }
     }
     if report.recording.confined {
         notes.push(

@@ -34,6 +34,8 @@ pub struct Cell {
     pub is_weak: bool,
     /// `text` is the short form of the name in `detail`.
     pub is_shortened: bool,
+    /// `text` is drawn with characters, and cutting it would spoil it.
+    pub is_picture: bool,
 }
 
 impl Cell {
@@ -109,6 +111,15 @@ impl Cell {
             share: cell.value,
             part: cell.value.map(|_| part),
             ..cell
+        }
+    }
+
+    /// A share of the latency. One that matters is weak if few loads or fetches make it up, however
+    /// many other samples the row has.
+    pub fn latency(cycles: u64, timed: u64, all: u64) -> Self {
+        Self {
+            is_weak: cycles > all / 20 && timed < FEW_SAMPLES,
+            ..Self::share(cycles, all)
         }
     }
 

@@ -6,10 +6,10 @@ use ibs_analysis::{
     Access, ContendedLine, Counts, Function, Latency, Level, Line, Report, Sharing, Traffic,
 };
 
-use super::fields;
 use super::names;
 use super::stacks::{self, View};
 use super::table::{percent, Cell, Field, Table, FEW_SAMPLES};
+use super::{breakdown, choice, fields, totals};
 use crate::number::grouped;
 
 /// How many contended lines have their users listed, and how many users each.
@@ -19,7 +19,6 @@ const USERS_OF_A_LINE: usize = 6;
 /// The columns that a narrow terminal does without, the least missed first.
 const OPTIONAL: &[&str] = &[
     "Est. ops",
-    "Est. loads",
     "Est. events",
     "Start",
     "Blocks",
@@ -28,33 +27,40 @@ const OPTIONAL: &[&str] = &[
     "L3",
     "Other cache",
     "TLB misses",
-    "Variable",
     "Taken",
-    "Refill cycles",
     "Mispredict",
     "TLB miss",
     "Local DRAM",
-    "Modified",
-    "Object",
     "Max",
-    "Walks",
-    "Allocated at",
+    "Object",
     "L2 miss",
-    "L1 miss",
+    "Refill cycles",
+    "Walks",
     "Bytes",
     "Type",
-    "Process",
     "Mean",
-    "Cache line",
-    "Thread",
+    "L1 miss",
+    "Process",
+    "Over time",
     "CXL",
     "Remote DRAM",
     "Size",
+    "Est. walks",
+    "Est. total",
+    "Self latency",
     "Samples",
+    "Accesses",
 ];
 
-/// Those that have rows, in the order in which they are shown.
+/// Those that a whole report shows.
 pub fn all(report: &Report, view: &View) -> Vec<Table> {
+    let mut all = with_rows(report, view);
+    all.retain(|table| !choice::is_trivial(table, report));
+    all
+}
+
+/// Those that have rows, in the order in which they are shown.
+pub fn with_rows(report: &Report, view: &View) -> Vec<Table> {
     let mut all = Vec::from_iter(functions(report));
     all.extend(stacks::graphs(report).flat_map(|graph| graph.tables(view)));
     let tables = [
@@ -70,25 +76,22 @@ pub fn all(report: &Report, view: &View) -> Vec<Table> {
         contenders,
         branches,
         fetches,
+        breakdown::threads,
+        breakdown::cpus,
+        breakdown::nodes,
+        breakdown::timeline,
         counters,
     ];
     all.extend(tables.iter().filter_map(|table| table(report)));
     for table in &mut all {
-        table.optional = OPTIONAL;
-        if !table.id.ends_with("calls") && !table.id.ends_with("tree") {
-            table.add_totals("Latency", "Cycles", 1.0);
-        }
+        table.optional = match table.id {
+            "contention" => &["Modified", "Samples", "Est. cycles", "Cycles", "Threads"],
+            "contenders" => &["Variable", "Allocated at", "Loads", "Stores", "Field"],
+            _ => OPTIONAL,
+        };
+        totals::add(table, report);
     }
     all
-}
-
-/// A share of the latency. A share that matters is weak if few loads or fetches make it up, however
-/// many other samples the row has.
-pub fn latency_share(cycles: u64, timed: u64, all: u64) -> Cell {
-    Cell {
-        is_weak: cycles > all / 100 && timed < FEW_SAMPLES,
-        ..Cell::share(cycles, all)
-    }
 }
 
 fn function_name(function: &Function) -> Cell {
@@ -108,7 +111,7 @@ fn functions(report: &Report) -> Option<Table> {
             ("Share", &|f| Cell::share(f.counts.samples, all.samples)),
             ("Samples", &|f| Cell::samples(f.counts.samples)),
             ("Latency", &|f| {
-                latency_share(f.counts.cycles, f.counts.timed, all.cycles)
+                Cell::latency(f.counts.cycles, f.counts.timed, all.cycles)
             }),
             ("L1 miss", &|f| Cell::ratio(f.counts.cache_misses)),
             ("TLB miss", &|f| Cell::ratio(f.counts.tlb_misses)),
@@ -145,7 +148,7 @@ fn lines(report: &Report) -> Option<Table> {
         &report.lines,
         &[
             ("Latency", &|l| {
-                latency_share(l.counts.cycles, l.counts.timed, all.cycles)
+                Cell::latency(l.counts.cycles, l.counts.timed, all.cycles)
             }),
             ("Mean", &|l| Cell::mean(l.counts.cycles, l.counts.timed)),
             ("Share", &|l| Cell::share(l.counts.samples, all.samples)),
@@ -383,7 +386,7 @@ fn fetches(report: &Report) -> Option<Table> {
         &report.fetch_functions,
         &[
             ("Latency", &|f| {
-                latency_share(f.counts.cycles, f.counts.timed, all.cycles)
+                Cell::latency(f.counts.cycles, f.counts.timed, all.cycles)
             }),
             ("Mean", &|f| Cell::mean(f.counts.cycles, f.counts.timed)),
             ("Samples", &|f| Cell::samples(f.counts.samples)),

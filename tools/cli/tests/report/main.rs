@@ -3,6 +3,8 @@
 //! `ibs report`, as a user runs it. The figures themselves are tested in `ibs-analysis`.
 
 mod input;
+mod readable;
+mod selection;
 mod stacks;
 
 use std::fs::{self, File};
@@ -116,9 +118,9 @@ fn the_terminal_report_has_the_answer_and_its_limits() {
         "20.0% of the op samples were lost",
         "1.50 instructions a cycle",
         "No symbols for /absent/demo: it is missing.",
-        "demo:0x1234: 100.0% of load latency, 300 cycles on average",
-        "  Level        Share  Loads  Latency  Cycles  p50  p90  p99  Max\n",
-        "  Local DRAM  100.0%    100   100.0%   30.0k  300  300  300  300\n",
+        "demo:0x1234: 100.0% of load latency, 300 cycles on average, about 154M cycles in all",
+        "  Level        Share  Loads  Latency  Est. cycles  p50  p90  p99  Max\n",
+        "  Local DRAM  100.0%    100   100.0%         154M  300  300  300  300\n",
     ];
     assert_has(&text, &expected);
 }
@@ -247,26 +249,25 @@ fn top_limits_the_rows_and_zero_does_not() {
     assert_eq!(["3", "0x10", "0"].map(rows), [3, 16, 100]);
 }
 
+fn assert_described(value: &Value) {
+    let manual = include_str!("../../../../docs/report.md");
+    for (name, member) in value.as_object().into_iter().flatten() {
+        assert!(
+            manual.contains(&format!("`{name}`")),
+            "{name} is not described"
+        );
+        assert_described(member);
+    }
+    value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .for_each(assert_described);
+}
+
 #[test]
 fn the_manual_names_every_member_of_the_json() {
-    fn check(value: &Value, manual: &str) {
-        for (name, member) in value.as_object().into_iter().flatten() {
-            assert!(
-                manual.contains(&format!("`{name}`")),
-                "{name} is not described"
-            );
-            check(member, manual);
-        }
-        value
-            .as_array()
-            .into_iter()
-            .flatten()
-            .for_each(|item| check(item, manual));
-    }
-    check(
-        &json(&recording("demo", false), &[]),
-        include_str!("../../../../docs/report.md"),
-    );
+    assert_described(&json(&recording("demo", false), &[]));
 }
 
 #[test]

@@ -141,7 +141,7 @@ fn the_terminal_has_callers_and_says_what_is_cut_short() {
     let expected = [
         "Stacks    cut short for 5.0% of the samples",
         "The stacks of 5.0% of the samples have more frames than are kept.",
-        "  95.0%   0.0%         100.0%          0.0%  [kernel]  main\n",
+        "  95.0%   0.0%         100.0%   6.00k          0.0%  [kernel]  main\n",
         "  75.0%       60     0.0%  hot       called by  often\n",
         "  25.0%       20   100.0%  hot       called by  seldom\n",
         "again     called by  [truncated]\n",

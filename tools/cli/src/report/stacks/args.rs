@@ -79,6 +79,15 @@ impl StackArgs {
         }
     }
 
+    /// For `--table`, which can name the tree without `-g`.
+    pub fn every_table(&self, is_brief: bool, with_tree: bool) -> View {
+        let view = self.terminal(is_brief);
+        View {
+            tree: view.tree.or(with_tree.then(Shape::default)),
+            ..view
+        }
+    }
+
     /// The page has a flame graph in place of the tree.
     pub fn page(&self, is_brief: bool) -> View {
         View {

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Samples by thread, by CPU and by NUMA node.
+
+use foldhash::HashMap;
+use ibs_symbols::AddressSpaces;
+use ibs_trace::{Host, Sample};
+use serde::Serialize;
+
+use crate::activity::Activity;
+use crate::data::Process;
+use crate::rank;
+use crate::selection::{comm, thread};
+
+/// A thread, over all the programs that it ran.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Thread {
+    /// Its id.
+    pub tid: i32,
+    /// Its last name.
+    pub thread: Option<String>,
+    /// Its process.
+    #[serde(flatten)]
+    pub process: Process,
+    /// Its samples.
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+/// A CPU.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Cpu {
+    /// Its number.
+    pub cpu: u32,
+    /// Its NUMA node, if the trace says.
+    pub node: Option<u32>,
+    /// Its samples.
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+/// A NUMA node.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Node {
+    /// Its number.
+    pub node: u32,
+    /// All of its CPUs.
+    pub cpus: Vec<u32>,
+    /// The samples of those.
+    #[serde(flatten)]
+    pub activity: Activity,
+}
+
+#[derive(Clone, Copy, Default)]
+struct ThreadSums {
+    activity: Activity,
+    /// The time of its last sample.
+    tsc: Option<u64>,
+}
+
+#[derive(Default)]
+pub(crate) struct Threads {
+    /// By thread and process id.
+    threads: HashMap<(i32, Option<i32>), ThreadSums>,
+    cpus: HashMap<u32, Activity>,
+}
+
+impl Threads {
+    /// `activity` is of the thread and CPU of `last`, which is its latest sample.
+    pub fn add(&mut self, last: &Sample, activity: &Activity) {
+        if let Some(tid) = last.tid {
+            let sums = self.threads.entry((tid, last.pid)).or_default();
+            sums.activity.merge(activity);
+            sums.tsc = sums.tsc.max(last.tsc);
+        }
+        if let Some(cpu) = last.cpu {
+            self.cpus.entry(cpu).or_default().merge(activity);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        for (key, more) in other.threads {
+            let sums = self.threads.entry(key).or_default();
+            sums.activity.merge(&more.activity);
+            sums.tsc = sums.tsc.max(more.tsc);
+        }
+        for (cpu, more) in other.cpus {
+            self.cpus.entry(cpu).or_default().merge(&more);
+        }
+    }
+
+    pub fn threads(&self, limit: usize, spaces: &AddressSpaces) -> Vec<Thread> {
+        let top = rank::top(&self.threads, limit, |sums| weights(&sums.activity));
+        let row = |(&(tid, pid), sums): (&(i32, Option<i32>), &ThreadSums)| {
+            let mut last = Sample::default();
+            (last.tid, last.pid, last.tsc) = (Some(tid), pid, sums.tsc);
+            let key = thread(&last, spaces);
+            let command = key.and_then(|(space, _)| spaces.process_name(space));
+            Thread {
+                tid,
+                thread: key.and_then(|key| comm(key, spaces)).map(String::from),
+                process: Process {
+                    pid,
+                    command: command.map(String::from),
+                },
+                activity: sums.activity,
+            }
+        };
+        top.into_iter().map(row).collect()
+    }
+
+    pub fn cpus(&self, limit: usize, host: &Host) -> Vec<Cpu> {
+        let nodes = host.nodes.iter();
+        let pairs = nodes.flat_map(|(&node, cpus)| cpus.iter().map(move |&cpu| (cpu, node)));
+        let nodes = HashMap::from_iter(pairs);
+        let top = rank::top(&self.cpus, limit, weights).into_iter();
+        let row = |(&cpu, &activity)| Cpu {
+            cpu,
+            node: nodes.get(&cpu).copied(),
+            activity,
+        };
+        top.map(row).collect()
+    }
+
+    /// All that have samples, in the order of their numbers.
+    pub fn nodes(&self, host: &Host) -> Vec<Node> {
+        let nodes = host.nodes.iter().filter_map(|(&node, cpus)| {
+            let mut activity = Activity::default();
+            let sampled = cpus.iter().filter_map(|cpu| self.cpus.get(cpu));
+            sampled.for_each(|more| activity.merge(more));
+            (activity.samples > 0).then(|| Node {
+                node,
+                cpus: cpus.clone(),
+                activity,
+            })
+        });
+        nodes.collect()
+    }
+}
+
+fn weights(activity: &Activity) -> (u64, u64) {
+    (activity.samples, activity.cycles)
+}
