@@ -7,6 +7,7 @@ use std::io;
 use ibs_symbols::{AddressSpaces, Symbolizer};
 
 use crate::advice::Advisor;
+use crate::annotate::SiteData;
 use crate::data::TopPages;
 use crate::fields::Fields;
 use crate::heap::Heap;
@@ -23,6 +24,8 @@ pub(crate) struct Details {
     pub fields: Fields,
     pub contention: Contention,
     pub advisor: Advisor,
+    /// Only for annotation.
+    pub site_data: Option<SiteData>,
 }
 
 impl Details {
@@ -34,6 +37,10 @@ impl Details {
         }
         self.contention.add(op, field, symbols);
         self.advisor.add(op, field, symbols);
+        if let Some(data) = &mut self.site_data {
+            let variable = symbols.variable(&op.place).map(|(id, _)| id);
+            data.add(op.site, (field, variable));
+        }
     }
 }
 

@@ -23,6 +23,7 @@
 mod activity;
 mod advice;
 mod allocations;
+mod annotate;
 mod breakdown;
 mod code;
 mod context;
@@ -65,6 +66,10 @@ mod variables;
 pub use activity::Activity;
 pub use advice::{Advice, Change, Memory};
 pub use allocations::Allocation;
+pub use annotate::{
+    Annotate, AnnotateOptions, Annotation, Annotations, FieldAccesses, Instruction, LevelLoads,
+    Source, SourceSearch, SourceStatus, VariableAccesses,
+};
 pub use code::{Function, Line};
 pub use counts::{Counts, Ratio, Traffic};
 pub use data::{Area, Page, Process};
@@ -73,8 +78,8 @@ pub use heap::AllocationSite;
 pub use heat::{Band, HeatMap};
 pub use hot_pages::{Heat, HotPage, HotPages};
 pub use ibs_symbols::{
-    Address, FieldInfo, Frame, Location, MemberInfo, Object, SearchPaths, Status, Truncation,
-    Unnamed, UnnamedPart,
+    Address, FieldInfo, Frame, Location, MemberInfo, Object, SearchPaths, Status, Syntax, Target,
+    Truncation, Unnamed, UnnamedPart,
 };
 pub use ibs_trace::{GapCause, GapTotal};
 pub use latency::{Bucket, Latency};

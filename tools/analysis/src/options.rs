@@ -4,6 +4,7 @@
 
 use ibs_symbols::SearchPaths;
 
+use crate::annotate::AnnotateOptions;
 use crate::selection::Selection;
 
 /// How much to report, and where to look for symbols.
@@ -29,6 +30,8 @@ pub struct Options {
     pub library_lines: bool,
     /// Which samples count. The default is all.
     pub selection: Selection,
+    /// Which functions to list instruction by instruction. The default is none.
+    pub annotate: Option<AnnotateOptions>,
     /// How many threads decode samples. The default, 0, is one for each CPU that the process may
     /// use, or fewer for a short file. The result is the same with any number.
     pub threads: usize,
@@ -48,6 +51,7 @@ impl Default for Options {
             types: Vec::new(),
             library_lines: false,
             selection: Selection::default(),
+            annotate: None,
             threads: 0,
             progress: None,
         }

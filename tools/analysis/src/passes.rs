@@ -9,6 +9,7 @@ use ibs_symbols::Symbolizer;
 use ibs_trace::{Engine, Error, Item, Reader};
 
 use crate::advice::{Advisor, JUDGED_LINES};
+use crate::annotate::{Accesses, Annotations, Context, Sampled, SiteData};
 use crate::context::read_events;
 use crate::counts::Counts;
 use crate::data::Data;
@@ -101,6 +102,7 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
         fields: Fields::default(),
         contention: Contention::new(objects.candidates, lines, reader.header()),
         advisor: Advisor::new(data.totals, reader.header()),
+        site_data: options.annotate.as_ref().map(|_| SiteData::default()),
     };
     let replay = Replay {
         spaces,
@@ -142,8 +144,7 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
     selection
         .iter_mut()
         .for_each(|kept| apportion(kept, &recording));
-    progress.set(progress::NAMES, 1, 1);
-    Ok(Report {
+    let mut report = Report {
         version: 1,
         sample_weight: sample_weight(&recording, selection.as_ref(), false),
         fetch_sample_weight: sample_weight(&recording, selection.as_ref(), true),
@@ -181,7 +182,24 @@ fn report(reader: &mut Reader, mut events: Reader, options: &Options) -> Result<
         fetch_call_graph,
         unnamed: unnamed([&ops, &fetches], &binaries),
         objects: binaries,
-    })
+        annotations: Annotations::default(),
+    };
+    if let Some((annotate, data)) = options.annotate.as_ref().zip(details.site_data) {
+        let sampled = Sampled {
+            ops: &sums.ops,
+            fetches: &sums.fetches,
+            accesses: Accesses::new(&sums.site_levels, &data, &details.typing.types),
+        };
+        let context = Context {
+            options: annotate,
+            symfs: options.search.symfs.as_deref(),
+            recorded_ns: reader.header().clock.unix_ns,
+            in_tables: report.named_functions(),
+        };
+        report.annotations = Annotations::new(&sampled, &context, symbols);
+    }
+    progress.set(progress::NAMES, 1, 1);
+    Ok(report)
 }
 
 /// Sums the stacks of `engine`'s samples by the names of their functions, and leaves `reader` at

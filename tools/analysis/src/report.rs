@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::advice::Advice;
 use crate::allocations::Allocation;
+use crate::annotate::{Annotations, FunctionKey};
 use crate::code::{Function, Line};
 use crate::counts::{Counts, Traffic};
 use crate::data::{Area, Page};
@@ -106,4 +107,26 @@ pub struct Report {
     pub call_graph: Option<CallGraph>,
     /// Those of the fetch samples.
     pub fetch_call_graph: Option<CallGraph>,
+    /// What [`crate::Options::annotate`] asked for.
+    #[serde(skip)]
+    pub annotations: Annotations,
+}
+
+impl Report {
+    /// The functions that its tables of functions and of lines name.
+    pub(crate) fn named_functions(&self) -> Vec<FunctionKey<'_>> {
+        let functions = self.functions.iter().chain(&self.fetch_functions);
+        let callers = self.call_graph.iter().flat_map(|graph| &graph.functions);
+        let functions = (functions.map(|row| (&row.object, row.address)))
+            .chain(callers.map(|row| (&row.function.object, row.function.address)))
+            .map(|(object, address)| (&**object, address.map_or(0, |at| at.0)));
+        let lines = self
+            .lines
+            .iter()
+            .chain(&self.tlb_lines)
+            .chain(&self.branches);
+        let accesses = self.contended_lines.iter().flat_map(|line| &line.accesses);
+        let locations = (lines.map(|line| &line.location)).chain(accesses.map(|a| &a.location));
+        Vec::from_iter(functions.chain(locations.map(|at| (&*at.object, at.entry))))
+    }
 }

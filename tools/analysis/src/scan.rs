@@ -153,6 +153,9 @@ impl Scanner<'_> {
             }
             sums.add(sample, site);
             sums.add_to_breakdown(sample, site, &self.clock);
+            if self.options.annotate.is_some() {
+                sums.site_levels.add_sample(site, sample);
+            }
             if let Some(op) = MemOp::new(sample, site, self.spaces, self.heap) {
                 sums.add_op(&op);
                 ops.push(op);

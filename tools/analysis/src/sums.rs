@@ -5,6 +5,7 @@
 use ibs_symbols::Site;
 use ibs_trace::{Clock, Engine, Sample};
 
+use crate::annotate::SiteLevels;
 use crate::breakdown::Breakdown;
 use crate::code::Sites;
 use crate::counts::{cycles, is_access, is_load};
@@ -25,6 +26,8 @@ pub(crate) struct Sums {
     pub pages: Pages,
     pub breakdown: Breakdown,
     pub fetch_breakdown: Breakdown,
+    /// Only for annotation.
+    pub site_levels: SiteLevels,
 }
 
 impl Sums {
@@ -65,6 +68,7 @@ impl Sums {
         self.pages.merge(other.pages);
         self.breakdown.merge(other.breakdown);
         self.fetch_breakdown.merge(other.fetch_breakdown);
+        self.site_levels.merge(other.site_levels);
     }
 
     /// The rows of the tables that can have very many.

@@ -40,6 +40,8 @@ enum Command {
     Record(Box<record::Args>),
     /// Show the slow code and the slow data in a trace
     Report(Box<report::Args>),
+    /// Show a function's source and disassembly, with the samples of each instruction
+    Annotate(Box<report::annotate::Args>),
     /// Convert a trace to CSV, Parquet or folded stacks
     Export(export::Args),
     /// Pack a trace with its binaries, so that it reports the same on another machine
@@ -58,6 +60,7 @@ fn main() -> ExitCode {
         Command::Doctor(args) => doctor::run(args),
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
+        Command::Annotate(args) => report::annotate::run(*args),
         Command::Export(args) => export::run(args),
         Command::Archive(args) => archive::run(args),
         Command::Pages(args) => pages::run(args),

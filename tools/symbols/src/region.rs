@@ -110,6 +110,8 @@ pub(crate) struct Regions {
     regions: Vec<Region>,
     files: Vec<File>,
     file_ids: HashMap<File, FileId>,
+    /// The earliest time of each binary's last change. A source file must not be newer.
+    pub built_ns: HashMap<FileId, i64>,
     shared: HashMap<SharedKey, RegionId>,
     /// The files that the trace carries. A vDSO counts as a file only if it is among them.
     pub stored_keys: HashSet<String>,
@@ -241,6 +243,10 @@ impl Regions {
             self.files.push(file.clone());
             (self.files.len() - 1) as FileId
         });
+        if mapping.executable && mapping.modified_ns != 0 {
+            let built = self.built_ns.entry(id).or_insert(i64::MAX);
+            *built = mapping.modified_ns.min(*built);
+        }
         let clues = self.files[id as usize].clues.as_mut();
         if let Some(clues) = clues.filter(|_| mapping.executable) {
             let end = mapping.offset.saturating_add(mapping.end - mapping.start);

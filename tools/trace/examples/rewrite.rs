@@ -43,5 +43,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     writer.flush()?;
     eprintln!("{}", writer.records_written());
-    Ok(std::io::Write::write_all(&mut std::io::stdout(), &writer.into_inner())?)
+    Ok(std::io::Write::write_all(
+        &mut std::io::stdout(),
+        &writer.into_inner(),
+    )?)
 }

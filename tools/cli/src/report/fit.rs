@@ -239,7 +239,7 @@ pub fn clip(text: &str, limit: usize) -> String {
 }
 
 /// The length in bytes of as many of `characters` as fit in so many terminal columns.
-fn bytes_within(characters: impl Iterator<Item = char>, columns: usize) -> usize {
+pub fn bytes_within(characters: impl Iterator<Item = char>, columns: usize) -> usize {
     let mut used = 0;
     let fitting = characters.take_while(|c| {
         used += c.width().unwrap_or(0);

@@ -7,20 +7,29 @@
 
 mod charts;
 mod flame;
+mod listing;
 
 use ibs_analysis::Report;
 use ibs_trace::printable;
 use maud::{html, Markup, PreEscaped, DOCTYPE};
 
+use self::listing::Links;
 use super::advice::{self, Wording};
 use super::layout;
 use super::stacks::{self, View};
 use super::summary::Summary;
-use super::table::{Cell, Table};
+use super::table::{Cell, Table, WEAK};
 use super::tables;
 
 const STYLE: &str = include_str!("html/page.css");
-const SCRIPT: &str = concat!(include_str!("html/sort.js"), include_str!("html/flame.js"));
+const SCRIPT: &str = concat!(
+    include_str!("html/tables.js"),
+    include_str!("html/listing.js"),
+    include_str!("html/flame.js")
+);
+
+/// A browser takes seconds to lay out thousands of rows, so `tables.js` adds the rest on demand.
+const FIRST_ROWS: usize = 100;
 
 /// The page fetches nothing, whatever is in it.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -28,6 +37,7 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 /// `title` is the name of the trace.
 pub fn page(report: &Report, title: &str, view: &View) -> Markup {
     let tables = tables::all(report, view);
+    let links = Links::new(report);
     let flames = stacks::graphs(report).map(|graph| graph.flame);
     let anchors = flames.chain(tables.iter().map(|table| (table.id, table.title)));
     let anchors = anchors.chain(report.types.first().map(|_| ("types", "Structs")));
@@ -47,13 +57,18 @@ pub fn page(report: &Report, title: &str, view: &View) -> Markup {
                     nav { @for (id, title) in anchors { a href={ "#" (id) } { (title) } } }
                 }
                 main {
+                    p.controls.search {
+                        input id="search" type="search" placeholder="Search the tables (/)" aria-label="Search the tables" autocomplete="off";
+                        output id="found" {}
+                    }
                     (summary(&Summary::new(report), &report.warnings))
                     (advice(&advice::all(report)))
                     @for each in stacks::graphs(report) { (flame::section(each.flame, &each.graph.tree)) }
                     (charts::all(report))
-                    @for each in &tables { (table(each)) }
+                    @for each in &tables { (table(each, &links)) }
                     (layouts(report))
                 }
+                (listing::all(report))
                 script { (PreEscaped(SCRIPT)) }
             }
         }
@@ -101,13 +116,19 @@ fn advice(advice: &[Wording]) -> Markup {
     }
 }
 
-fn table(table: &Table) -> Markup {
+fn table(table: &Table, links: &Links) -> Markup {
     let columns = table.columns.iter();
     let classes: Vec<_> = columns
         .map(|c| if c.is_numeric() { "figure" } else { "name" })
         .collect();
+    let rows = || table.rows().zip(&table.weak);
+    let row = |(row, &is_weak): (Vec<&Cell>, &bool)| {
+        html! {
+            tr.weak[is_weak] { @for (each, class) in row.iter().zip(&classes) { (cell(each, class, links)) } }
+        }
+    };
     html! {
-        section id=(table.id) {
+        section.table id=(table.id) {
             h2 { (table.title) " " span { (printable(&table.caption)) } }
             div.scroll {
                 table {
@@ -118,13 +139,13 @@ fn table(table: &Table) -> Markup {
                             }
                         }
                     }
-                    tbody {
-                        @for row in table.rows() {
-                            tr { @for (each, class) in row.iter().zip(&classes) { (cell(each, class)) } }
-                        }
-                    }
+                    tbody { @for each in rows().take(FIRST_ROWS) { (row(each)) } }
+                }
+                @if table.weak.len() > FIRST_ROWS {
+                    noscript { table { @for each in rows().skip(FIRST_ROWS) { (row(each)) } } }
                 }
             }
+            @if table.weak.contains(&true) { p.legend { (WEAK) } }
         }
     }
 }
@@ -150,11 +171,14 @@ fn layouts(report: &Report) -> Markup {
     }
 }
 
-fn cell(cell: &Cell, class: &str) -> Markup {
+fn cell(cell: &Cell, class: &str, links: &Links) -> Markup {
     let detail = cell.detail.as_deref().map(printable);
     html! {
         td class=(class) data-value=[cell.value] title=[detail] {
-            (printable(cell.shown()))
+            @match links.of(cell) {
+                Some(link) => a href=(link) { (printable(cell.shown())) },
+                None => (printable(cell.shown())),
+            }
             @if let Some(share) = cell.share {
                 i style=(format!("--share:{:.1}%", share * 100.0)) {}
             }

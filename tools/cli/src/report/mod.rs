@@ -4,6 +4,7 @@
 
 mod advice;
 mod allocations;
+pub mod annotate;
 mod breakdown;
 mod choice;
 mod fields;
@@ -12,6 +13,7 @@ pub mod fit;
 pub mod gaps;
 mod html;
 mod layout;
+mod listing;
 pub mod names;
 mod stacks;
 mod summary;
@@ -27,12 +29,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{ensure, Context, Result};
-use ibs_analysis::{Options, Report};
+use ibs_analysis::{Annotate, Options, Report};
 
 use crate::input::Input;
 use crate::search::Search;
 use crate::selection::{self, SelectionArgs};
 use crate::{errors, json, number, progress};
+use listing::ListingArgs;
 use stacks::StackArgs;
 
 const TERMINAL_ROWS: usize = 5;
@@ -46,7 +49,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Write a web page with sortable tables and charts, instead of printing tables
+    /// Write a web page with tables, charts and annotated source, instead of printing tables
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
 
@@ -81,6 +84,9 @@ pub struct Args {
 
     #[command(flatten)]
     stacks: StackArgs,
+
+    #[command(flatten, next_help_heading = "Disassembly and source, with --html")]
+    listing: ListingArgs,
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -171,6 +177,10 @@ impl Args {
         options.library_lines = self.library_lines;
         options.types = self.types.clone();
         options.selection = self.selection.selection(&self.input)?;
+        if self.html.is_some() {
+            let annotate = options.annotate.insert(self.listing.options()?);
+            annotate.functions = Annotate::InTables;
+        }
         self.stacks.apply(&mut options);
         Ok(options)
     }

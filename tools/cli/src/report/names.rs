@@ -8,7 +8,7 @@ use ibs_analysis::{
     short_name, Access, ContendedLine, Frame, FunctionName, Level, Location, Process, Sharing,
 };
 
-use super::table::{file_name, Cell};
+use super::table::{file_name, Cell, FunctionId};
 
 pub const NO_SYMBOL: &str = "[no symbol]";
 
@@ -53,6 +53,11 @@ pub fn function(location: &Location) -> Cell {
     });
     Cell {
         below: below.collect(),
+        function: Some(FunctionId(
+            location.object.clone(),
+            location.entry,
+            location.label(),
+        )),
         ..Cell::name(innermost.function.as_deref().unwrap_or(NO_SYMBOL))
     }
 }
@@ -62,6 +67,16 @@ pub fn stack_function(function: &FunctionName) -> String {
     match function.inlined {
         true => format!("{} (inlined)", short_name(&function.label)),
         false => short_name(&function.label),
+    }
+}
+
+/// The same as a cell, which leads to the function's own code.
+pub fn stack_cell(function: &FunctionName) -> Cell {
+    let entry = function.address.map_or(0, |address| address.0);
+    let id = FunctionId(function.object.clone(), entry, function.label.clone());
+    Cell {
+        function: (!function.inlined).then_some(id),
+        ..Cell::text(stack_function(function))
     }
 }
 
@@ -87,11 +102,15 @@ pub fn sharing(sharing: Sharing) -> &'static str {
 }
 
 pub fn level(level: &Level) -> &'static str {
-    match level.level {
+    level_name(level.level, level.may_be_l3)
+}
+
+pub fn level_name(level: &'static str, may_be_l3: bool) -> &'static str {
+    match level {
         "l1" => "L1",
         "l2" => "L2",
         "l3" => "L3",
-        "peer_cache" if level.may_be_l3 => "L3 or peer cache",
+        "peer_cache" if may_be_l3 => "L3 or peer cache",
         "peer_cache" => "Peer cache",
         "remote_cache" => "Remote cache",
         "local_dram" => "Local DRAM",

@@ -77,9 +77,7 @@ impl Graph<'_> {
                 }),
                 ("Self latency", &|f| Cell::share(f.own.cycles, all.cycles)),
                 ("Object", &|f| Cell::path(&f.function.object)),
-                ("Function", &|f| {
-                    Cell::text(names::stack_function(&f.function))
-                }),
+                ("Function", &|f| names::stack_cell(&f.function)),
             ],
         )
     }
@@ -104,7 +102,7 @@ impl Graph<'_> {
         });
         let function = |f: &FunctionName| Cell {
             detail: Some(f.object.clone()),
-            ..Cell::text(names::stack_function(f))
+            ..names::stack_cell(f)
         };
         let fields: [Field<Row>; 6] = [
             ("Share", &|(f, _, c)| {

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use ibs_analysis::{short_name, Address, Ratio};
+use ibs_analysis::{short_name, Address, Function, Ratio};
 
 use crate::number::grouped;
 
@@ -16,6 +16,17 @@ pub const FEW_SAMPLES: u64 = 10;
 
 /// The legend for such a row.
 pub const WEAK: &str = "~ rests on fewer than 10 samples";
+
+/// A function that was not inlined: its object, its first address or 0, and its label.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct FunctionId(pub String, pub u64, pub String);
+
+impl FunctionId {
+    pub fn of(function: &Function) -> Self {
+        let entry = function.address.map_or(0, |address| address.0);
+        Self(function.object.clone(), entry, function.label.clone())
+    }
+}
 
 #[derive(Clone, Default)]
 pub struct Cell {
@@ -36,6 +47,8 @@ pub struct Cell {
     pub is_shortened: bool,
     /// `text` is drawn with characters, and cutting it would spoil it.
     pub is_picture: bool,
+    /// The function that a click on it opens in the web page.
+    pub function: Option<FunctionId>,
 }
 
 impl Cell {

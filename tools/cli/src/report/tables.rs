@@ -8,7 +8,7 @@ use ibs_analysis::{
 
 use super::names;
 use super::stacks::{self, View};
-use super::table::{percent, Cell, Field, Table, FEW_SAMPLES};
+use super::table::{percent, Cell, Field, FunctionId, Table, FEW_SAMPLES};
 use super::{breakdown, choice, fields, totals};
 use crate::number::grouped;
 
@@ -95,9 +95,13 @@ pub fn with_rows(report: &Report, view: &View) -> Vec<Table> {
 }
 
 fn function_name(function: &Function) -> Cell {
-    match (&function.name, function.address) {
+    let cell = match (&function.name, function.address) {
         (None, None) => Cell::text(names::NO_SYMBOL),
         _ => Cell::name(&function.label),
+    };
+    Cell {
+        function: Some(FunctionId::of(function)),
+        ..cell
     }
 }
 

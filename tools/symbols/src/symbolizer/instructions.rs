@@ -76,9 +76,9 @@ impl Symbolizer<'_> {
     pub fn built_before_ns(&mut self, site: Site) -> Option<i64> {
         let mut times = Vec::new();
         if let Code::File { file, .. } = site.code {
-            let file = self.spaces.file(file);
-            times.push(file.modified_ns);
-            times.extend(file.clues.as_ref().map(|clues| clues.mapped_before_ns));
+            times.extend(self.spaces.regions.built_ns.get(&file).copied());
+            let clues = self.spaces.file(file).clues.as_ref();
+            times.extend(clues.map(|clues| clues.mapped_before_ns));
         }
         let found = (self.text(site).ok()).and_then(|text| text.elf.path.as_ref()?.metadata().ok());
         times.extend(found.and_then(|file| {
