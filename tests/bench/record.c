@@ -29,7 +29,7 @@
 
 #define PERF_RECORD "perf record -e ibs_op/cnt_ctl=1/ -R"
 #define PERF_COUNT "perf report --stats -i /dev/shm/trace | awk '/SAMPLE events/ { print $3; exit }'"
-#define IBS_COUNT "/run/ibs export --format csv /dev/shm/trace | tail -n +2 | wc -l"
+#define IBS_COUNT "/run/ibs export --no-symbols /dev/shm/trace | tail -n +2 | wc -l"
 #define AS_NOBODY "setpriv --reuid 65534 --regid 65534 --clear-groups"
 
 /* Without -B, perf ends by reading its whole file again, to find the programs that have samples. */

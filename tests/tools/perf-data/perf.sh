@@ -16,7 +16,7 @@ silently() {
 }
 
 host_perf() { silently perf "$@" --force --symfs "$symfs"; }
-host_export() { silently "$checkout/target/release/ibs" export "$@"; }
+host_export() { silently "$checkout/target/release/ibs" export --no-symbols "$@"; }
 
 # same ONE OTHER: the two texts must be equal, and not empty.
 same() { [ -n "$1" ] && diff <(echo "$1") <(echo "$2") | sed -n 1,20p; }

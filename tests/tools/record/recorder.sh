@@ -23,7 +23,7 @@ await_subject() {
         $column["pid"] == pid && $column["tid"] != pid && ++count == 100 { exit } END { exit count < 100 }'
     await ready
     until pause && grep -qs "$PWD/subject" "$1.data"; do :; done
-    until { ./ibs export "$1.data" 2>/dev/null || true; } | awk -F, -v pid="$(<pid)" "$has_samples"; do
+    until { ./ibs export --no-symbols "$1.data" 2>/dev/null || true; } | awk -F, -v pid="$(<pid)" "$has_samples"; do
         pause
     done
 }

@@ -39,6 +39,7 @@ mod latency;
 mod levels;
 mod lines;
 mod mem_op;
+mod naming;
 mod objects;
 mod op_log;
 mod options;
@@ -84,6 +85,7 @@ pub use ibs_symbols::{
 pub use ibs_trace::{GapCause, GapTotal};
 pub use latency::{Bucket, Latency};
 pub use levels::Level;
+pub use naming::{Namer, SampleNames, TextId, TraceEvents};
 pub use options::Options;
 pub use own_code::fold_library_frames;
 pub use passes::{analyse, call_tree};

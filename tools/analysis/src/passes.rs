@@ -26,6 +26,7 @@ use crate::progress::{self, Progress};
 use crate::recording::RecordingBuilder;
 use crate::report::Report;
 use crate::scan::Scanner;
+use crate::selection::Selector;
 use crate::sharing::Contention;
 use crate::stacks::{CallGraph, CallTree, Choice, Detail, Trees};
 use crate::timeline::Timeline;
@@ -220,16 +221,22 @@ pub fn call_tree(
         namesakes: false,
     };
     let mut trees = Trees::new(detail, reader.header().call_graph.is_some());
+    let mut selector = Selector::new(&options.selection, reader.header());
     while let Some(item) = reader.next_item()? {
         let Item::Batch(batch) = item else { continue };
         let mut stacks = batch.stacks();
         batch.for_each_sample(|sample| {
             let stack = stacks.next().flatten();
-            if engine.is_none_or(|engine| engine == sample.engine) {
+            if engine.is_none_or(|engine| engine == sample.engine)
+                && selector.keeps(sample, symbols)
+            {
                 trees.add(sample, stack, symbols);
             }
         });
     }
     let [others, fetches] = trees.finish();
-    Ok(others.or(fetches).unwrap_or_default())
+    Ok(CallTree {
+        selection: selector.finish(symbols),
+        ..others.or(fetches).unwrap_or_default()
+    })
 }

@@ -1,183 +1,157 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! `ibs export`: a trace as a table with one row a sample, or as a `perf.data`.
+//! `ibs export`: a trace as a table with one row a sample, or in the format of another viewer.
 
+mod args;
 mod folded;
+mod output;
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, IsTerminal};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{anyhow, bail, ensure, Context, Result};
-use ibs_export::{Error, Export};
-use ibs_trace::Engine;
+use anyhow::{anyhow, ensure, Context, Result};
+use ibs_analysis::{Namer, Object, Options, TraceEvents};
+use ibs_export::{Error, Export, Format, Summary};
+use ibs_symbols::KERNEL;
+use ibs_trace::Reader;
 
-use crate::input::{one_of, Input};
-use crate::{errors, number};
-use folded::Folded;
+use crate::{errors, number, selection};
+pub use args::Args;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    input: Input,
-
-    /// What to write [default: parquet if OUT ends in .parquet, perf if in perf.data, else csv]
-    #[arg(short, long, ignore_case = true)]
-    format: Option<Format>,
-
-    /// Where to write [default: standard output]
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
-
-    /// Write only this engine's samples
-    #[arg(long, value_parser = one_of([Engine::Op, Engine::Fetch, Engine::Pebs, Engine::Perf].map(|e| (e.name(), e))))]
-    engine: Option<Engine>,
-
-    #[command(flatten)]
-    folded: Folded,
-}
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
-    /// Decoded columns, the same for every CPU
-    Csv,
-    /// The same columns, typed and compressed
-    Parquet,
-    /// The columns of the AMD IBS Toolkit's ibs_decoder, for one engine
-    ToolkitCsv,
-    /// A line for each call stack, such as `main;outer;inner 12`, for flame graphs
-    Folded,
-    /// A perf.data, for perf report, mem, c2c, annotate and script
-    Perf,
-}
+/// So many of the binaries that could not be used are named.
+const NAMED_OBJECTS: usize = 5;
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let format = match args.format() {
-        Format::Csv => ibs_export::Format::Csv,
-        Format::Parquet => ibs_export::Format::Parquet,
-        Format::ToolkitCsv => ibs_export::Format::ToolkitCsv,
-        Format::Perf => ibs_export::Format::Perf,
-        Format::Folded => return args.write_folded(),
-    };
+    let (input, format) = (&args.input, args.format().of_library());
+    let has_stacks = format.is_none_or(Format::is_profile);
     ensure!(
-        args.folded.weight.is_none(),
-        "--weight needs --format folded"
+        has_stacks || args.weight.is_none(),
+        "--weight needs --format folded, pprof or firefox"
     );
-    let input = &args.input;
-    if format == ibs_export::Format::Perf {
+    ensure!(
+        !(has_stacks && args.no_symbols),
+        "--no-symbols would leave the stacks without names"
+    );
+    let options = args.options()?;
+    let Some(format) = format else {
+        return folded::run(&args, &options);
+    };
+
+    let has_filters = !options.selection.keeps_all();
+    let wants_symbols = format.has_symbols() && !args.no_symbols;
+    // A named pipe is for whoever wants each row as soon as it is recorded.
+    let waits_for_symbols = wants_symbols && input.file == Path::new("-");
+    if has_filters || has_stacks || waits_for_symbols || format == Format::Perf {
         input.make_rereadable()?;
     }
-    let explain = |error| args.explain(error);
-    let mut reader = input.open()?;
-    let mut export = Export::new(reader.header(), format, args.engine).map_err(explain)?;
-    // A pipe cannot be read twice.
     let is_stored = input.path().is_file() || input.path().is_dir();
-    if format.has_thread_names() && is_stored {
-        export.read_names(input.open()?).map_err(explain)?;
-    }
+    let mut reader = input.open()?;
+    let mut export = prepare(&args, &reader, format, is_stored)?;
+    export.set_weight(args.weight.unwrap_or_default());
 
-    // The output is created last, so that a bad input leaves an earlier output alone.
-    let mut out = args.create_output().with_context(|| args.cannot_write())?;
-    let summary = export.write(&mut reader, &mut out).map_err(explain)?;
+    let has_symbols = wants_symbols && is_stored;
+    let summary = match has_symbols || has_filters {
+        true => write_with_namer(&args, &options, (export, has_symbols), &mut reader)?,
+        false => {
+            if format.has_thread_names() && is_stored {
+                (export.read_names(input.open()?)).map_err(|error| explain(&args, error))?;
+            }
+            let mut out = output::create(&args)?;
+            if wants_symbols {
+                errors::note("rows from a named pipe have no names of code and data: give `-` to wait for those");
+            }
+            (export.write(&mut reader, &mut out)).map_err(|error| explain(&args, error))?
+        }
+    };
 
     input.warn(&reader);
+    if has_stacks {
+        folded::note_missing_stacks(input, reader.header());
+    }
     if summary.skipped > 0 && args.engine.is_none() {
         errors::note(format_args!(
-            "toolkit-csv holds one engine: for the {} fetch samples, add --engine fetch",
+            "{} holds one engine: for the {} fetch samples, add --engine fetch",
+            if has_stacks {
+                "a profile"
+            } else {
+                "toolkit-csv"
+            },
             number::grouped(summary.skipped)
         ));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-impl Args {
-    fn write_folded(&self) -> Result<ExitCode> {
-        let tree = self.folded.read(&self.input, self.engine)?;
-        let out = self.create_output().with_context(|| self.cannot_write())?;
-        tree.write_folded(BufWriter::new(out), self.folded.weight.unwrap_or_default())
-            .with_context(|| self.cannot_write())?;
-        Ok(ExitCode::SUCCESS)
+fn prepare(args: &Args, reader: &Reader, format: Format, is_stored: bool) -> Result<Export> {
+    let mut export = Export::new(reader.header(), format, args.engine);
+    // A file of that engine may have been appended to one of the other.
+    if export.is_err() && is_stored && reader.format() == ibs_trace::Format::Toolkit {
+        let mut all = args.input.open()?;
+        while (all.next_item().with_context(|| args.input.context())?).is_some() {}
+        export = Export::new(all.header(), format, args.engine);
     }
+    export.map_err(|error| explain(args, error))
+}
 
-    fn output_path(&self) -> Option<&Path> {
-        self.output
-            .as_deref()
-            .filter(|&path| path != Path::new("-"))
+fn write_with_namer(
+    args: &Args,
+    options: &Options,
+    (mut export, has_symbols): (Export, bool),
+    reader: &mut Reader,
+) -> Result<Summary> {
+    let (input, explain) = (&args.input, |error| explain(args, error));
+    let events = TraceEvents::read(&mut input.open()?).with_context(|| input.context())?;
+    let namer = &mut Namer::new(&events, options);
+    if !options.selection.keeps_all() {
+        let selected = namer.survey(input.open()?, export.engine());
+        selection::check(selected.with_context(|| input.context())?.as_ref(), input)?;
     }
-
-    fn format(&self) -> Format {
-        let extension = self.output_path().and_then(Path::extension);
-        let is_parquet = extension.is_some_and(|text| text.eq_ignore_ascii_case("parquet"));
-        let name = self.output_path().map(Path::to_string_lossy);
-        self.format.unwrap_or(if is_parquet {
-            Format::Parquet
-        } else if name.is_some_and(|name| name.ends_with("perf.data")) {
-            Format::Perf
-        } else {
-            Format::Csv
-        })
+    if has_symbols {
+        (namer.learn_types(input.open()?)).with_context(|| input.context())?;
     }
+    (export.read_selected(input.open()?, namer)).map_err(explain)?;
 
-    fn cannot_write(&self) -> String {
-        match self.output_path() {
-            Some(path) => format!("cannot write {}", path.display()),
-            None => "cannot write to standard output".into(),
+    let mut out = output::create(args)?;
+    if !has_symbols {
+        return (export.write_selected(reader, namer, &mut out)).map_err(explain);
+    }
+    let summary = (export.write_named(reader, namer, &mut out)).map_err(explain)?;
+    warn_of_unnamed(&namer.objects());
+    Ok(summary)
+}
+
+fn warn_of_unnamed(objects: &[Object]) {
+    // Most files from other tools cannot have the kernel's names.
+    let is_sampled_file = |object: &&Object| object.samples > 0 && object.path != KERNEL;
+    let sampled = objects.iter().filter(is_sampled_file);
+    let mut unusable = sampled.filter_map(|object| Some((object, object.problem.as_ref()?)));
+    for (object, problem) in unusable.by_ref().take(NAMED_OBJECTS) {
+        let path = &object.path;
+        errors::warn(format_args!("the code of {path} has no names: {problem}"));
+    }
+    if let more @ 1.. = unusable.count() {
+        errors::warn(format_args!("the same goes for {more} more"));
+    }
+}
+
+/// Words an error in terms of the files and options that the user gave.
+fn explain(args: &Args, error: Error) -> anyhow::Error {
+    match error {
+        Error::NotRecorded(engine) => {
+            anyhow!(
+                "{} has no {} samples",
+                args.input.file.display(),
+                engine.name()
+            )
         }
-    }
-
-    /// Words an error in terms of the files and options that the user gave.
-    fn explain(&self, error: Error) -> anyhow::Error {
-        match error {
-            Error::NotRecorded(engine) => {
-                anyhow!(
-                    "{} has no {} samples",
-                    self.input.file.display(),
-                    engine.name()
-                )
-            }
-            Error::NoToolkitColumns => {
-                anyhow!("toolkit-csv has no columns for PEBS samples: use --format csv")
-            }
-            Error::NoRegisters => anyhow!(
-                "toolkit-csv shows IBS registers, which perf saves only with -R: use --format csv"
-            ),
-            Error::Read(error) => anyhow!(error).context(self.input.context()),
-            Error::Write(error) => anyhow!(error).context(self.cannot_write()),
-            error => error.into(),
+        Error::NoToolkitColumns => {
+            anyhow!("toolkit-csv has no columns for PEBS samples: use --format csv")
         }
-    }
-
-    fn create_output(&self) -> Result<File> {
-        let refuse_input = |output: fs::Metadata| {
-            let input = fs::metadata(self.input.path())?;
-            let same = (input.dev(), input.ino()) == (output.dev(), output.ino());
-            ensure!(!(same && output.is_file()), "it is the file being read");
-            Ok(())
-        };
-        let file = match self.output_path() {
-            Some(path) => {
-                fs::metadata(path).map_or(Ok(()), refuse_input)?;
-                ensure!(!crate::input::is_recording(path), "it is a recording");
-                File::create(path)?
-            }
-            None => {
-                // `Stdout` would search every write for line ends, to flush at them.
-                let file = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-                refuse_input(file.metadata()?)?;
-                file
-            }
-        };
-        let binary = match self.format() {
-            Format::Parquet => Some("Parquet"),
-            Format::Perf => Some("perf.data"),
-            _ => None,
-        };
-        if let Some(name) = binary.filter(|_| file.is_terminal()) {
-            bail!("{name} is not for a terminal: give -o FILE");
-        }
-        Ok(file)
+        Error::NoRegisters => anyhow!(
+            "toolkit-csv shows IBS registers, which perf saves only with -R: use --format csv"
+        ),
+        Error::Read(error) => anyhow!(error).context(args.input.context()),
+        Error::Write(error) => anyhow!(error).context(output::context(args)),
+        error => error.into(),
     }
 }

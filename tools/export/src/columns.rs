@@ -2,10 +2,12 @@
 
 //! The columns of `csv` and `parquet`. A later release may add some, but changes none.
 
+use foldhash::HashMap;
+use ibs_analysis::{SampleNames, TextId};
 use ibs_core::abi;
-use ibs_trace::{Batch, Clock, Engine, Header, Record, Sample, Source, Tlb};
+use ibs_trace::{Clock, Engine, Header, Record, Sample, Source, Tlb};
 
-use crate::names::Names;
+use crate::sink::Context;
 
 /// How the 64 bits of a cell are meant.
 #[derive(Clone, Copy)]
@@ -23,8 +25,23 @@ pub enum Kind {
     Time,
     /// An index into these words.
     Label(&'static [&'static str]),
-    /// An index into [`Names`].
+    /// A name that the traced program chose, for [`name`].
     Name,
+}
+
+/// Sets the names of code and data apart from those of threads, in a cell of [`Kind::Name`].
+const SYMBOL: u64 = 1 << 63;
+
+fn symbol(id: Option<TextId>) -> Option<u64> {
+    id.map(|id| SYMBOL | u64::from(id.0))
+}
+
+/// The text of a cell of [`Kind::Name`].
+pub fn name<'a>(cell: u64, context: &'a Context) -> &'a str {
+    match cell & SYMBOL {
+        0 => context.threads.text(cell as usize),
+        _ => context.text(TextId(cell as u32)),
+    }
 }
 
 pub struct Column {
@@ -39,7 +56,9 @@ pub struct Row {
     sample: Sample,
     record: Record,
     clock: Clock,
-    name: Option<usize>,
+    comm: Option<usize>,
+    node: Option<u32>,
+    names: SampleNames,
 }
 
 impl Row {
@@ -51,34 +70,36 @@ impl Row {
     }
 }
 
-/// The columns for one trace, and the clock that its rows need.
+/// The columns for one trace, and what its rows need of its header.
 pub struct Table {
     pub columns: Vec<&'static Column>,
     clock: Clock,
+    /// The NUMA node of each CPU.
+    nodes: HashMap<u32, u32>,
 }
 
 impl Table {
     pub fn new(header: &Header) -> Self {
         let registers = header.stream(Engine::Pebs).map_or(&[][..], |_| REGISTERS);
+        let nodes = header.host.nodes.iter();
+        let nodes = nodes.flat_map(|(&node, cpus)| cpus.iter().map(move |&cpu| (cpu, node)));
         Self {
-            columns: COMMON.iter().chain(registers).collect(),
+            columns: COMMON.iter().chain(registers).chain(NAMES).collect(),
             clock: header.clock,
+            nodes: nodes.collect(),
         }
     }
 
-    pub fn rows<'a>(&self, batch: &Batch<'a>, names: &'a Names) -> impl Iterator<Item = Row> + 'a {
-        let clock = self.clock;
-        batch
-            .samples()
-            .zip(batch.records())
-            .map(move |(sample, record)| Row {
-                name: sample
-                    .tid
-                    .and_then(|tid| names.find(tid, sample.tsc.unwrap_or(0))),
-                sample,
-                record,
-                clock,
-            })
+    pub fn row(&self, (sample, record): (Sample, Record), context: &mut Context) -> Row {
+        let names = context.namer.as_mut().map(|namer| namer.names(&sample));
+        Row {
+            comm: context.threads.of_sample(&sample),
+            node: sample.cpu.and_then(|cpu| self.nodes.get(&cpu).copied()),
+            names: names.unwrap_or_default(),
+            sample,
+            record,
+            clock: self.clock,
+        }
     }
 }
 
@@ -90,7 +111,7 @@ const ENGINES: Kind = Kind::Label(&[
 ]);
 const TLBS: Kind = Kind::Label(&["l1_hit", "l2_hit", "miss"]);
 /// In the order of the `IBS_SOURCE_*` bits.
-const SOURCES: Kind = Kind::Label(&[
+const SOURCES: &[&str] = &[
     "l1",
     "l2",
     "l3",
@@ -102,10 +123,14 @@ const SOURCES: Kind = Kind::Label(&[
     "cxl",
     "io",
     "other",
-]);
+];
 
 fn source_index(source: Source) -> u32 {
     (source as u32).trailing_zeros()
+}
+
+pub fn source_label(source: Source) -> &'static str {
+    SOURCES[source_index(source) as usize]
 }
 
 fn tlb_index(tlb: Tlb) -> u8 {
@@ -131,7 +156,7 @@ static COMMON: &[Column] = columns! { |row|
     cpu: Kind::Small => row.sample.cpu?;
     pid: Kind::Small => row.sample.pid?;
     tid: Kind::Small => row.sample.tid?;
-    comm: Kind::Name => row.name?;
+    comm: Kind::Name => row.comm?;
     kernel: Kind::Flag => row.sample.kernel;
     period: Kind::Small => row.sample.period?;
     ip: Kind::Word => row.sample.ip?;
@@ -145,7 +170,7 @@ static COMMON: &[Column] = columns! { |row|
     width: Kind::Small => row.sample.width?;
     data_address: Kind::Word => row.sample.data_address?;
     physical_address: Kind::Word => row.sample.physical_address?;
-    source: SOURCES => source_index(row.sample.source?);
+    source: Kind::Label(SOURCES) => source_index(row.sample.source?);
     hit_modified: Kind::Flag => row.sample.hit_modified?;
     remote_socket: Kind::Flag => row.sample.remote_socket?;
     latency: Kind::Large => row.sample.latency?;
@@ -192,4 +217,19 @@ static REGISTERS: &[Column] = columns! { |row|
     r13: Kind::Word => row.pebs_registers()?.registers[13];
     r14: Kind::Word => row.pebs_registers()?.registers[14];
     r15: Kind::Word => row.pebs_registers()?.registers[15];
+};
+
+/// These come after the registers, which so keep the places that they were released with.
+static NAMES: &[Column] = columns! { |row|
+    node: Kind::Small => row.node?;
+    function: Kind::Name => symbol(row.names.function)?;
+    inlined: Kind::Name => symbol(row.names.inlined)?;
+    file: Kind::Name => symbol(row.names.file)?;
+    line: Kind::Small => row.names.line?;
+    object: Kind::Name => symbol(row.names.object)?;
+    mapping: Kind::Name => symbol(row.names.mapping)?;
+    variable: Kind::Name => symbol(row.names.variable)?;
+    allocation: Kind::Name => symbol(row.names.allocation)?;
+    type: Kind::Name => symbol(row.names.type_name)?;
+    field: Kind::Name => symbol(row.names.field)?;
 };

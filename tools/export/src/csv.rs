@@ -4,16 +4,18 @@
 
 use std::io::{self, Write};
 
+use foldhash::HashMap;
 use ibs_trace::{printable, Batch, Header};
 
-use crate::columns::{Kind, Table};
+use crate::columns::{self, Kind, Table};
 use crate::line::{Line, LINE_ROOM};
-use crate::names::Names;
-use crate::sink::{Output, Sink};
+use crate::sink::{Context, Output, Sink};
 
 pub struct Csv<'a> {
     out: Output<'a>,
     table: Table,
+    /// Each name, as it is written.
+    names: HashMap<u64, String>,
 }
 
 impl<'a> Csv<'a> {
@@ -21,14 +23,16 @@ impl<'a> Csv<'a> {
         let table = Table::new(header);
         let titles: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         writeln!(out, "{}", titles.join(","))?;
-        Ok(Self { out, table })
+        let names = HashMap::default();
+        Ok(Self { out, table, names })
     }
 }
 
 impl Sink for Csv<'_> {
-    fn write(&mut self, batch: &Batch, names: &Names) -> io::Result<()> {
+    fn write(&mut self, batch: &Batch, context: &mut Context) -> io::Result<()> {
         let mut room = [0; LINE_ROOM];
-        for row in self.table.rows(batch, names) {
+        for sample in batch.samples().zip(batch.records()) {
+            let row = self.table.row(sample, context);
             let mut line = Line::new(&mut room);
             for (index, column) in self.table.columns.iter().enumerate() {
                 if index > 0 {
@@ -46,7 +50,9 @@ impl Sink for Csv<'_> {
                     // A name can have any length, so it bypasses the line's fixed buffer.
                     Kind::Name => {
                         self.out.write_all(line.written())?;
-                        write_name(&mut self.out, names.text(value as usize))?;
+                        let new = || cell(columns::name(value, context));
+                        let name = self.names.entry(value).or_insert_with(new);
+                        self.out.write_all(name.as_bytes())?;
                         line = Line::new(&mut room);
                     }
                 }
@@ -57,20 +63,20 @@ impl Sink for Csv<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &Names) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &mut Context) -> io::Result<()> {
         self.out.flush()
     }
 }
 
-/// Writes a name so that it stays one cell of text, in a terminal and in a spreadsheet.
-fn write_name(out: &mut Output, name: &str) -> io::Result<()> {
+/// Spells a name so that it stays one cell of text, in a terminal and in a spreadsheet.
+fn cell(name: &str) -> String {
     let name = printable(name);
     let is_formula = name.trim_start().starts_with(['=', '+', '-', '@']);
     // Some spreadsheets split at a semicolon.
     if is_formula || name.contains([',', '"', ';']) {
         let guard = if is_formula { "'" } else { "" };
-        write!(out, "\"{guard}{}\"", name.replace('"', "\"\""))
+        format!("\"{guard}{}\"", name.replace('"', "\"\""))
     } else {
-        out.write_all(name.as_bytes())
+        name.into()
     }
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Writes a trace as a table with one row a sample, or as a `perf.data`. `docs/export.md` describes
-//! the columns.
+//! Writes a trace as a table with one row a sample, as a `perf.data`, or as a profile for pprof or
+//! the Firefox Profiler. `docs/export.md` describes them.
 //!
 //! ```
 //! use ibs_export::{Export, Format};
@@ -19,7 +19,11 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Memory does not grow with the number of samples, apart from Parquet's small footer.
+//! To name code and data, or to select samples, give [`Export::write_named`] an
+//! [`ibs_analysis::Namer`].
+//!
+//! Memory does not grow with the number of samples, apart from Parquet's small footer and the
+//! Firefox Profiler's format.
 
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
@@ -27,11 +31,16 @@
 mod columns;
 mod csv;
 mod export;
+mod firefox;
+mod format;
 mod line;
 mod names;
 mod parquet;
 mod perf;
+mod pprof;
 mod sink;
+mod stacks;
 mod toolkit;
 
-pub use export::{Error, Export, Format, Summary};
+pub use export::{Error, Export, Summary};
+pub use format::Format;

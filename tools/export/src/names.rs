@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use ibs_trace::Event;
+use ibs_trace::{Event, Sample};
 
 /// How many forks back a name is sought. It also ends a loop in a damaged trace.
 const MAX_STEPS: usize = 64;
@@ -39,8 +39,9 @@ impl Names {
         self.changes.insert((tid, tsc, self.changes.len()), change);
     }
 
-    /// The index of the name that `tid` had at `tsc`.
-    pub fn find(&self, mut tid: i32, mut tsc: u64) -> Option<usize> {
+    /// The index of the name that the thread of `sample` had at its time.
+    pub fn of_sample(&self, sample: &Sample) -> Option<usize> {
+        let (mut tid, mut tsc) = (sample.tid?, sample.tsc.unwrap_or(0));
         for _ in 0..MAX_STEPS {
             let now = (tid, tsc, usize::MAX);
             let mut earlier = self.changes.range((tid, 0, 0)..=now);

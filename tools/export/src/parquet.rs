@@ -5,6 +5,7 @@
 use std::io;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use ibs_trace::{Batch, Header};
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
@@ -15,9 +16,8 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::parser::parse_message_type;
 use serde_json::json;
 
-use crate::columns::{Kind, Table};
-use crate::names::Names;
-use crate::sink::{Output, Sink};
+use crate::columns::{self, Kind, Table};
+use crate::sink::{Context, Output, Sink};
 
 /// A row group is held in memory, and so are a few bytes of footer for each one written.
 const GROUP_ROWS: usize = 128 << 10;
@@ -86,7 +86,7 @@ impl<'a> Parquet<'a> {
         })
     }
 
-    fn write_group(&mut self, names: &Names) -> io::Result<()> {
+    fn write_group(&mut self, context: &mut Context) -> io::Result<()> {
         let mut group = self.writer.next_row_group().map_err(to_io_error)?;
         for (column, cells) in self.table.columns.iter().zip(&mut self.group) {
             let out = group.next_column().map_err(to_io_error)?;
@@ -103,7 +103,11 @@ impl<'a> Parquet<'a> {
                     cells.drain::<ByteArrayType>(out, |index| words[index as usize].clone())
                 }
                 Kind::Name => {
-                    cells.drain::<ByteArrayType>(out, |index| names.text(index as usize).into())
+                    let mut names = HashMap::<u64, ByteArray>::default();
+                    cells.drain::<ByteArrayType>(out, |cell| {
+                        let new = || columns::name(cell, context).into();
+                        names.entry(cell).or_insert_with(new).clone()
+                    })
                 }
             }
             .map_err(to_io_error)?;
@@ -118,7 +122,7 @@ impl Cells {
     fn drain<T: DataType>(
         &mut self,
         mut out: SerializedColumnWriter,
-        convert: impl Fn(u64) -> T::T,
+        convert: impl FnMut(u64) -> T::T,
     ) -> Result<(), ParquetError> {
         let mut values = self.values.drain(..).map(convert);
         for present in self.present.chunks(1024) {
@@ -133,8 +137,9 @@ impl Cells {
 }
 
 impl Sink for Parquet<'_> {
-    fn write(&mut self, batch: &Batch, names: &Names) -> io::Result<()> {
-        for row in self.table.rows(batch, names) {
+    fn write(&mut self, batch: &Batch, context: &mut Context) -> io::Result<()> {
+        for sample in batch.samples().zip(batch.records()) {
+            let row = self.table.row(sample, context);
             for (column, cells) in self.table.columns.iter().zip(&mut self.group) {
                 let value = (column.get)(&row);
                 cells.present.push(value.is_some());
@@ -142,15 +147,15 @@ impl Sink for Parquet<'_> {
             }
             self.rows += 1;
             if self.rows == GROUP_ROWS {
-                self.write_group(names)?;
+                self.write_group(context)?;
             }
         }
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, names: &Names) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, context: &mut Context) -> io::Result<()> {
         if self.rows > 0 {
-            self.write_group(names)?;
+            self.write_group(context)?;
         }
         self.writer.close().map_err(to_io_error)?;
         Ok(())

@@ -6,8 +6,7 @@ use std::io::{self, Write};
 
 use ibs_trace::{Batch, PerfWriter};
 
-use crate::names::Names;
-use crate::sink::{Output, Sink};
+use crate::sink::{Context, Output, Sink};
 
 pub struct Perf<'a> {
     pub writer: PerfWriter,
@@ -15,11 +14,11 @@ pub struct Perf<'a> {
 }
 
 impl Sink for Perf<'_> {
-    fn write(&mut self, batch: &Batch, _: &Names) -> io::Result<()> {
+    fn write(&mut self, batch: &Batch, _: &mut Context) -> io::Result<()> {
         self.writer.write(batch, &mut self.out)
     }
 
-    fn finish(mut self: Box<Self>, _: &Names) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &mut Context) -> io::Result<()> {
         self.writer.finish(&mut self.out)?;
         self.out.flush()
     }

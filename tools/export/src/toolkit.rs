@@ -15,8 +15,7 @@ use std::io::{self, Write};
 use ibs_trace::{Batch, Engine, Header, Record};
 
 use crate::line::{Line, LINE_ROOM};
-use crate::names::Names;
-use crate::sink::{Output, Sink};
+use crate::sink::{Context, Output, Sink};
 use cells::{Cells, Titles};
 use layout::Layout;
 
@@ -47,7 +46,7 @@ impl<'a> ToolkitCsv<'a> {
 }
 
 impl Sink for ToolkitCsv<'_> {
-    fn write(&mut self, batch: &Batch, _: &Names) -> io::Result<()> {
+    fn write(&mut self, batch: &Batch, _: &mut Context) -> io::Result<()> {
         let mut room = [0; LINE_ROOM];
         for record in batch.records() {
             let mut line = Line::new(&mut room);
@@ -58,7 +57,7 @@ impl Sink for ToolkitCsv<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>, _: &Names) -> io::Result<()> {
+    fn finish(mut self: Box<Self>, _: &mut Context) -> io::Result<()> {
         self.out.flush()
     }
 }

@@ -64,6 +64,7 @@ impl Limits {
     pub(crate) fn event(&mut self, event: &mut Event) -> Result<(), Error> {
         match event {
             Event::Name(thread) => self.text(&mut thread.name, NAME),
+            Event::Gap(gap) => self.text(&mut gap.detail, NAME),
             Event::Mapping(mapping) => self.mapping(mapping),
             Event::HeapBinary(binary) => self.mapping(&mut binary.mapping),
             Event::StoredFile(part) => self.text(&mut part.key, PATH),

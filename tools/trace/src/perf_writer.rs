@@ -13,11 +13,12 @@ mod source;
 
 use crate::perf::file::{HEADER_SIZE, MAGIC, SECTION_SIZE};
 use crate::perf::Attr;
-use crate::{Batch, End, Engine, Error, Event, Header, Item, Reader, Writer};
+use crate::{Batch, End, Engine, Error, Event, Header, Item, OwnedBatch, Reader, Sample, Writer};
 use bytes::Put;
 use events::Contents;
 use sample::Encoder;
 use side_band::SideBand;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 /// Turns what a [`Reader`] gives into a `perf.data`, from which a [`Reader`] gives the same again.
@@ -38,13 +39,38 @@ pub struct PerfWriter {
 impl PerfWriter {
     /// Reads `reader` to its end, to prepare a file with the samples of `engine`, or of all.
     pub fn new(reader: &mut Reader, engine: Option<Engine>) -> Result<Self, Error> {
+        Self::prepare(reader, engine, None)
+    }
+
+    /// As [`Self::new`], for just the samples that `keeps` accepts. Give [`Self::write`] the same
+    /// ones, by [`OwnedBatch::select`]. The file counts the others as filtered.
+    pub fn of_selected(
+        reader: &mut Reader,
+        engine: Option<Engine>,
+        mut keeps: impl FnMut(&Sample) -> bool,
+    ) -> Result<Self, Error> {
+        Self::prepare(reader, engine, Some(&mut keeps))
+    }
+
+    fn prepare(
+        reader: &mut Reader,
+        engine: Option<Engine>,
+        mut keeps: Option<&mut dyn FnMut(&Sample) -> bool>,
+    ) -> Result<Self, Error> {
+        let (mut selected, mut dropped) = (OwnedBatch::default(), BTreeMap::new());
         let mut encoder = Encoder::new(reader.header());
         let (mut contents, mut events) = (Contents::default(), Vec::new());
         let (mut buffer, mut bytes) = (Vec::new(), 0);
         while let Some(item) = reader.next_item()? {
             match item {
                 Item::Batch(batch) if engine.is_some_and(|only| only != batch.engine()) => {}
-                Item::Batch(batch) => {
+                Item::Batch(mut batch) => {
+                    if let Some(keeps) = &mut keeps {
+                        let all = batch.records().len();
+                        batch = selected.select(&batch, keeps);
+                        let count = (all - batch.records().len()) as u64;
+                        *dropped.entry(batch.engine()).or_default() += count;
+                    }
                     buffer.clear();
                     encoder.encode(&batch, u64::MAX, &mut buffer, |kind, sample| {
                         contents.add(kind, sample);
@@ -54,6 +80,7 @@ impl PerfWriter {
                 Item::Event(event) => events.push(event),
             }
         }
+        count_as_filtered(dropped, &mut events);
         let mut header = reader.header().clone();
         (header.streams).retain(|stream| engine.is_none_or(|only| only == stream.engine));
         encoder.complete(&header, &events);
@@ -124,6 +151,23 @@ impl PerfWriter {
         }
         out.write_all(&self.head)?;
         out.write_all(&self.tail)
+    }
+}
+
+/// Moves so many samples of each engine from `stored` to `filtered`. A report of the file would
+/// otherwise estimate the totals of all samples, and share them out among the few.
+fn count_as_filtered(mut dropped: BTreeMap<Engine, u64>, events: &mut [Event]) {
+    let mut seen = BTreeSet::new();
+    for event in events.iter_mut().rev() {
+        let Event::Account(account) = event else {
+            continue;
+        };
+        let is_last = seen.insert((account.engine, account.cpu));
+        if let Some(left) = dropped.get_mut(&account.engine).filter(|_| is_last) {
+            let count = account.stored.min(*left);
+            (account.stored, *left) = (account.stored - count, *left - count);
+            account.filtered.push(count);
+        }
     }
 }
 

@@ -246,11 +246,7 @@ impl Reader {
         Ok(Some(match self.item(next) {
             Item::Event(event) => OwnedItem::Event(event),
             Item::Batch(lent) => {
-                (batch.engine, batch.dump, batch.cpu) = (Some(lent.engine), lent.dump, *lent.cpu);
-                let stored = &mut batch.stored;
-                (stored.chunk, stored.engine, stored.record_size) = (None, lent.form, lent.size);
-                lent.bytes.clone_into(&mut stored.bytes);
-                lent.stacks.clone_into(&mut stored.stacks);
+                batch.copy(&lent);
                 OwnedItem::Batch
             }
         }))

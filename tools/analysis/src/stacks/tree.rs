@@ -11,6 +11,7 @@ use ibs_trace::Sample;
 
 use super::names::{Detail, FunctionName, Names};
 use super::weights::Weights;
+use crate::selection::Selected;
 
 /// Once a tree has so many nodes, a stack that needs another keeps only its innermost frame.
 pub const MAX_CALL_TREE_NODES: usize = 8_000_000;
@@ -32,6 +33,8 @@ pub struct CallTree {
     pub truncated: BTreeMap<Truncation, u64>,
     /// How many more lost their callers because the tree had [`MAX_CALL_TREE_NODES`].
     pub over_limit: u64,
+    /// What the filters of [`crate::call_tree`] kept, if it had any.
+    pub selection: Option<Selected>,
 }
 
 /// A function, as called through one chain of callers.

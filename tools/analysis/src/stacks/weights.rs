@@ -35,7 +35,8 @@ pub struct Weights {
 }
 
 impl Weights {
-    pub(crate) fn of(sample: &Sample) -> Self {
+    /// Those of one sample.
+    pub fn of(sample: &Sample) -> Self {
         let uses_cache = sample.engine == Engine::Fetch || is_access(sample);
         Self {
             samples: 1,

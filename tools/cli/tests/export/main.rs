@@ -3,7 +3,9 @@
 //! `ibs export`, as a user runs it.
 
 mod failures;
+mod names;
 mod perf;
+mod subject;
 mod support;
 mod tables;
 mod toolkit;

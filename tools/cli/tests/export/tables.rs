@@ -64,7 +64,7 @@ fn a_store_has_only_its_valid_fields() {
          width=32 data_address=0xff110008a5398920 physical_address=0x8a5398920 cache_miss=1 \
          l2_miss=1 joined_miss=0 open_requests=12 tlb=l1_hit tlb_refill_latency=0 \
          page_size=2097152 branch=0 tag_to_retire=597 completion_to_retire=1 guest=0 \
-         microcode=1"
+         microcode=1 object=[kernel] mapping=[kernel]"
     );
 }
 

@@ -36,6 +36,7 @@ fn a_text_is_cut_with_a_mark() {
         (36, r#"{"symbols": [{"files": ["@"]}]}"#, 16384),
         (46, r#"{"mapping": {"path": "@"}}"#, 16384),
         (47, r#"{"name": "@"}"#, 4096),
+        (60, r#"{"detail": "@"}"#, 4096),
     ] {
         let longest = "x".repeat(limit);
         let whole = read(&trace(kind, &json.replace('@', &longest)));
