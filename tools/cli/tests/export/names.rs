@@ -203,3 +203,18 @@ fn joined_ibs_monitor_files_give_each_engine_as_it_was() {
     let fetches = export(&joined, "-f toolkit-csv --engine fetch");
     assert_eq!(fetches, fs::read(toolkit_file("zen2-fetch.csv")).unwrap());
 }
+
+#[test]
+fn the_archive_of_a_compressed_trace_has_the_same_names() {
+    let subject = Subject::new();
+    let (expected, archive) = (export(&subject.trace(), ""), subject.file("archive"));
+    let mut pack = Command::new(env!("CARGO_BIN_EXE_ibs"));
+    pack.arg("archive")
+        .arg(subject.trace())
+        .arg("-o")
+        .arg(&archive);
+    assert!(pack.output().unwrap().status.success());
+    fs::remove_file(subject.file("subject")).unwrap();
+    assert!(fs::read(&archive).unwrap().starts_with(b"IBSTRACE\x02"));
+    assert_eq!(names(&export(&archive, "")), names(&expected));
+}

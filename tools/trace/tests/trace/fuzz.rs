@@ -3,7 +3,8 @@
 //! Seeded mutation of good files. `IBS_FUZZ_ROUNDS` makes it run longer.
 
 use crate::{
-    adaptive, chunk, native, open, pebs, perf_data, perf_export, read_with, toolkit, trace_of,
+    adaptive, chunk, compressed, native, open, pebs, perf_data, perf_export, read_with, toolkit,
+    trace_of,
 };
 use fastrand::Rng;
 use ibs_trace::{Options, Stack};
@@ -88,24 +89,30 @@ fn damaged_traces() {
 }
 
 /// Checksums would keep plain damage away from the parsers behind them.
+fn mutated_chunks(rng: &mut Rng, trace: &[u8]) -> Vec<u8> {
+    let (mut rest, mut chunks) = (&trace[12..], Vec::new());
+    while !rest.is_empty() {
+        let [kind, size, length] = [0, 2, 4].map(|at| u16::from_le_bytes([rest[at], rest[at + 1]]));
+        let payload = &rest[16..][..length.into()];
+        rest = &rest[16 + payload.len()..];
+        chunks.push(match rng.u8(..8) {
+            0 => chunk(rng.u16(..30), rng.u16(..300), payload),
+            1 | 2 => chunk(kind, size, &mutated(rng, payload)),
+            _ => chunk(kind, size, payload),
+        });
+    }
+    trace_of(&chunks)
+}
+
 #[test]
 fn damaged_traces_with_correct_checksums() {
-    let opened = fuzz(|rng| {
-        let (mut rest, mut chunks) = (&native::GOLDEN[12..], Vec::new());
-        while !rest.is_empty() {
-            let [kind, size, length] =
-                [0, 2, 4].map(|at| u16::from_le_bytes([rest[at], rest[at + 1]]));
-            let payload = &rest[16..][..length.into()];
-            rest = &rest[16 + payload.len()..];
-            chunks.push(match rng.u8(..8) {
-                0 => chunk(rng.u16(..30), rng.u16(..300), payload),
-                1 | 2 => chunk(kind, size, &mutated(rng, payload)),
-                _ => chunk(kind, size, payload),
-            });
-        }
-        (trace_of(&chunks), Options::default())
-    });
-    assert!(opened > 0.5);
+    assert!(fuzz(|rng| (mutated_chunks(rng, native::GOLDEN), Options::default())) > 0.5);
+}
+
+#[test]
+fn damaged_compressed_traces_with_correct_checksums() {
+    let trace = compressed::rounds(true);
+    assert!(fuzz(|rng| (mutated_chunks(rng, &trace), Options::default())) > 0.5);
 }
 
 #[test]
