@@ -43,7 +43,7 @@ enum Command {
     /// Show a function's source and disassembly, with the samples of each instruction
     Annotate(Box<report::annotate::Args>),
     /// Convert a trace to CSV, Parquet or folded stacks
-    Export(export::Args),
+    Export(Box<export::Args>),
     /// Pack a trace with its binaries, so that it reports the same on another machine
     Archive(archive::Args),
     /// Stream the hottest pages of running processes or a cgroup, as JSON lines
@@ -61,7 +61,7 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Annotate(args) => report::annotate::run(*args),
-        Command::Export(args) => export::run(args),
+        Command::Export(args) => export::run(*args),
         Command::Archive(args) => archive::run(args),
         Command::Pages(args) => pages::run(args),
         Command::Selftest(args) => selftest::run(args),
