@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A reader that userfaultfd holds in the middle of its copy. */
+/* A reader of records or messages that userfaultfd holds in the middle of its copy. */
 #include <linux/userfaultfd.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <x86intrin.h>
 
-#include "guest.h"
+#include "messages.h"
 
 #define LENGTH 8192
 
@@ -23,7 +23,7 @@ static void *read_into_missing_page(void *argument)
 }
 
 /* The first page takes its records, and the second is missing. */
-static void stall(struct stalled_read *stalled, int device)
+static void stall_in(void *(*call)(void *), struct stalled_read *stalled, int device)
 {
 	char *pages = mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct uffdio_register missing = {
@@ -37,8 +37,13 @@ static void stall(struct stalled_read *stalled, int device)
 	stalled->faults = OK(syscall(SYS_userfaultfd, 0));
 	OK(ioctl(stalled->faults, UFFDIO_API, &api));
 	OK(ioctl(stalled->faults, UFFDIO_REGISTER, &missing));
-	stalled->thread = start_thread(read_into_missing_page, stalled);
+	stalled->thread = start_thread(call, stalled);
 	CHECK_EQ(read(stalled->faults, &fault, sizeof(fault)), sizeof(fault));
+}
+
+static void stall(struct stalled_read *stalled, int device)
+{
+	stall_in(read_into_missing_page, stalled, device);
 }
 
 /* Gives the number of records that the read returned. They must be whole, and newer than `tsc`. */
@@ -133,4 +138,56 @@ TEST(can_be_killed_and_consumes_nothing)
 	WAIT_UNTIL(*is_stalled);
 	kill_child(reader);
 	CHECK_EQ(queued_records(fd), queued);
+}
+
+/* Only the message's `size` is in the first page. Gives errno, or 0. */
+static void *get_message_into_missing_page(void *argument)
+{
+	struct stalled_read *stalled = argument;
+	uint32_t *size = (uint32_t *)((char *)stalled->records + 4096) - 1;
+
+	*size = sizeof(struct ibs_message);
+	return (void *)(long)(ioctl(stalled->device, IBS_GET_MESSAGE, size) ? errno : 0);
+}
+
+static void end_a_target(int fd)
+{
+	pid_t target = IN_CHILD(closefrom(3); pause());
+
+	set_config(fd, (struct ibs_config){ .target_type = IBS_TARGET_PROCESS, .target = target });
+	kill_child(target);
+	WAIT_UNTIL(poll_now(fd) & POLLPRI);
+}
+
+static void overflow(int fd)
+{
+	pin(0);
+	OK(ioctl(fd, SET_BUFFER_SIZE, 1024));
+	set_config(fd, (struct ibs_config){ .flags = IBS_STOP_WHEN_FULL });
+	OK(ioctl(fd, IBS_ENABLE));
+	while (!(get_info(fd).state & IBS_STATE_FULL))
+		spin(2000);
+	OK(ioctl(fd, IBS_DISABLE));
+}
+
+TEST(a_message_arrives_once)
+{
+	for (int kind = 0; kind < 4; kind++) {
+		const bool is_exit = kind & 1, faults = kind & 2;
+		void (*const cause)(int fd) = is_exit ? end_a_target : overflow;
+		int fd = open_device(0, OP);
+		struct stalled_read stalled;
+
+		context("kind %d", kind);
+		cause(fd);
+		stall_in(get_message_into_missing_page, &stalled, fd);
+		cause(fd);
+		CHECK_EQ(next_message(fd), is_exit ? IBS_MESSAGE_TARGET_EXIT : IBS_MESSAGE_OVERFLOW);
+		if (faults)
+			OK(mprotect((char *)stalled.records + 4096, 4096, PROT_NONE));
+		OK(close(stalled.faults));
+		CHECK_EQ((long)join_thread(stalled.thread), faults ? EFAULT : EAGAIN);
+		CHECK_EQ(next_message(fd), 0);
+		OK(close(fd));
+	}
 }

@@ -63,7 +63,7 @@ impl<T: Extensible + Plain> Output<T> {
         Ok((output, input))
     }
 
-    pub(super) fn write(self, value: &T) -> Result {
+    pub(super) fn write(&self, value: &T) -> Result {
         self.0.write(value.as_bytes())
     }
 }

@@ -109,32 +109,25 @@ impl Notifier {
         self.status.fetch_and(!bit, Ordering::Acquire) & bit != 0
     }
 
-    /// Puts a message back, unless it is about a target that has been replaced meanwhile.
-    fn return_message(&self, kind: u32) {
-        let restore = |status: u32| {
-            let is_stale = kind == abi::IBS_MESSAGE_TARGET_EXIT && status & TARGET_EXIT == 0;
-            (!is_stale).then_some(status | message_bit(kind))
-        };
-        let restored = self
-            .status
-            .fetch_update(Ordering::Release, Ordering::Relaxed, restore);
-        if restored.is_ok() {
-            // A poller may have checked while the message was removed.
-            self.pollers.wake_all();
-        }
-    }
-
     /// [`Self::has_ended`], and whether a message was waiting at the same moment.
     pub(crate) fn end_and_message(&self) -> (bool, bool) {
         let status = self.status.load(Ordering::Acquire);
         (status & ENDS != 0, status & !ENDS != 0)
     }
 
-    /// Gives the next message to `deliver`. It stays if that fails.
-    pub(crate) fn take_message(&self, deliver: impl FnOnce(u32) -> Result) -> Result {
-        let mut kinds = [abi::IBS_MESSAGE_OVERFLOW, abi::IBS_MESSAGE_TARGET_EXIT].into_iter();
-        let kind = kinds.find(|&kind| self.remove_message(kind));
-        let kind = kind.ok_or(EAGAIN)?;
-        deliver(kind).inspect_err(|_| self.return_message(kind))
+    /// Gives the next message to `copy`. It stays if that fails.
+    ///
+    /// The copy can stall, so the message is removed only afterwards. If another caller has removed
+    /// it meanwhile, this one starts again.
+    pub(crate) fn take_message(&self, copy: impl Fn(u32) -> Result) -> Result {
+        loop {
+            let status = self.status.load(Ordering::Relaxed);
+            let mut kinds = [abi::IBS_MESSAGE_OVERFLOW, abi::IBS_MESSAGE_TARGET_EXIT].into_iter();
+            let kind = (kinds.find(|&kind| status & message_bit(kind) != 0)).ok_or(EAGAIN)?;
+            copy(kind)?;
+            if self.remove_message(kind) {
+                return Ok(());
+            }
+        }
     }
 }
