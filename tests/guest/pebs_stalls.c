@@ -141,3 +141,37 @@ TEST(resuming_without_a_counter_fails)
 	CHECK_ERRNO(ioctl(fd, IBS_RESUME), EBUSY);
 	CHECK_EQ(poll_now(fd), POLLHUP);
 }
+
+/* perf alternates single events with each other, but a group runs whole or not at all. */
+TEST(enable_is_busy_if_a_group_needs_every_counter)
+{
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes), .type = PERF_TYPE_RAW, .config = BRANCHES,
+	};
+
+	pin(0);
+	for (int kind = 0; kind < 4; kind++) {
+		const bool is_group = kind & 1;
+		const pid_t pid = kind & 2 ? 0 : -1;
+		int events[COUNTERS], fd = open_pebs(0, (struct ibs_config){ CODE_OF(mix) });
+		uint64_t before, after;
+
+		context("kind %d", kind);
+		for (int i = 0; i < COUNTERS; i++)
+			events[i] = OK(syscall(SYS_perf_event_open, &attributes, pid, 0,
+					       i && is_group ? events[0] : -1, 0));
+		if (is_group)
+			CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+		else
+			OK(ioctl(fd, IBS_ENABLE));
+		OK(read(events[0], &before, sizeof(before)));
+		do {
+			sleep_ms(1);
+			OK(read(events[0], &after, sizeof(after)));
+		} while (after == before);
+		FOR_EACH(event, events)
+			OK(close(*event));
+		OK(ioctl(fd, IBS_ENABLE));
+		OK(close(fd));
+	}
+}

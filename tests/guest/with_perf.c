@@ -2,8 +2,8 @@
 /* The driver and perf share the engines of CPU 1, and never each other's samples. */
 #include <sched.h>
 
-#include "guest.h"
 #include "perf_ibs.h"
+#include "recording.h"
 
 #define OUR_PERIOD 8192
 #define PERF_PERIOD 32768
@@ -19,7 +19,7 @@ static struct perf_ibs open_event(enum engine engine, pid_t pid, bool pinned, bo
 	return perf_ibs_open(&attributes, pid, 1);
 }
 
-static void spin_periods(enum engine engine, int periods)
+static void spin_perf_periods(enum engine engine, int periods)
 {
 	pin(1);
 	spin(periods * PERF_PERIOD / (engine == OP ? SPIN_OPS : 1));
@@ -38,7 +38,7 @@ static void expect_perf_works(const struct perf_ibs *event, enum engine engine)
 		struct perf_ibs_samples more;
 
 		CHECK_LT(tries, 1000);
-		spin_periods(engine, 12);
+		spin_perf_periods(engine, 12);
 		taken = hardware_samples(1, engine) - before;
 		more = perf_ibs_drain(event);
 		samples.all += more.all;
@@ -73,7 +73,7 @@ TEST(idle_driver_touches_no_register)
 		OK(ioctl(fd, SET_BUFFER_SIZE, 4096));
 		OK(ioctl(fd, IBS_DISABLE));
 		get_info(fd);
-		spin_periods(engine, 1);
+		spin_perf_periods(engine, 1);
 		OK(close(fd));
 	}
 	CHECK_EQ(msr_accesses(1), before);
@@ -119,7 +119,6 @@ TEST(perf_throttle_spoils_no_record)
 
 TEST(enable_is_busy_while_perf_samples)
 {
-	/* An event that perf has throttled looks like none. */
 	set_perf_rate("10000000");
 	pin(1);
 	FOR_EACH_ENGINE(engine) {
@@ -140,6 +139,67 @@ TEST(enable_is_busy_while_perf_samples)
 			OK(close(fd));
 		}
 	}
+}
+
+TEST(enable_is_busy_while_perf_is_throttled)
+{
+	allow_short_periods_of_old_perf();
+	set_perf_rate("1000");
+	pin(1);
+	FOR_EACH_ENGINE(engine) {
+		for (pid_t pid = CPU_WIDE; pid <= THIS_THREAD; pid++) {
+			struct perf_event_attr attributes = perf_ibs_attributes(engine, 4096);
+			struct perf_ibs event = perf_ibs_open(&attributes, pid, 1);
+			int fd = open_device(1, engine);
+
+			context("%s, pid %d", engine_name(engine), pid);
+			while (engine_runs(1, engine))
+				spin(2000);
+			CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+			perf_ibs_close(&event);
+			OK(ioctl(fd, IBS_ENABLE));
+			OK(close(fd));
+		}
+	}
+	set_perf_rate("10000000");
+}
+
+TEST(enable_is_busy_while_perfs_task_is_off_the_cpu)
+{
+	FOR_EACH_ENGINE(engine) {
+		for (int kind = 0; kind < 3; kind++) {
+			struct perf_event_attr attributes = perf_ibs_attributes(engine, PERF_PERIOD);
+			pid_t child = HELD_CHILD(pin(1); hold(); spin_perf_periods(engine, 12));
+			int fd = open_device(1, engine), elsewhere = open_device(0, engine);
+			struct perf_ibs event;
+
+			context("%s, kind %d", engine_name(engine), kind);
+			attributes.pinned = kind == 1;
+			attributes.disabled = attributes.enable_on_exec = kind == 2;
+			event = perf_ibs_open(&attributes, child, -1);
+			CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+			OK(ioctl(elsewhere, IBS_ENABLE));
+			OK(ioctl(event.fd, PERF_EVENT_IOC_ENABLE, 0));
+			finish_child(child);
+			CHECK_GT(perf_ibs_drain(&event).in_spin, 0);
+			OK(ioctl(fd, IBS_ENABLE));
+			perf_ibs_close(&event);
+			OK(close(fd));
+			OK(close(elsewhere));
+		}
+	}
+}
+
+TEST(a_client_of_the_fork_keeps_its_engine_between_samples)
+{
+	pid_t child = HELD_CHILD(pin(1); hold());
+	int fd = open_device(1, OP);
+
+	OK(ioctl(fd, ASSIGN_FD, fd));
+	OK(ioctl(fd, IBS_ENABLE_V1));
+	open_event(OP, child, false, false);
+	OK(ioctl(fd, IBS_DISABLE));
+	OK(ioctl(fd, IBS_ENABLE_V1));
 }
 
 TEST(each_can_have_one_engine)
@@ -166,7 +226,7 @@ TEST(later_perf_gets_nothing_until_we_stop)
 
 			context("%s, kind %d", engine_name(engine), kind);
 			for (int round = 0; round < 5; round++) {
-				spin_periods(engine, 2);
+				spin_perf_periods(engine, 2);
 				sleep_ms(1);
 			}
 			CHECK_GE(queued_records(fd), 30);
@@ -192,7 +252,7 @@ TEST(a_paused_device_keeps_perf_out)
 		OK(ioctl(fd, IBS_PAUSE));
 		queued = queued_records(fd);
 		event = open_event(engine, CPU_WIDE, false, false);
-		spin_periods(engine, 5);
+		spin_perf_periods(engine, 5);
 		CHECK_EQ(perf_ibs_drain(&event).all, 0);
 		CHECK_EQ(queued_records(fd), queued);
 		OK(ioctl(fd, IBS_RESUME));
@@ -215,7 +275,7 @@ TEST(rescheduling_leaves_our_stream_exact)
 		for (int round = 0; round < rounds; round++) {
 			struct perf_ibs event = open_event(engine, CPU_WIDE, true, false);
 
-			spin_periods(engine, 1);
+			spin_perf_periods(engine, 1);
 			CHECK_EQ(perf_ibs_drain(&event).all, 0);
 			perf_ibs_close(&event);
 		}
@@ -234,7 +294,7 @@ TEST(older_pinned_event_ends_our_stream_unmixed)
 		struct perf_ibs event = open_event(engine, CPU_WIDE, true, true);
 		int fd = start_sampling(1, engine, OUR_PERIOD);
 
-		spin_periods(engine, 2);
+		spin_perf_periods(engine, 2);
 		OK(ioctl(event.fd, PERF_EVENT_IOC_ENABLE, 0));
 		expect_perf_works(&event, engine);
 		WAIT_UNTIL(poll_now(fd) & POLLHUP);

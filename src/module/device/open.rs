@@ -44,6 +44,7 @@ pub(crate) struct OpenDevice {
     /// Those that count the whole CPU.
     pub(crate) counters: Counters,
     enabled: bool,
+    was_ever_enabled: bool,
     /// When it gave its engine to a recording, if it has not taken that back.
     gave_way_ns: Option<u64>,
     took_back_ns: u64,
@@ -62,6 +63,7 @@ impl OpenDevice {
             target_exit: None,
             counters: Counters::default(),
             enabled: false,
+            was_ever_enabled: false,
             gave_way_ns: None,
             took_back_ns: 0,
             saved_count: 0,
@@ -173,6 +175,10 @@ impl OpenDevice {
             }
             // Widening cannot be undone, so what is likely to fail comes before it.
             self.engine.prepare(&self.settings)?;
+            // The fork's clients disable and enable at every sample, so they were there first.
+            if !(self.was_ever_enabled && self.uses_fork_interface()) {
+                self.engine.check_rivals()?;
+            }
         }
         if widen {
             self.stream.widen()?;
@@ -181,9 +187,9 @@ impl OpenDevice {
             self.stream.notifier.signal.pending.clear();
             self.stream.notifier.clear_end(End::Evicted);
             if !cpu.asleep {
-                self.start()?;
+                self.start(Engine::start_unless_it_starves)?;
             }
-            self.enabled = true;
+            (self.enabled, self.was_ever_enabled) = (true, true);
             self.stream.notifier.clear_end(End::Disabled);
         }
         Ok(())
@@ -217,9 +223,9 @@ impl OpenDevice {
         self.enabled.then_some(()).ok_or(EBUSY)
     }
 
-    fn start(&mut self) -> Result {
+    fn start(&mut self, start_engine: fn(&mut Engine<Writer>) -> Result) -> Result {
         self.gave_way_ns = None;
-        let started = self.engine.start();
+        let started = start_engine(&mut self.engine);
         (started.and_then(|()| self.counters.start(self.stream.sampler.cpu)))
             .inspect_err(|_| self.stop())
     }
@@ -235,7 +241,7 @@ impl OpenDevice {
     pub(crate) fn resume(&mut self) {
         if self.enabled && !self.engine.is_started() {
             let prepared = self.engine.prepare(&self.settings);
-            if prepared.and_then(|()| self.start()).is_err() {
+            if prepared.and_then(|()| self.start(Engine::start)).is_err() {
                 self.disable();
             }
         }

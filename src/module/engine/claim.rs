@@ -8,7 +8,7 @@
 use super::handle::SamplerHandle;
 use super::host::Subscriber;
 use crate::os::perf::{self, Attr, Overflow, SamplingEvent};
-use crate::os::{context::InNmi, cpu};
+use crate::os::{context::InNmi, cpu, time};
 use ibs_core::device::Unit;
 use ibs_core::sampler::amd::{claim, control};
 use ibs_core::settings::Settings;
@@ -35,6 +35,34 @@ pub(super) fn check_free<S: Subscriber>(sampler: &SamplerHandle<S>, unit: Unit) 
     })? {
         true => Err(EBUSY),
         false => Ok(()),
+    }
+}
+
+/// Finds the perf events that want an engine but are not running it, because they are throttled or
+/// their task or cgroup is off the CPU.
+#[derive(Default)]
+pub(super) struct RivalSearch {
+    /// Until then, the last search of the tasks stands.
+    next_ns: u64,
+}
+
+impl RivalSearch {
+    /// A search of the tasks stands for a millisecond for each whole multiple of so many threads.
+    /// That bounds its cost to a program that keeps enabling a device on a large machine.
+    const THREADS_PER_MS: u32 = 1000;
+
+    /// Gives `EBUSY` if `claim` would starve one.
+    pub(super) fn check(&mut self, claim: &SamplingEvent) -> Result {
+        if claim.cpu_has_rival() {
+            return Err(EBUSY);
+        }
+        if time::now_ns() >= self.next_ns {
+            let (false, threads) = claim.task_has_rival() else {
+                return Err(EBUSY);
+            };
+            self.next_ns = time::now_ns() + u64::from(threads / Self::THREADS_PER_MS) * 1_000_000;
+        }
+        Ok(())
     }
 }
 

@@ -2,13 +2,13 @@
 
 //! Takes an engine from perf, starts it, and gives it back.
 
-use super::claim;
+use super::claim::{self, RivalSearch};
 use super::handle::SamplerHandle;
 use super::host::Subscriber;
 use super::pebs::PebsEvent;
 use crate::failure::Failure;
 use crate::os::perf::{EventStateRef, SamplingEvent};
-use crate::os::timer::Timer;
+use crate::os::{cpu, timer::Timer};
 use ibs_core::device::Device;
 use ibs_core::intel;
 use ibs_core::sampler::EventState;
@@ -40,6 +40,7 @@ pub(crate) struct Engine<S> {
     event: Option<PerfEvent>,
     /// What earlier PEBS events have counted.
     events_before: u64,
+    rivals: RivalSearch,
     paused: bool,
 }
 
@@ -52,6 +53,7 @@ impl<S: Subscriber> Engine<S> {
             throttle_timer: Arc::new(throttle_timer, GFP_KERNEL_ACCOUNT)?,
             event: None,
             events_before: 0,
+            rivals: RivalSearch::default(),
             paused: false,
         })
     }
@@ -145,6 +147,32 @@ impl<S: Subscriber> Engine<S> {
             self.event = Some(self.create_event(settings)?);
         }
         Ok(())
+    }
+
+    /// Gives `EBUSY` if starting a prepared IBS engine would starve a perf event that is not on it now.
+    pub(crate) fn check_rivals(&mut self) -> Result {
+        match &self.event {
+            Some(PerfEvent::Claim(claim)) => self.rivals.check(claim),
+            _ => Ok(()),
+        }
+    }
+
+    /// [`Self::start`], but gives `EBUSY` if a PEBS event leaves no room for the events that were on
+    /// the counters. Only perf knows what fits there together, so this has to try.
+    pub(crate) fn start_unless_it_starves(&mut self) -> Result {
+        let were_blocked = self.are_counters_blocked();
+        self.start()?;
+        if !were_blocked && self.are_counters_blocked() {
+            self.stop();
+            return Err(EBUSY);
+        }
+        Ok(())
+    }
+
+    fn are_counters_blocked(&self) -> bool {
+        self.pebs().is_some_and(|PebsEvent { event, .. }| {
+            cpu::run_on(self.sampler.cpu, |irq| event.pmu_is_blocked(irq)) == Ok(true)
+        })
     }
 
     /// Starts a stopped engine, just after [`Self::prepare`].

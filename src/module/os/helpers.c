@@ -12,6 +12,7 @@
 #include "helpers/module.c"
 #include "helpers/own_pmu.c"
 #include "helpers/perf.c"
+#include "helpers/rivals.c"
 #include "helpers/stack.c"
 #include "helpers/task.c"
 #include "helpers/task_hooks.c"

@@ -3,7 +3,7 @@
 //! Events with a callback.
 
 use super::counter::{Attr, Counter, Place};
-use crate::os::context::{InNmi, KERNEL_REGS};
+use crate::os::context::{InIrq, InNmi, KERNEL_REGS};
 use crate::os::{c, cpu::CpuId};
 use core::ops::Deref;
 use ibs_core::sampler::EventState;
@@ -87,6 +87,30 @@ impl SamplingEvent {
             event,
             _handler: handler,
         })
+    }
+
+    /// Whether a perf user wants this PMU for the whole CPU, or for a cgroup on it.
+    pub(crate) fn cpu_has_rival(&self) -> bool {
+        // SAFETY: `new` made it a CPU's event, and it is released only when `self` is dropped.
+        unsafe { c::ibs_cpu_has_rival(self.as_ptr()) }
+    }
+
+    /// Whether a perf user wants this PMU for a task that may run on the CPU, and the number of
+    /// threads that were searched.
+    pub(crate) fn task_has_rival(&self) -> (bool, u32) {
+        let mut threads = 0;
+        // SAFETY: `new` made it a CPU's event, and it is released only when `self` is dropped.
+        // `threads` is valid for the writes.
+        let found = unsafe { c::ibs_task_has_rival(self.as_ptr(), &mut threads) };
+        (found, threads)
+    }
+
+    /// Whether the pinned events leave no room for any of the others that want this PMU now.
+    /// On another CPU than the event's, this is `false`.
+    pub(crate) fn pmu_is_blocked(&self, _: InIrq<'_>) -> bool {
+        // SAFETY: `new` made it a CPU's event, and it is released only when `self` is dropped.
+        // Interrupts are off, so perf is not switching this CPU's events.
+        unsafe { c::ibs_pmu_is_blocked(self.as_ptr()) }
     }
 }
 
