@@ -73,6 +73,7 @@ impl CharDriver for Ibs {
         let parameters = Parameters::new(
             given.op_record_size,
             given.max_sample_rate,
+            given.max_cpu_percent,
             given.zen1_enable,
         )?;
         let (platform, zen1) = Platform::detect(parameters)?;

@@ -4,7 +4,7 @@
 
 static const char *const bad_parameters[] = {
 	"op_record_size=0", "op_record_size=112", "op_record_size=wide", "max_sample_rate=999",
-	"max_sample_rate=-1", "zen1_enable=2",
+	"max_sample_rate=-1", "max_cpu_percent=0", "max_cpu_percent=101", "zen1_enable=2",
 };
 
 TEST(bad_parameters_are_refused)

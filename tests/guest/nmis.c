@@ -214,16 +214,16 @@ TEST(short_periods_are_all_counted)
 
 TEST(shortest_periods_everywhere_are_throttled)
 {
-	int fds[4];
+	int fds[2 * cpu_count()];
 
-	for (int i = 0; i < 4; i++) {
+	for (int i = 0; i < 2 * cpu_count(); i++) {
 		fds[i] = open_device(i / 2, i % 2);
 		OK(ioctl(fds[i], SET_BUFFER_SIZE, 1024));
 		OK(ioctl(fds[i], SET_MAX_CNT, i % 2 == OP ? 9 : 1));
 	}
 	FOR_EACH(fd, fds)
 		OK(ioctl(*fd, IBS_ENABLE));
-	for (int cpu = 0; cpu < 2; cpu++)
+	for (int cpu = 0; cpu < cpu_count(); cpu++)
 		join_child(IN_CHILD(pin(cpu); spin(10000); sleep_ms(10)));
 	FOR_EACH(fd, fds) {
 		struct ibs_stats stats;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The driver stops an engine between bursts of samples that come too fast. Needs --icount. */
-#include "session.h"
+/* The driver stops an engine between bursts of samples that come too fast or cost too much. Needs --icount. */
+#include "trace.h"
 
 #define BURST 64
 #define SECOND 1000000000ULL
@@ -114,4 +114,95 @@ TEST(a_burst_that_spans_a_disable_is_not_taken_for_a_fast_one)
 	CHECK_EQ(get_stats(fd).throttles, 0);
 	OK(close(fd));
 	reload_module("");
+}
+
+/* The percentage of the time that this thread has for so many rounds of spin(). */
+static double percent_left(unsigned long rounds, unsigned int op_ns)
+{
+	uint64_t start = now_ns();
+	double percent;
+
+	spin(rounds);
+	percent = 100.0 * rounds * SPIN_OPS * op_ns / (now_ns() - start);
+	note("the program had %.0f%% of the time", percent);
+	return percent;
+}
+
+/* The period is not a short one and the rate is low, but the way out of the NMI outlasts it. */
+TEST(an_engine_that_samples_only_its_own_nmi_leaves_time_to_the_program)
+{
+	/* The first ends the period after perf's handler has looked for a sample, the second before. */
+	static const int cycles_per_op[] = { 8, 32 };
+	const struct ibs_config cycles = { .period = 4864, .flags = IBS_COUNT_CYCLES };
+	const unsigned int op_ns = ns_per_op();
+
+	pin(0);
+	FOR_EACH(slowness, cycles_per_op) {
+		int fd;
+
+		context("%d cycles an op", *slowness);
+		model_write(0, MODEL_CYCLES_PER_OP, *slowness);
+		fd = start_session(0, OP, cycles).fd;
+		CHECK_GE(percent_left(100000, op_ns), 50);
+		CHECK_GT(get_stats(fd).throttled_ns, 0);
+		OK(close(fd));
+
+		fd = record_engine(OP, cycles, MYSELF);
+		CHECK_GE(percent_left(100000, op_ns), 50);
+		CHECK_GT(recording_stats(fd).samples.throttled_ns, 0);
+		OK(close(fd));
+	}
+}
+
+/* With the kernel's registers alike in each call, some periods find the same ones many times over. */
+TEST(a_loop_of_system_calls_is_not_throttled)
+{
+	pin(0);
+	for (unsigned int period = QUICK_PERIOD; period < QUICK_PERIOD + 128; period += 16) {
+		int fd = start_sampling(0, OP, period);
+
+		context("period %u", period);
+		while (get_stats(fd).taken < 3 * BURST)
+			call_kernel(2000);
+		CHECK_EQ(get_stats(fd).throttles, 0);
+		OK(close(fd));
+	}
+}
+
+TEST(a_loop_that_keeps_its_registers_is_not_throttled)
+{
+	int fd = start_sampling(1, OP, QUICK_PERIOD);
+
+	pin(0);
+	IN_CHILD(closefrom(3); pin(1); for (;;));
+	WAIT_UNTIL(get_stats(fd).taken > 5 * BURST);
+	CHECK_EQ(get_stats(fd).throttles, 0);
+}
+
+/* Records this thread with copies of a deep stack, and gives the percentage of the time that it had. */
+static double percent_left_with_copies(const char *parameters, bool is_throttled)
+{
+	const unsigned int op_ns = ns_per_op();
+	const struct ibs_recording myself = { OF_THREADS(gettid()), ON_CPU(0), .ring_size = 32 << 20 };
+	char depth[16384];
+	double percent;
+	int fd;
+
+	explicit_bzero(depth, sizeof(depth));
+	reload_module(parameters);
+	fd = record_stacks(OP, (struct ibs_config){ .period = QUICK_PERIOD }, BY_COPY(sizeof(depth)), myself);
+	percent = percent_left(150000, op_ns);
+	CHECK_EQ(recording_stats(fd).samples.lost, 0);
+	CHECK_EQ(recording_stats(fd).samples.throttles != 0, is_throttled);
+	OK(close(fd));
+	return percent;
+}
+
+TEST(a_slow_handler_is_held_to_its_share_of_the_time)
+{
+	pin(0);
+	CHECK_LT(percent_left_with_copies("max_cpu_percent=100", false), 60);
+	/* The way into the NMI and out of it costs a few percent more. */
+	CHECK_GE(percent_left_with_copies("max_cpu_percent=10", true), 65);
+	percent_left_with_copies("", true);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! The rules that need no hardware: settings, random periods, throttling, late NMIs and signals.
+//! The rules that need no hardware: settings, random periods, late NMIs and signals.
 
 use ibs_core::abi::*;
 use ibs_core::cpu::Cpu;
@@ -10,7 +10,7 @@ use ibs_core::late::LateNmis;
 use ibs_core::period::Randomiser;
 use ibs_core::sampler::{uses_hardware_filters, Sampler};
 use ibs_core::settings::Settings;
-use ibs_core::throttle::{RateLimit, Throttle};
+use ibs_core::throttle::RateLimit;
 use ibs_core::writer::PendingSignal;
 use proptest::prelude::*;
 
@@ -19,6 +19,7 @@ fn limit() -> RateLimit {
     RateLimit {
         tsc_khz: 1_000_000.try_into().unwrap(),
         max_sample_rate: 100_000.try_into().unwrap(),
+        max_cpu_percent: 25.try_into().unwrap(),
         short_period: 4096,
     }
 }
@@ -30,34 +31,6 @@ fn random_periods_follow_perfmons_test_vector() {
     assert_eq!([0; 5].map(|period| randomiser.lengthen(period)), expected);
     let mut masked = Randomiser::new(16807, 0xff0);
     assert_eq!(masked.lengthen(4096), 4096 + 0x1a0);
-}
-
-#[test]
-fn the_throttle_holds_the_rate_and_gives_short_periods_a_duty_cycle() {
-    let delay = |took, period| {
-        let mut throttle = Throttle::new(limit());
-        let samples = (1..).find(|_| throttle.count());
-        assert_eq!(samples, Some(64));
-        throttle.end_burst(took, period)
-    };
-    assert_eq!(delay(640_000, 65536), None);
-    assert_eq!(delay(40_000, 65536), Some(600_000));
-    assert_eq!(delay(5_000_000, 4096), None);
-    assert_eq!(delay(5_000_000, 4080), Some(15_000_000));
-    assert_eq!(delay(90_000_000, 144), Some(100_000_000));
-}
-
-#[test]
-fn a_slow_burst_earns_no_long_throttle_under_new_settings() {
-    let delay = |period| {
-        let mut throttle = Throttle::new(limit());
-        throttle.suspend(90_000_000);
-        throttle.limit_elapsed();
-        throttle.resume(100_000_000);
-        throttle.end_burst(100_000_000, period)
-    };
-    assert_eq!(delay(65536), None);
-    assert_eq!(delay(144), Some(3 * 640_001));
 }
 
 #[test]

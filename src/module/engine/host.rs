@@ -86,6 +86,19 @@ impl<'a> sampler::Host for Host<'a> {
         self.resources.late.expect(now);
     }
 
+    fn last_sample_tsc(self) -> u64 {
+        self.resources.late.latest()
+    }
+
+    fn interrupted_ip(self) -> u64 {
+        self.context.ip()
+    }
+
+    #[inline]
+    fn registers_checksum(self) -> u64 {
+        self.context.registers_checksum()
+    }
+
     fn unthrottle_after(self, nanoseconds: u64) {
         (self.resources.throttle_timer).start(self.context.on_cpu(), nanoseconds);
     }

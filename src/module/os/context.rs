@@ -97,6 +97,25 @@ impl<'a> IrqContext<'a> {
         selector & 3 != 0
     }
 
+    /// The address of the interrupted instruction.
+    pub(crate) fn ip(self) -> u64 {
+        self.regs.ip as u64
+    }
+
+    /// A number that is all but certain to change when the interrupted code does any work.
+    #[inline]
+    pub(crate) fn registers_checksum(self) -> u64 {
+        let r = self.regs;
+        let words = [
+            r.ip, r.sp, r.ax, r.bx, r.cx, r.dx, r.si, r.di, r.bp, r.r8, r.r9, r.r10, r.r11, r.r12,
+            r.r13, r.r14, r.r15,
+        ];
+        // Unequal weights keep one register's rise from hiding another's fall.
+        (words.into_iter()).fold(0u64, |sum, word| {
+            sum.wrapping_mul(2).wrapping_add(word as u64)
+        })
+    }
+
     /// Whether the interrupted code was itself serving an interrupt or a softirq.
     #[cold]
     pub(crate) fn was_in_interrupt(self) -> bool {

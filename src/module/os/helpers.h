@@ -77,7 +77,7 @@ void vfree(const void *memory);
 #endif
 
 struct ibs_parameters {
-	unsigned int op_record_size, max_sample_rate;
+	unsigned int op_record_size, max_sample_rate, max_cpu_percent;
 	_Bool zen1_enable;
 };
 

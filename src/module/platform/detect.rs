@@ -94,6 +94,7 @@ impl Platform {
             rate_limit: RateLimit {
                 tsc_khz,
                 max_sample_rate: parameters.max_sample_rate,
+                max_cpu_percent: parameters.max_cpu_percent,
                 short_period: SHORT_PERIOD,
             },
             clock: Arc::new(Clock::new(tsc_khz), GFP_KERNEL)?,

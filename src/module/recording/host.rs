@@ -47,6 +47,19 @@ impl<'a> sampler::Host for Host<'a> {
         self.engine.late.expect(now);
     }
 
+    fn last_sample_tsc(self) -> u64 {
+        self.engine.late.latest()
+    }
+
+    fn interrupted_ip(self) -> u64 {
+        self.context.ip()
+    }
+
+    #[inline]
+    fn registers_checksum(self) -> u64 {
+        self.context.registers_checksum()
+    }
+
     fn unthrottle_after(self, nanoseconds: u64) {
         if let Some(timer) = &self.engine.throttle_timer {
             timer.start(self.context.on_cpu(), nanoseconds);

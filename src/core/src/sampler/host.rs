@@ -38,6 +38,12 @@ pub trait Host: Copy {
     fn stopped_by_perf(self) -> bool;
     /// Notes that an NMI may still be on its way.
     fn expect_late_nmi(self, now: u64);
+    /// The time that was last given to [`Self::expect_late_nmi`].
+    fn last_sample_tsc(self) -> u64;
+    /// The address of the interrupted instruction.
+    fn interrupted_ip(self) -> u64;
+    /// A checksum of the interrupted code's registers.
+    fn registers_checksum(self) -> u64;
     /// Arranges for `Sampler::unthrottle` to be called after a delay.
     fn unthrottle_after(self, nanoseconds: u64);
     /// The engine's totals.

@@ -12,6 +12,10 @@ use crate::amd::sample::{FetchSample, OpSample};
 use crate::amd::unit::Unit;
 use crate::stats::Discarded;
 use crate::subscriber::{Flow, Subscriber};
+use crate::throttle::Timing;
+
+/// A sample that is further than this from the interrupted instruction is not of the same loop.
+const LOOP_BYTES: u64 = 4096;
 
 impl Sampler {
     /// Handles an NMI for the engine, which is `unit`, and says whether the NMI may be its.
@@ -237,12 +241,28 @@ impl Sampler {
         self.update_running();
     }
 
-    /// Ends a burst of samples.
+    /// Times one of the last samples of a burst.
     #[cold]
     #[inline(never)]
     fn throttle_if_too_fast(&mut self, host: impl Host) {
-        let interval = self.control.as_ref().map_or(u32::MAX, Control::interval);
-        let Some(nanoseconds) = self.throttle.end_burst(host.tsc(), interval) else {
+        let Some(control) = &self.control else {
+            return;
+        };
+        let timing = Timing {
+            start: host.last_sample_tsc(),
+            now: host.tsc(),
+            registers: host.registers_checksum(),
+        };
+        let is_elsewhere = || {
+            let address = host.msrs().read(match control.unit {
+                Unit::Op => Msr::OpRip,
+                Unit::Fetch => Msr::FetchLinAd,
+            });
+            address >> 63 != 0 && address.abs_diff(host.interrupted_ip()) > LOOP_BYTES
+        };
+        let Some(nanoseconds) =
+            (self.throttle).time_sample(timing, is_elsewhere, control.interval())
+        else {
             return;
         };
         self.stopped.set_throttled(true);

@@ -84,7 +84,7 @@ impl Sampler {
     pub fn started_by_perf(settings: &Settings, limit: RateLimit, now: u64) -> Self {
         let mut sampler = Self::new(settings, limit);
         sampler.stopped.set_off(false);
-        sampler.throttle.resume(now);
+        sampler.throttle.lap(now);
         sampler.update_running();
         sampler
     }

@@ -54,6 +54,7 @@ impl OpenDevice {
         let limit = RateLimit {
             tsc_khz: 1_000_000.try_into().unwrap(),
             max_sample_rate: 100_000.try_into().unwrap(),
+            max_cpu_percent: 25.try_into().unwrap(),
             short_period: 4096,
         };
         let reader = Reader::new(capacity, settings.device().record_size());

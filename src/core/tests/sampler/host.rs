@@ -102,6 +102,19 @@ impl Host for &Hardware {
 
     fn expect_late_nmi(self, _: u64) {}
 
+    /// The model's clock stands still during a handler.
+    fn last_sample_tsc(self) -> u64 {
+        self.tsc()
+    }
+
+    fn interrupted_ip(self) -> u64 {
+        0
+    }
+
+    fn registers_checksum(self) -> u64 {
+        self.samples()
+    }
+
     fn unthrottle_after(self, nanoseconds: u64) {
         self.timer.set(Some(self.tsc() + nanoseconds));
     }

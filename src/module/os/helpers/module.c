@@ -6,7 +6,11 @@
 #include <linux/reboot.h>
 #include <linux/suspend.h>
 
-static struct ibs_parameters parameters = { .op_record_size = 104, .max_sample_rate = 100000 };
+static struct ibs_parameters parameters = {
+	.op_record_size = 104,
+	.max_sample_rate = 100000,
+	.max_cpu_percent = 25,
+};
 
 module_param_named(op_record_size, parameters.op_record_size, uint, 0);
 MODULE_PARM_DESC(op_record_size,
@@ -14,6 +18,9 @@ MODULE_PARM_DESC(op_record_size,
 module_param_named(max_sample_rate, parameters.max_sample_rate, uint, 0);
 MODULE_PARM_DESC(max_sample_rate,
 		 "Samples a second that one device may take before it is throttled");
+module_param_named(max_cpu_percent, parameters.max_cpu_percent, uint, 0);
+MODULE_PARM_DESC(max_cpu_percent,
+		 "Percent of a CPU's time that one IBS engine's handler may take before it is throttled");
 module_param_named(zen1_enable, parameters.zen1_enable, bool, 0);
 MODULE_PARM_DESC(zen1_enable,
 		 "Set undocumented MSR bits to turn on IBS where Zen 1 firmware hides it");
