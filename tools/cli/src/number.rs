@@ -56,6 +56,22 @@ pub fn grouped(value: u64) -> String {
     }
 }
 
+/// A percentage that is `0.0%` only for none, and `100.0%` only for all.
+pub fn percent(part: u64, whole: u64) -> String {
+    match 100.0 * part as f64 / whole.max(1) as f64 {
+        percent if part > 0 && percent < 0.05 => "<0.1%".into(),
+        percent if part < whole && percent >= 99.95 => ">99.9%".into(),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds < 1.0 {
+        true => format!("{:.2} ms", seconds * 1e3),
+        false => format!("{seconds:.2} s"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use ibs_analysis::{short_name, Address, Function, Ratio};
 
 use crate::number::grouped;
+pub use crate::number::{duration, percent};
 
 /// What stands for a figure that the hardware did not give.
 const ABSENT: &str = "-";
@@ -251,15 +252,6 @@ impl Table {
     }
 }
 
-/// A percentage that is `0.0%` only for none, and `100.0%` only for all.
-pub fn percent(part: u64, whole: u64) -> String {
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        percent if part > 0 && percent < 0.05 => "<0.1%".into(),
-        percent if part < whole && percent >= 99.95 => ">99.9%".into(),
-        percent => format!("{percent:.1}%"),
-    }
-}
-
 /// Three digits and a decimal prefix, as in `987`, `12.3k` or `1.23G`.
 pub fn total(mut value: f64) -> String {
     for prefix in ["", "k", "M", "G", "T", "P", "E"] {
@@ -278,13 +270,6 @@ pub fn size(bytes: u64) -> String {
     let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize];
     let amount = format!("{:.1}", bytes as f64 / 1024f64.powi(power as i32));
     format!("{} {unit}", amount.trim_end_matches(".0"))
-}
-
-pub fn duration(seconds: f64) -> String {
-    match seconds < 1.0 {
-        true => format!("{:.2} ms", seconds * 1e3),
-        false => format!("{seconds:.2} s"),
-    }
 }
 
 pub fn file_name(path: &str) -> &str {
