@@ -255,10 +255,11 @@ static int crowded(char **command)
 	return run(command);
 }
 
-/* Runs a command while perf samples ops on CPU 0. */
-static int under_perf(char **command)
+/* Runs a command while perf samples ops on CPU 0. A pinned event takes no turns. */
+static int under_perf(int pinned, char **command)
 {
-	struct perf_event_attr attr = { .size = sizeof(attr), .sample_period = 1 << 19 };
+	struct perf_event_attr attr = {
+		.size = sizeof(attr), .sample_period = 1 << 19, .pinned = pinned };
 	FILE *type = fopen("/sys/bus/event_source/devices/ibs_op/type", "r");
 
 	if (!type || fscanf(type, "%u", &attr.type) != 1 ||
@@ -315,7 +316,8 @@ int main(int argc, char **argv)
 	ROLE("ctrl-c", terminal('c', argv + 2));
 	ROLE("ctrl-z", terminal('z', argv + 2));
 	ROLE("crowded", crowded(argv + 2));
-	ROLE("under-perf", under_perf(argv + 2));
+	ROLE("under-perf", under_perf(0, argv + 2));
+	ROLE("under-pinned", under_perf(1, argv + 2));
 	ROLE("under-device", under_device(argv + 2));
 	ROLE("misbehave", misbehave(argv[2]));
 	errx(2, "no such role");

@@ -6,6 +6,7 @@ mod archive;
 mod doctor;
 mod errors;
 mod export;
+mod gaps;
 mod input;
 mod json;
 mod manuals;

@@ -6,9 +6,9 @@ use std::ffi::OsStr;
 use std::mem::offset_of;
 use std::os::unix::ffi::OsStrExt;
 
-use ibs_trace::{Event, Exec, Exit, Fork, Mapping, Name, Stack, Unmap};
+use ibs_trace::{Event, Exec, Exit, Fork, Gap, GapCause, Mapping, Name, Stack, Unmap};
 
-use crate::abi::{self, ibs_header, ibs_mapping_record, ibs_task_record};
+use crate::abi::{self, ibs_gap_record, ibs_header, ibs_mapping_record, ibs_task_record};
 use crate::{Engine, Record};
 
 const HEADER: usize = size_of::<ibs_header>();
@@ -19,7 +19,7 @@ const HEADER: usize = size_of::<ibs_header>();
 pub enum Item<'a> {
     /// Samples.
     Samples(Samples<'a>),
-    /// A name, fork, exec, exit, mapping or unmapping, as a trace stores it.
+    /// A name, fork, exec, exit, mapping, unmapping or gap, as a trace stores it.
     Event(Event),
 }
 
@@ -172,8 +172,32 @@ fn events(kind: u32, record: &[u8]) -> [Option<Event>; 2] {
             (unmap.tsc, unmap.pid, unmap.start, unmap.end) = (tsc, pid, gone.start, gone.end);
             [Some(unmap.into()), None]
         }
+        abi::IBS_RECORD_GAP => [Some(gap(record, tsc, tid).into()), None],
         _ => [None, None],
     }
+}
+
+fn gap(record: &[u8], tsc: u64, tid: i32) -> Gap {
+    let mut gap = Gap::default();
+    gap.tid = Some(tid);
+    match get!(record, ibs_gap_record, cause as u32) {
+        abi::IBS_GAP_UNFOLLOWED => {
+            (gap.cause, gap.start, gap.count) = (GapCause::Unfollowed, tsc, 1)
+        }
+        abi::IBS_GAP_SHARED => {
+            (gap.cause, gap.end) = (GapCause::Shared, tsc);
+            gap.engine = Some(match get!(record, ibs_gap_record, device as u32) {
+                abi::IBS_DEVICE_OP => Engine::Op,
+                abi::IBS_DEVICE_FETCH => Engine::Fetch,
+                _ => Engine::Pebs,
+            });
+            gap.enabled_ns = get!(record, ibs_gap_record, enabled_ns as u64);
+            let running_ns = get!(record, ibs_gap_record, running_ns as u64);
+            gap.missing_ns = gap.enabled_ns.saturating_sub(running_ns);
+        }
+        _ => {}
+    }
+    gap
 }
 
 fn mapping(record: &[u8]) -> Mapping {
@@ -270,6 +294,28 @@ mod tests {
         };
         assert_eq!(mapping(&[2]), [r#""/a" [1, 2]"#]);
         assert_eq!(mapping(&[0]), [r#""/a (deleted)" []"#]);
+    }
+
+    #[test]
+    fn a_threads_gap_has_its_cause_and_its_missing_time() {
+        let gap = |cause| {
+            let members = [
+                (offset_of!(ibs_gap_record, tsc), &[9][..]),
+                (offset_of!(ibs_gap_record, tid), &[7]),
+                (offset_of!(ibs_gap_record, cause), &[cause]),
+                (offset_of!(ibs_gap_record, device), &[1]),
+                (offset_of!(ibs_gap_record, enabled_ns), &[50]),
+                (offset_of!(ibs_gap_record, running_ns), &[20]),
+            ];
+            let [Some(Event::Gap(g)), None] = events(22, &record(22, 48, &members)) else {
+                panic!();
+            };
+            (g.cause, g.tid, g.engine, g.start..g.end, g.missing_ns)
+        };
+        let (shared, fetch) = (GapCause::Shared, Some(Engine::Fetch));
+        assert_eq!(gap(2), (shared, Some(7), fetch, 0..9, 30));
+        let (cause, _, _, time, _) = gap(1);
+        assert_eq!((cause, time.start), (GapCause::Unfollowed, 9));
     }
 
     #[test]

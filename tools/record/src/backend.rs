@@ -9,15 +9,14 @@ use ibs_trace::Counter;
 
 use crate::cpus::Cpus;
 use crate::error::Error;
-use crate::kernel::KernelAddresses;
-use crate::options::Options;
+use crate::options::{Options, Scope};
 use crate::output::Output;
 use crate::setup::Setup;
 
 /// A way to take samples. Its descriptor becomes readable when a ring needs draining.
 pub trait Backend: AsFd {
-    /// `driver` or `perf`.
-    fn name(&self) -> &'static str;
+    /// Whether it is perf, and not the driver.
+    fn is_perf(&self) -> bool;
 
     /// The settings of its engines. There is at least one.
     fn setups(&self) -> &[Setup];
@@ -38,8 +37,14 @@ pub trait Backend: AsFd {
     fn attach(&mut self, options: &Options, cpus: &Cpus, command: Option<i32>)
         -> Result<(), Error>;
 
-    /// The CPUs that have a ring. There is at least one.
+    /// The CPUs that have a ring, in order. There is at least one.
     fn cpus(&self) -> &[u32];
+
+    /// Whether its events for `scope` belong to CPUs, and not to threads.
+    fn samples_whole_cpus(&self, scope: &Scope) -> bool;
+
+    /// Replaces the events that hotplug has taken from a whole `cpu`. Says whether it could.
+    fn renew_cpu(&mut self, cpu: u32) -> bool;
 
     /// Stops sampling and counting, until [`Self::resume`].
     fn pause(&mut self) -> Result<(), Error>;
@@ -52,7 +57,7 @@ pub trait Backend: AsFd {
     /// Whether all the tasks that it followed have ended. `hung_up` is what polling it has said.
     fn has_ended(&mut self, hung_up: bool) -> bool;
 
-    /// Writes what is queued now.
+    /// Writes what is queued now. Mappings go before their samples, in case the disk fills up.
     fn drain(&mut self, output: &Output);
 
     /// Whether it keeps to [`Options::frequency`] by itself, and so needs no [`Self::set_period`].
@@ -66,20 +71,22 @@ pub trait Backend: AsFd {
     /// The totals of [`Options::counters`], without their names and CPU.
     fn counters(&self) -> Result<Vec<Counter>, Error>;
 
-    /// Frees the engines and the rings.
-    fn close(self: Box<Self>) -> Drained;
+    /// Whether one thread did not keep up with the rings, so that each NUMA node got its own.
+    fn has_used_threads(&self) -> bool;
 }
 
 /// One engine's statistics.
 pub struct Totals {
     pub all: abi::ibs_recording_stats,
-    /// Those of each of [`Backend::cpus`].
-    pub cpus: Vec<abi::ibs_stats>,
+    /// Those of each of [`Backend::cpus`]. They have times only if whole CPUs are sampled.
+    pub cpus: Vec<abi::ibs_recording_stats>,
+    /// The times of single threads, if the back end does not write their gaps itself.
+    pub threads: Vec<ThreadTime>,
 }
 
-/// What draining the rings has shown.
-pub struct Drained {
-    pub kernel_addresses: KernelAddresses,
-    /// One thread did not keep up, so each NUMA node got its own.
-    pub used_threads: bool,
+/// How long a thread and those that it started were to be sampled, and how long they were.
+pub struct ThreadTime {
+    pub tid: i32,
+    pub enabled_ns: u64,
+    pub running_ns: u64,
 }

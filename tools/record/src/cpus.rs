@@ -20,7 +20,7 @@ pub struct CpuList(pub BTreeSet<u32>);
 pub(crate) struct Cpus {
     /// Those that are sampled from the start.
     pub sampled: CpuList,
-    /// Those that the driver gives a ring, which may come online later.
+    /// Those that get a ring, which may come online later.
     pub with_ring: CpuList,
     /// How many of them the followed tasks can keep busy.
     pub usable: usize,
@@ -47,6 +47,16 @@ impl CpuList {
     /// The CPUs that are online, or could be brought online.
     pub(crate) fn present() -> io::Result<Self> {
         Self::read("cpu/present")
+    }
+
+    /// The same, but for the threads that cannot be brought online while SMT is off. Each CPU costs
+    /// perf descriptors and locked memory.
+    pub(crate) fn worth_events() -> io::Result<Self> {
+        let smt = std::fs::read_to_string("/sys/devices/system/cpu/smt/control");
+        match smt.unwrap_or_default().trim() {
+            "off" | "forceoff" => Self::online(),
+            _ => Self::present(),
+        }
     }
 
     fn read(name: &str) -> io::Result<Self> {

@@ -11,7 +11,7 @@ use ibs_trace::Counter;
 use rustix::io::Errno;
 
 use self::rings::Rings;
-use crate::backend::{Backend, Drained, Totals};
+use crate::backend::{Backend, Totals};
 use crate::cpus::Cpus;
 use crate::error::{Conflict, CounterError, Error};
 use crate::options::{Delay, Options, Scope};
@@ -60,8 +60,8 @@ impl Driver {
 }
 
 impl Backend for Driver {
-    fn name(&self) -> &'static str {
-        "driver"
+    fn is_perf(&self) -> bool {
+        false
     }
 
     fn setups(&self) -> &[Setup] {
@@ -85,7 +85,7 @@ impl Backend for Driver {
         if options.filters.kernel && self.is_confined() {
             return Err(Error::KernelNotPermitted);
         }
-        if options.lossless && options.scope == Scope::System && !self.is_confined() {
+        if options.lossless && self.samples_whole_cpus(&options.scope) {
             return Err(Conflict::LosslessCpus.into());
         }
         let cgroup;
@@ -130,6 +130,15 @@ impl Backend for Driver {
         &self.rings.cpus
     }
 
+    fn samples_whole_cpus(&self, scope: &Scope) -> bool {
+        *scope == Scope::System && !self.is_confined()
+    }
+
+    /// The driver does that by itself.
+    fn renew_cpu(&mut self, _: u32) -> bool {
+        true
+    }
+
     fn pause(&mut self) -> Result<(), Error> {
         Ok(self.recording.pause()?)
     }
@@ -159,11 +168,12 @@ impl Backend for Driver {
     }
 
     fn totals(&self, engine: Engine, wanted_by_cpu: bool) -> Result<Totals, Error> {
-        let of_cpu = |&cpu| Ok(self.recording.stats(engine, Some(cpu))?.samples);
+        let of_cpu = |&cpu| Ok(*self.recording.stats(engine, Some(cpu))?);
         let cpus = if wanted_by_cpu { self.cpus() } else { &[] };
         Ok(Totals {
             all: *self.recording.stats(engine, None)?,
             cpus: cpus.iter().map(of_cpu).collect::<Result<_, Error>>()?,
+            threads: Vec::new(),
         })
     }
 
@@ -177,11 +187,8 @@ impl Backend for Driver {
         Ok(self.recording.counters()?.iter().map(total).collect())
     }
 
-    fn close(self: Box<Self>) -> Drained {
-        Drained {
-            used_threads: self.rings.uses_threads,
-            kernel_addresses: self.rings.into_kernel_addresses(),
-        }
+    fn has_used_threads(&self) -> bool {
+        self.rings.uses_threads
     }
 }
 

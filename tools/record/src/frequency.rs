@@ -108,7 +108,7 @@ impl Reading {
     fn take(backend: &dyn Backend, engine: Engine, cpus: Option<usize>) -> Result<Self, Error> {
         let totals = backend.totals(engine, cpus.is_some())?;
         let taken = match cpus {
-            Some(_) => totals.cpus.iter().map(|cpu| cpu.taken).collect(),
+            Some(_) => totals.cpus.iter().map(|cpu| cpu.samples.taken).collect(),
             None => vec![totals.all.samples.taken],
         };
         Ok(Self {

@@ -59,7 +59,7 @@ impl Heap {
         }
     }
 
-    pub fn watch(&self, output: &Output, header: &Header) {
+    pub fn watch(&self, output: &mut Output, header: &Header) {
         if self.tracking.is_some() {
             output.keep_notices(header.processor.cpu());
         }

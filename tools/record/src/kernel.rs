@@ -2,23 +2,27 @@
 
 //! Which kernel ran, and the symbols of it that were sampled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 
-use foldhash::{HashMap, HashSet};
-use ibs_trace::{parse_kallsyms, Kernel, KernelSymbol};
+use foldhash::HashSet;
+use ibs_trace::{parse_kallsyms, Event, Kernel, KernelSymbol, KernelSymbols};
 
+use crate::kallsyms::{SortedLines, KALLSYMS};
 use crate::procfs::read_value;
 
 /// The kernel's image and its modules lie above this. Its heap, which has no symbols, lies below.
 const IMAGE_START: u64 = 0xffff_ffff_8000_0000;
-const KALLSYMS: &str = "/proc/kallsyms";
 
 /// The sampled addresses that may have a kernel symbol.
 #[derive(Default)]
-pub struct KernelAddresses(HashSet<u64>);
+pub struct KernelAddresses {
+    seen: HashSet<u64>,
+    /// Those that no batch in the trace has yet.
+    pub new: Vec<u64>,
+}
 
 impl KernelAddresses {
     /// Notes the addresses of one sample. Most samples have none of the kernel's.
@@ -34,98 +38,61 @@ impl KernelAddresses {
     #[cold]
     #[inline(never)]
     fn insert(&mut self, address: u64) {
-        self.0.insert(address);
-    }
-
-    pub fn sorted(&self) -> SortedAddresses {
-        SortedAddresses(self.0.iter().copied().collect())
+        if self.seen.insert(address) {
+            self.new.push(address);
+        }
     }
 }
 
-/// The same, in order.
-pub struct SortedAddresses(BTreeSet<u64>);
-
-impl SortedAddresses {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub fn has_any(&self, range: Range<u64>) -> bool {
-        (self.0.range(range.start..).next()).is_some_and(|&first| first < range.end)
-    }
-
-    /// The symbols in `kallsyms` that have been sampled.
-    pub fn symbols(&self, kallsyms: &str) -> Vec<KernelSymbol> {
-        let mut symbols = parse_kallsyms(&lines_around(&self.0, kallsyms));
-        symbols.retain(|symbol| self.has_any(symbol.start..symbol.end));
-        symbols
-    }
+/// Gives the symbols of the kernel proper as they are sampled, each once.
+#[derive(Default)]
+pub struct KernelNames {
+    lines: SortedLines,
+    /// The end of each symbol that has been given, by its start.
+    given: BTreeMap<u64, u64>,
+    /// The addresses that are not in the kernel proper, until they are taken.
+    pub unnamed: Vec<u64>,
 }
 
-/// The text of `/proc/kallsyms`. It has the kernel proper first, and then each module.
-pub struct Kallsyms {
-    text: String,
-    first_module_line: usize,
-}
-
-impl Kallsyms {
-    pub fn read() -> Self {
-        let text = fs::read(KALLSYMS).unwrap_or_default();
-        let text = String::from_utf8(text)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
-        // Only the line of a module has a tab.
-        let line_start = |tab| text[..tab].rfind('\n').map_or(0, |newline| newline + 1);
+impl KernelNames {
+    pub fn new(lines: SortedLines) -> Self {
         Self {
-            first_module_line: text.find('\t').map_or(text.len(), line_start),
-            text,
+            lines,
+            ..Self::default()
         }
     }
 
-    pub fn into_kernel_lines(mut self) -> String {
-        self.text.truncate(self.first_module_line);
-        self.text
-    }
-
-    /// The lines of each module. BPF programs and the like count as modules here.
-    pub fn by_module(&self) -> HashMap<&str, String> {
-        let mut modules = HashMap::<_, String>::default();
-        for line in self.text[self.first_module_line..].split_inclusive('\n') {
-            let module = line.rsplit_once('[').unwrap_or_default().1;
-            let module = module.trim_end_matches([']', '\n']);
-            modules.entry(module).or_default().push_str(line);
+    /// The events that a trace needs for samples at `addresses`, beyond those of earlier calls.
+    pub fn events(&mut self, addresses: impl IntoIterator<Item = u64>) -> Vec<Event> {
+        let mut symbols = Vec::new();
+        for address in addresses {
+            let below = self.given.range(..=address).next_back();
+            if below.is_some_and(|(_, &end)| address < end) {
+                continue;
+            }
+            let found = self.lines.at(address);
+            match found.first() {
+                Some(symbol) => drop(self.given.insert(symbol.start, symbol.end)),
+                None => self.unnamed.push(address),
+            }
+            symbols.extend(found);
         }
-        modules
+        symbol_events(&symbols)
     }
 }
 
-impl FromIterator<Self> for KernelAddresses {
-    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
-        Self(parts.into_iter().flat_map(|part| part.0).collect())
-    }
-}
-
-/// The lines of `kallsyms` that start and end the symbols at `addresses`. Parsing the other hundred
-/// thousand would cost more than all the rest of a short recording.
-fn lines_around(addresses: &BTreeSet<u64>, kallsyms: &str) -> String {
-    // Every address has 16 digits, so the text is in the order of the numbers.
-    let digits = |line: &str| {
-        line.as_bytes()
-            .first_chunk()
-            .map(|&text| u128::from_be_bytes(text))
+/// Events that have the `symbols`, and each fit in a chunk.
+pub fn symbol_events(symbols: &[KernelSymbol]) -> Vec<Event> {
+    let event = |part: &[KernelSymbol]| {
+        let mut event = KernelSymbols::default();
+        event.symbols = part.to_vec();
+        event.into()
     };
-    let mut lines: Vec<_> = kallsyms.split_inclusive('\n').collect();
-    lines.sort_by_key(|line| digits(line));
+    symbols.chunks(10_000).map(event).collect()
+}
 
-    // The end of the code tells functions from the marks of sections that are named like them.
-    let mut wanted = BTreeSet::from_iter(lines.iter().position(|line| line.ends_with(" _etext\n")));
-    for address in addresses {
-        let address = digits(&format!("{address:016x}"));
-        let next = lines.partition_point(|line| digits(line) <= address);
-        let start = lines[..next].last().and_then(|line| digits(line));
-        let first_alias = lines.partition_point(|line| digits(line) < start);
-        wanted.extend(first_alias..lines.len().min(next + 1));
-    }
-    wanted.into_iter().map(|index| lines[index]).collect()
+pub fn has_any(addresses: &BTreeSet<u64>, range: Range<u64>) -> bool {
+    (addresses.range(range.start..).next()).is_some_and(|&first| first < range.end)
 }
 
 /// The running kernel's build id, boot id and load address.
@@ -169,42 +136,20 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_sampled_symbols_are_kept_with_their_ends() {
-        let kallsyms = "ffffffffc0000010 t nmi\t[ibs]\nffffffff81000000 T first\n\
-                        ffffffff81000100 t second\nffffffff81000200 T last\n";
-        let sampled = SortedAddresses(
-            [
-                0xffff_ffff_8100_0100,
-                0xffff_ffff_8100_01ff,
-                0xffff_ffff_c000_0020,
-            ]
-            .into_iter()
-            .collect(),
-        );
-        let found: Vec<_> = sampled
-            .symbols(kallsyms)
-            .iter()
-            .map(|s| format!("{:x} {} {}", s.end, s.name, s.module))
-            .collect();
-        assert_eq!(
-            found,
-            ["ffffffff81000200 second ", "ffffffffc0001000 nmi ibs"]
-        );
-        assert_eq!(sampled.symbols("0000000000000000 T first\n"), []);
-    }
-
-    #[test]
-    fn leaving_lines_out_changes_no_symbol() {
-        let kallsyms = "ffffffff81000000 T _text\nffffffff81000000 T first\nffffffff81000010 t a\n\
-                        ffffffff81000020 t b\nffffffff81000030 T _etext\nffffffff81000040 d c\n";
-        let all = parse_kallsyms(kallsyms);
-        for first in (0xffff_ffff_80ff_fff8..0xffff_ffff_8100_0050).step_by(8) {
-            let sampled = [first, first + 0x28];
-            let mut expected = all.clone();
-            expected.retain(|s| sampled.iter().any(|at| (s.start..s.end).contains(at)));
-            let found = SortedAddresses(sampled.into()).symbols(kallsyms);
-            assert_eq!(found, expected, "{first:x}");
-        }
+    fn a_symbol_is_given_once_and_other_addresses_are_passed_on() {
+        let lines = ["ffffffff81000000 T first\n", "ffffffff81000100 t last\n"];
+        let mut names = KernelNames::new(SortedLines::sort(lines.into_iter()));
+        let mut given = |offsets: &[u64]| {
+            let addresses = offsets.iter().map(|offset| 0xffff_ffff_8100_0000 + offset);
+            let symbols = names.events(addresses).into_iter().flat_map(|e| match e {
+                Event::KernelSymbols(event) => event.symbols,
+                other => panic!("{other:?}"),
+            });
+            Vec::from_iter(symbols.map(|symbol| symbol.name))
+        };
+        assert_eq!(given(&[0x10, 0]), ["first"]);
+        assert_eq!(given(&[0xff, 0x100, 0x1000]), ["last"]);
+        assert_eq!(names.unnamed, [0xffff_ffff_8100_1000]);
     }
 
     #[test]

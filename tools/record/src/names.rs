@@ -22,11 +22,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use ibs_symbols::Cache;
-use ibs_trace::Event;
+use ibs_trace::{Event, Gap, GapCause};
 use nix::sys::signal::Signal::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
 use crate::backend::Backend;
-use crate::kernel::KernelAddresses;
+use crate::kernel::KernelNames;
 use crate::options::{Options, Scope};
 use crate::os::signals;
 use crate::output::Output;
@@ -44,7 +44,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Names {
     inspector: Worker<Inspector>,
     kernel: Option<Worker<KernelWatch>>,
-    /// What the inspector has found.
+    /// Without that worker: the kernel's addresses that have been sampled all the same.
+    kernel_addresses: Vec<u64>,
+    /// What the workers have found.
     replies: Receiver<Reply>,
     copies: Copies,
     timebase: Timebase,
@@ -61,9 +63,14 @@ impl Names {
         let in_threads = !options.lossless || options.scope == Scope::Command;
         let ((found, replies), (copied, copies)) = (mpsc::channel(), mpsc::channel());
         let copier = Worker::start(Copier::new(Cache::of_user, copied), in_threads);
+        let start = |mut watch: KernelWatch| {
+            watch.replies = Some(found.clone());
+            Worker::start(watch, in_threads)
+        };
         Self {
+            kernel: kernel.map(start),
+            kernel_addresses: Vec::new(),
             inspector: Worker::start(Inspector::new(copier, found), in_threads),
-            kernel: kernel.map(|watch| Worker::start(watch, in_threads)),
             replies,
             copies: Copies(copies),
             timebase: Timebase::new(backend),
@@ -73,22 +80,36 @@ impl Names {
     /// Call this after each drain of the rings.
     pub fn serve(&mut self, backend: &dyn Backend, output: &Output, warn: Warn) {
         self.timebase.update(backend);
-        self.inspector.send(output.take_task_events());
-        self.kernel.iter_mut().for_each(|k| k.send(Vec::new()));
+        let (events, addresses) = output.take_unnamed();
+        self.inspector.send(events);
+        match &mut self.kernel {
+            Some(watch) => watch.send(addresses),
+            None => self.kernel_addresses.extend(addresses),
+        }
         for reply in self.replies.try_iter().chain(self.copies.0.try_iter()) {
             deliver(reply, &self.timebase, output, warn);
         }
     }
 
-    /// Writes the last names, and those of the kernel's `sampled` addresses.
-    pub fn finish(mut self, sampled: &KernelAddresses, output: &Output, warn: Warn) -> Copies {
-        self.inspector.send(output.take_task_events());
+    /// Writes the last names.
+    pub fn finish(mut self, output: &Output, warn: Warn) -> Copies {
+        let (events, mut addresses) = output.take_unnamed();
+        self.inspector.send(events);
         self.inspector.stop();
-        let (watch, sampled) = (self.kernel.and_then(Worker::join), sampled.sorted());
+        addresses.append(&mut self.kernel_addresses);
+        let mut watch = self.kernel.and_then(Worker::join);
         // A sample of user mode can have a branch into the kernel.
-        let watch = watch.or_else(|| (!sampled.is_empty()).then(KernelWatch::new));
-        for event in watch.into_iter().flat_map(|watch| watch.events(&sampled)) {
-            deliver(Reply::Event(event), &self.timebase, output, warn);
+        if watch.is_none() && !addresses.is_empty() {
+            let (late, lines) = KernelWatch::new();
+            let mut names = KernelNames::new(lines);
+            (names.events(addresses).into_iter()).for_each(|event| output.event(event));
+            (watch, addresses) = (Some(late), names.unnamed);
+        }
+        let last = watch.map(|watch| watch.last_events(addresses));
+        // Of two symbols of one time the later holds, so those that were sent before go first.
+        let replies = self.replies.try_iter();
+        for reply in replies.chain(last.into_iter().flatten().map(Reply::Event)) {
+            deliver(reply, &self.timebase, output, warn);
         }
         wait(&self.replies, |reply| {
             deliver(reply, &self.timebase, output, warn)
@@ -117,7 +138,14 @@ fn deliver(reply: Reply, timebase: &Timebase, output: &Output, warn: Warn) {
             output.event(code);
         }
         Reply::Event(event) => output.event(event),
-        Reply::Warning(warning) => warn(warning),
+        Reply::Warning(warning) => {
+            if let Warning::JitFileIgnored { .. } = warning {
+                let mut gap = Gap::default();
+                (gap.cause, gap.detail) = (GapCause::Names, warning.to_string());
+                output.event(gap);
+            }
+            warn(warning);
+        }
         Reply::Progress => {}
     }
 }

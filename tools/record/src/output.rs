@@ -4,25 +4,32 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::take;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use ibs_core::cpu::Cpu;
 use ibs_heap::Notice;
-use ibs_trace::{BatchBuffer, Event, Header, Sample, Writer};
+use ibs_trace::{BatchBuffer, Coverage, Event, Header, Sample, Writer};
 
 use crate::destination::{Backup, Destination, Sink};
 use crate::error::Error;
+use crate::kallsyms::SortedLines;
+use crate::kernel::{KernelAddresses, KernelNames};
 
 /// A trace that several threads may write to. Nothing is written after its first failure.
-pub struct Output(Mutex<State>);
+pub struct Output {
+    /// If allocations are tracked: the CPU of the samples, which must then be decoded.
+    heap_cpu: Option<Cpu>,
+    state: Mutex<State>,
+}
 
 struct State {
     writer: Writer<Sink>,
     failure: Option<io::Error>,
-    /// The samples that are known to be in the file.
-    samples: u64,
-    /// For tracking allocations: the CPU of the samples, and the notices that are yet to be taken.
-    notices: Option<(Cpu, Vec<Notice>)>,
+    coverage: Coverage,
+    kernel: KernelNames,
+    /// What tracking allocations needs to know of the samples and events, until it is taken.
+    notices: Vec<Notice>,
     /// Copies of the events about processes and their code, until they are taken.
     task_events: Vec<Event>,
 }
@@ -53,77 +60,100 @@ impl Output {
     }
 
     fn new(writer: Writer<Sink>) -> Self {
-        Self(Mutex::new(State {
+        let state = State {
             writer,
             failure: None,
-            samples: 0,
-            notices: None,
+            coverage: Coverage::default(),
+            kernel: KernelNames::default(),
+            notices: Vec::new(),
             task_events: Vec::new(),
-        }))
+        };
+        Self {
+            heap_cpu: None,
+            state: Mutex::new(state),
+        }
     }
 
-    pub fn batch(&self, batch: &mut BatchBuffer) {
-        if let Some((cpu, notices)) = &mut self.lock().notices {
+    /// From now on, writes the symbols in `lines` that a batch needs.
+    pub fn name_kernel(&mut self, lines: SortedLines) {
+        self.lock().kernel = KernelNames::new(lines);
+    }
+
+    /// From now on, keeps what tracking allocations needs to know of the samples and events.
+    pub fn keep_notices(&mut self, cpu: Cpu) {
+        self.heap_cpu = Some(cpu);
+    }
+
+    /// Writes `batch`, whose addresses `kernel` has noted. Their symbols go first, so that a trace
+    /// has them wherever it ends.
+    pub fn batch(&self, batch: &mut BatchBuffer, kernel: &mut KernelAddresses) {
+        // Decoding and the checksum come before the lock is taken.
+        let mut notices = Vec::new();
+        if let Some(cpu) = &self.heap_cpu {
             let samples = batch.records().map(|record| Sample::new(cpu, &record));
             notices.extend(samples.filter_map(|sample| Notice::of_sample(&sample)));
         }
-        // The checksum is computed before the lock is taken.
-        let (samples, sealed) = (batch.len() as u64, batch.seal());
-        self.write(samples, |writer| writer.write_sealed(sealed));
+        let sealed = batch.seal();
+        let mut state = self.lock();
+        state.notices.append(&mut notices);
+        for symbols in state.kernel.events(kernel.new.drain(..)) {
+            state.write(|writer| writer.write_event(symbols));
+        }
+        state.write(|writer| writer.write_sealed(sealed));
     }
 
     pub fn event(&self, event: impl Into<Event>) {
-        let event = event.into();
-        if let Some((_, notices)) = &mut self.lock().notices {
-            notices.extend(Notice::of_event(&event));
+        let (event, mut state) = (event.into(), self.lock());
+        if self.heap_cpu.is_some() {
+            state.notices.extend(Notice::of_event(&event));
         }
         if is_about_code(&event) {
-            self.lock().task_events.push(event.clone());
+            state.task_events.push(event.clone());
         }
-        self.write(0, |writer| writer.write_event(event));
+        state.coverage.add(&event);
+        state.write(|writer| writer.write_event(event));
     }
 
     /// Writes the events that a compressed trace holds back.
     pub fn flush(&self) {
-        self.write(0, Writer::flush);
-    }
-
-    /// From now on, keeps what tracking allocations needs to know of the samples and events.
-    pub fn keep_notices(&self, cpu: Cpu) {
-        self.lock().notices = Some((cpu, Vec::new()));
+        self.lock().write(Writer::flush);
     }
 
     pub fn take_notices(&self) -> Vec<Notice> {
-        let mut state = self.lock();
-        (state.notices.as_mut()).map_or_else(Vec::new, |(_, notices)| std::mem::take(notices))
+        take(&mut self.lock().notices)
     }
 
-    /// The events since the last call that start or end an address space, or may map a binary.
-    pub fn take_task_events(&self) -> Vec<Event> {
-        std::mem::take(&mut self.lock().task_events)
+    /// What has come since the last call and may need names: the events that start or end an address
+    /// space or may map a binary, and the sampled kernel addresses that have got no symbol.
+    pub fn take_unnamed(&self) -> (Vec<Event>, Vec<u64>) {
+        let state = &mut *self.lock();
+        (
+            take(&mut state.task_events),
+            take(&mut state.kernel.unnamed),
+        )
     }
 
     pub fn has_failed(&self) -> bool {
         self.lock().failure.is_some()
     }
 
-    /// Gives the number of samples in the trace, and why writing failed if it did.
-    pub fn close(self) -> (u64, Option<io::Error>) {
-        let mut state = self.lock();
-        (state.samples, state.failure.take())
-    }
-
-    fn write(&self, samples: u64, write: impl FnOnce(&mut Writer<Sink>) -> io::Result<()>) {
-        let mut state = self.lock();
-        if state.failure.is_none() {
-            match write(&mut state.writer) {
-                Ok(()) => state.samples += samples,
-                Err(error) => state.failure = Some(error),
-            }
-        }
+    /// Gives the number of samples that a reader will find, what the recording has missed, and why
+    /// writing failed if it did.
+    pub fn close(self) -> (u64, Coverage, Option<io::Error>) {
+        let state = &mut *self.lock();
+        let samples = state.writer.records_written();
+        (samples, take(&mut state.coverage), state.failure.take())
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn write(&mut self, write: impl FnOnce(&mut Writer<Sink>) -> io::Result<()>) {
+        if self.failure.is_none() {
+            self.failure = write(&mut self.writer).err();
+        }
     }
 }

@@ -13,6 +13,7 @@ mod pmu;
 pub mod probe;
 mod process;
 mod rings;
+mod set_id;
 mod stacks;
 mod stream;
 mod support;

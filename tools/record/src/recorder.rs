@@ -5,7 +5,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use ibs_trace::{End, Header};
+use ibs_trace::{End, GapTotal, Header};
 use rustix::time::ClockId;
 
 use crate::backend::Backend;
@@ -21,7 +21,7 @@ use crate::machine::Machine;
 use crate::names::{KernelWatch, Names};
 use crate::options::{Delay, Options, Scope};
 use crate::output::Output;
-use crate::session::{Progress, Session};
+use crate::session::{self, Progress, Session};
 use crate::setup::Setup;
 use crate::stats::{Stats, StatsWriter};
 use crate::targets::ExitWatch;
@@ -36,6 +36,8 @@ pub struct Summary {
     pub samples: u64,
     /// What became of the others.
     pub stats: Stats,
+    /// All that the recording has missed, as a report of the trace will tell it.
+    pub gaps: Vec<GapTotal>,
     /// It started with a [`Delay`], and ended before sampling was enabled.
     pub was_never_enabled: bool,
     /// One thread did not keep up with the rings, so each NUMA node got its own.
@@ -92,7 +94,9 @@ pub(crate) fn record_with(
     // Reading this takes long enough to show in a recording of whole CPUs.
     let kernel = (!backend.is_confined()).then(kernel::identity);
     let watch = (kernel.is_some() && !options.filters.user).then(KernelWatch::new);
+    let (watch, kernel_lines) = watch.unzip();
     (header.clock.tsc, header.clock.unix_ns) = clock::now_and(|| backend.now(), ClockId::Realtime);
+    let stats = StatsWriter::new(options, &*backend);
     backend.start(options, &cpus)?;
     if backend.is_confined() && matches!(options.scope, Scope::System | Scope::Cgroup(_)) {
         warn(Warning::Confined);
@@ -131,8 +135,12 @@ pub(crate) fn record_with(
     let job = Job::new(command_pid).map_err(Error::system("receive signals"))?;
     heap.follow(command_pid, warn)?;
     start_threads()?;
-    let (output, backup) = Output::create(destination, &header)?;
-    heap.watch(&output, &header);
+    let (mut output, backup) = Output::create(destination, &header)?;
+    output.name_kernel(kernel_lines.unwrap_or_default());
+    heap.watch(&mut output, &header);
+    if options.delay != Delay::None {
+        output.event(session::pause(header.clock.tsc, true));
+    }
     kernel.into_iter().for_each(|kernel| output.event(kernel));
     notice.into_iter().for_each(&mut *warn);
 
@@ -140,7 +148,7 @@ pub(crate) fn record_with(
     let mut session = Session {
         options,
         governor: (options.frequency.filter(|_| !backend.keeps_frequency())).map(steer),
-        stats: StatsWriter::new(&options.counters),
+        stats,
         names: Names::start(options, &*backend, watch),
         backend,
         output,
@@ -152,7 +160,7 @@ pub(crate) fn record_with(
     };
     command.iter_mut().for_each(Command::release);
     let progress = session.run()?;
-    let mut summary = finish(session, &progress)?;
+    let mut summary = finish(session, &progress, &header)?;
     summary.exec_error = match (command.as_mut().and_then(Command::exec_error), backup) {
         (Some(error), Some(backup)) => {
             backup.restore();
@@ -194,7 +202,7 @@ fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &Cp
     header.processor.vendor = machine.vendor.clone();
     header.processor.name = machine.name.clone();
     backend.setups()[0].describe(&mut header.processor);
-    header.backend = backend.name().into();
+    header.backend = if backend.is_perf() { "perf" } else { "driver" }.into();
     header.host.name = machine.host_name.clone();
     header.host.kernel_release = machine.kernel_release.clone();
     let nodes = CpuList::of_nodes().into_iter();
@@ -216,18 +224,22 @@ fn header(options: &Options, machine: &Machine, backend: &dyn Backend, cpus: &Cp
     header
 }
 
-/// Writes the last statistics, the kernel's symbols and the end mark, and waits for the command.
-fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
+/// Writes the last statistics, the last names and the end mark, and waits for the command.
+fn finish(mut session: Session, progress: &Progress, header: &Header) -> Result<Summary, Error> {
     let (output, mut job) = (session.output, session.job);
-    let stats = session.stats.write(&*session.backend, &output)?;
+    let stats = session.stats.finish(&mut *session.backend, &output)?;
     session.heap.finish(&output, session.warn);
     let mut end = End::default();
     (end.tsc, end.exit_status) = (session.backend.now(), job.status);
-    let used_perf = session.backend.name() == "perf";
-    let drained = session.backend.close();
-    let copies = (session.names).finish(&drained.kernel_addresses, &output, session.warn);
+    let (used_perf, used_threads) = (
+        session.backend.is_perf(),
+        session.backend.has_used_threads(),
+    );
+    // This frees the engines and the rings.
+    drop(session.backend);
+    let copies = session.names.finish(&output, session.warn);
     output.event(end);
-    let (samples, write_error) = output.close();
+    let (samples, coverage, write_error) = output.close();
 
     if job.command_is_running() {
         (session.warn)(match write_error {
@@ -240,8 +252,9 @@ fn finish(mut session: Session, progress: &Progress) -> Result<Summary, Error> {
     Ok(Summary {
         samples,
         stats,
+        gaps: coverage.gaps(&header.clock),
         was_never_enabled: !progress.has_sampled,
-        used_threads: drained.used_threads,
+        used_threads,
         used_perf,
         exit_status: job.status,
         exec_error: None,

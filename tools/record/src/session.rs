@@ -5,6 +5,7 @@
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
+use ibs_trace::Pause;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
 use rustix::io::{retry_on_intr, Errno};
 
@@ -55,6 +56,13 @@ pub struct Progress {
     stream_has_ended: bool,
     /// The processes that were named have ended, though perhaps not their descendants.
     targets_have_ended: bool,
+}
+
+/// The event which says that sampling is `paused`, or no longer, from `tsc` on.
+pub fn pause(tsc: u64, paused: bool) -> Pause {
+    let mut pause = Pause::default();
+    (pause.tsc, pause.paused) = (tsc, paused);
+    pause
 }
 
 /// A time that passes once, or never.
@@ -117,7 +125,7 @@ impl Session<'_> {
             }
             self.names.serve(&*self.backend, &self.output, self.warn);
             if stats.fires(now) {
-                self.stats.write(&*self.backend, &self.output)?;
+                self.stats.write(&mut *self.backend, &self.output)?;
                 stats = Timer::after(Some(STATS_TICK));
             }
             self.output.flush();
@@ -211,10 +219,14 @@ impl Session<'_> {
             Request::Ping => {}
             _ if progress.is_stopped => {}
             Request::Enable => {
+                self.output.event(pause(self.backend.now(), false));
                 self.backend.resume()?;
                 progress.has_sampled = true;
             }
-            Request::Disable => self.backend.pause()?,
+            Request::Disable => {
+                self.backend.pause()?;
+                self.output.event(pause(self.backend.now(), true));
+            }
             Request::Stop => {
                 self.backend.stop()?;
                 progress.is_stopped = true;

@@ -201,11 +201,12 @@ impl Coverage {
         if collisions >= FEWEST_COLLISIONS.max(sum(|a| a.taken) / 100) {
             gaps.push(of_samples(GapCause::Collision, collisions));
         }
-        if let count @ 1.. = sum(|a| a.throttles) {
+        let throttled = self.total(GapCause::Throttled, Some(engine), clock);
+        if let count @ 1.. = sum(|a| a.throttles).max(throttled.count) {
             gaps.push(GapTotal {
                 count,
                 missing_ns: sum(|a| a.throttled_ns),
-                ..self.total(GapCause::Throttled, Some(engine), clock)
+                ..throttled
             });
         }
         gaps

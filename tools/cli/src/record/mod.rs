@@ -14,13 +14,14 @@ use std::process::ExitCode;
 
 use anyhow::{ensure, Result};
 use ibs_record::{Delay, Error, Options, SampleEvent, Summary, Warning};
-use ibs_trace::Reader;
+use ibs_trace::{GapCause, Reader};
 use rustix::fs::{fstat, FileType};
 
 pub use args::Args;
 pub use values::backend;
 
 use crate::errors;
+use crate::gaps;
 use crate::number::grouped;
 
 pub fn run(args: Args) -> Result<ExitCode> {
@@ -99,51 +100,13 @@ fn show_gaps(summary: &Summary, options: &Options) {
              or try a shorter --period"
         ));
     }
-    if stats.lost > 0 {
-        errors::warn(match options.lossless {
-            true => "samples were lost by code that could not wait; try a larger --buffer",
-            false if summary.used_perf => "samples were lost to full rings; try a larger --buffer, a longer --period, or the module's --lossless",
-            false => "samples were lost to full rings; try a larger --buffer, a longer --period, or --lossless",
-        });
+    // Missing names were mentioned when that happened.
+    for gap in (summary.gaps.iter()).filter(|gap| gap.cause != GapCause::Names) {
+        let remedy = remedy(gap.cause, summary, options).map(|remedy| format!("; {remedy}"));
+        errors::warn(gaps::describe(gap) + &remedy.unwrap_or_default());
     }
-    if stats.throttles > 0 && stats.taken > 0 {
-        errors::warn(format_args!(
-            "{} throttled sampling, so busy phases are under-counted; try a longer --period",
-            if summary.used_perf {
-                "kernel.perf_event_max_sample_rate"
-            } else {
-                "the driver"
-            }
-        ));
-    }
-    for totals in &stats.engines {
-        if let Some(share) = totals.share().filter(|_| totals.took_turns()) {
-            errors::warn(format_args!(
-                "the {} engine was shared with perf or another program, and this recording had it \
-                 for {:.1}% of the time",
-                totals.engine.name(),
-                100.0 * share
-            ));
-        }
-    }
-    // The other totals are the same for every engine.
-    let Some(totals) = stats.engines.last() else {
-        return;
-    };
-    if totals.missed_threads > 0 {
-        errors::warn(format_args!(
-            "threads that gained privileges, or could not be followed, are left out: {}",
-            grouped(totals.missed_threads)
-        ));
-    }
-    if totals.lost_task_records > 0 {
-        errors::warn(format_args!(
-            "{} records of mappings and tasks were lost, so some names may be missing or wrong; \
-             try a larger --buffer",
-            grouped(totals.lost_task_records)
-        ));
-    }
-    if totals.waits > 0 {
+    // The waits are the same for every engine.
+    if let Some(totals) = stats.engines.last().filter(|totals| totals.waits > 0) {
         errors::note(format_args!(
             "threads waited {} times for the recorder, {:.3} s in all",
             grouped(totals.waits),
@@ -153,6 +116,23 @@ fn show_gaps(summary: &Summary, options: &Options) {
     if summary.used_threads {
         errors::note("one thread did not keep up with the rings, so each NUMA node got its own");
     }
+}
+
+fn remedy(cause: GapCause, summary: &Summary, options: &Options) -> Option<&'static str> {
+    Some(match cause {
+        GapCause::Lost if options.lossless => "that code could not wait, so try a larger --buffer",
+        GapCause::Lost if summary.used_perf => {
+            "try a larger --buffer, a longer --period, or the module's --lossless"
+        }
+        GapCause::Lost => "try a larger --buffer, a longer --period, or --lossless",
+        GapCause::Throttled if summary.used_perf => {
+            "try a longer --period, or a higher kernel.perf_event_max_sample_rate"
+        }
+        GapCause::Throttled | GapCause::Collision => "try a longer --period",
+        GapCause::Evicted => "end that program's sampling, and record again",
+        GapCause::LostTaskRecords => "try a larger --buffer",
+        _ => return None,
+    })
 }
 
 /// Prints the closing warnings and the totals, and gives the exit status.

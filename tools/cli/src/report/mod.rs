@@ -10,7 +10,6 @@ mod choice;
 mod fields;
 mod findings;
 pub mod fit;
-pub mod gaps;
 mod html;
 mod layout;
 mod listing;
@@ -31,6 +30,7 @@ use std::process::ExitCode;
 use anyhow::{ensure, Context, Result};
 use ibs_analysis::{Annotate, Options, Report};
 
+use crate::gaps;
 use crate::input::Input;
 use crate::search::Search;
 use crate::selection::{self, SelectionArgs};

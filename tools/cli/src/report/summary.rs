@@ -6,7 +6,8 @@ use ibs_analysis::{Object, Process, Recording, Report, Sampler, Status, Unnamed}
 
 use super::findings::{self, Finding};
 use super::table::{duration, percent};
-use super::{gaps, stacks, totals};
+use super::{stacks, totals};
+use crate::gaps;
 use crate::number::grouped;
 
 /// More unusable binaries than this are only counted.
@@ -86,7 +87,8 @@ fn facts(report: &Report) -> Vec<(&'static str, String)> {
         }));
     }
     facts.extend(recording.gaps.iter().map(|gap| {
-        let effect = gaps::effect(gap).map(|effect| format!("; {effect}"));
+        let has_estimate = (recording.samplers.iter()).any(|s| s.estimated_total.is_some());
+        let effect = gaps::effect(gap, has_estimate).map(|effect| format!("; {effect}"));
         ("Gap", gaps::describe(gap) + &effect.unwrap_or_default())
     }));
     facts.extend(selected(report));

@@ -39,7 +39,8 @@ pub struct Rings {
 /// The rings of one NUMA node.
 struct Node {
     cpus: CpuList,
-    rings: Vec<RecordingRing>,
+    /// Each with the bytes of it that this pass has yet to take.
+    rings: Vec<(RecordingRing, usize)>,
     batches: Batches,
 }
 
@@ -84,11 +85,19 @@ impl Rings {
     /// Writes what is queued now.
     pub fn drain(&mut self, output: &Output) {
         self.uses_threads |= self.may_use_threads && self.nodes.iter().any(Node::is_behind);
+        // A mapping is reported just after its sample. So the task ring has those of the samples
+        // that are marked now, and they reach the file first.
+        self.nodes.iter_mut().for_each(Node::mark);
+        self.drain_tasks(output);
         if !self.uses_threads || !self.drain_in_threads(output) {
             self.nodes.iter_mut().for_each(|node| node.drain(output));
         }
-        // A mapping is reported after its sample, so this order leaves the fewest samples without
-        // one if the recorder is killed.
+        // The last samples may have got theirs only meanwhile.
+        self.drain_tasks(output);
+    }
+
+    fn drain_tasks(&mut self, output: &Output) {
+        self.tasks.mark();
         self.tasks.drain(output);
     }
 
@@ -105,12 +114,6 @@ impl Rings {
                 thread::Builder::new().spawn_scoped(scope, drain).is_ok()
             })
         })
-    }
-
-    /// The kernel addresses in the samples that have been drained.
-    pub fn into_kernel_addresses(self) -> KernelAddresses {
-        let nodes = self.nodes.into_iter().chain([self.tasks]);
-        nodes.map(|node| node.batches.kernel).collect()
     }
 }
 
@@ -130,27 +133,30 @@ impl Node {
         };
         Self {
             cpus,
-            rings,
+            rings: rings.into_iter().map(|ring| (ring, 0)).collect(),
             batches,
         }
     }
 
     /// The recorder is woken when a ring is a quarter full, so it should never find one half full.
     fn is_behind(&self) -> bool {
-        (self.rings.iter()).any(|ring| ring.queued() > ring.size() / 2)
+        (self.rings.iter()).any(|(ring, _)| ring.queued() > ring.size() / 2)
+    }
+
+    /// Ends this pass at what is queued now, so that no ring starves the others.
+    fn mark(&mut self) {
+        (self.rings.iter_mut()).for_each(|(ring, left)| *left = ring.queued());
     }
 
     fn drain(&mut self, output: &Output) {
-        for ring in &mut self.rings {
-            // What arrives meanwhile waits for the next pass, so that no ring starves the others.
-            let mut left = ring.queued();
-            while left > 0 {
-                let taken = ring.drain(left.min(STEP), |item| match item {
+        for (ring, left) in &mut self.rings {
+            while *left > 0 {
+                let taken = ring.drain(STEP.min(*left), |item| match item {
                     Item::Samples(samples) => self.batches.add(samples),
                     Item::Event(event) => output.event(event),
                     _ => {}
                 });
-                left = left.saturating_sub(taken.max(1));
+                *left = left.saturating_sub(taken.max(1));
                 self.batches.write(BATCH, output);
             }
         }
@@ -197,7 +203,7 @@ impl Batches {
     fn write(&mut self, records: usize, output: &Output) {
         for batch in [&mut self.op, &mut self.fetch, &mut self.pebs] {
             if batch.len() >= records || batch.is_full() {
-                output.batch(batch);
+                output.batch(batch, &mut self.kernel);
                 batch.clear();
             }
         }

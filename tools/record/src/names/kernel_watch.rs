@@ -1,70 +1,102 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
 
-//! Knows the kernel's symbols throughout a recording, as modules and BPF programs come and go.
+//! Knows the symbols of modules and BPF programs throughout a recording, as those come and go.
 
-use std::convert::Infallible;
+use std::collections::BTreeSet;
+use std::sync::mpsc::Sender;
+use std::time::Instant;
 
-use ibs_trace::{CodeSymbols, Event, KernelSymbols};
+use foldhash::HashSet;
+use ibs_trace::{CodeSymbol, CodeSymbols, Event};
 
 use super::ksymbols::Ksymbols;
-use super::modules::Modules;
-use super::worker::{symbol_events, Task};
-use crate::kernel::SortedAddresses;
+use super::modules::{self, Modules};
+use super::worker::{symbol_events, Reply, Task};
+use crate::kallsyms::{self, SortedLines};
+use crate::kernel::{self, has_any};
+
+/// Looking for new symbols takes at most one part in so many of the time.
+const SHARE: u32 = 100;
 
 pub struct KernelWatch {
-    /// The lines of the kernel proper.
-    kallsyms: String,
     modules: Modules,
     ksymbols: Option<Ksymbols>,
+    /// The sampled addresses that are not in the kernel proper.
+    sampled: BTreeSet<u64>,
+    /// What tells the symbols apart that the trace has: their range, time, name and lines.
+    written: HashSet<(u64, u64, u64, String, usize)>,
+    /// Something has changed since the last look for new symbols.
+    has_news: bool,
+    next_look: Instant,
+    pub replies: Option<Sender<Reply>>,
 }
 
 impl KernelWatch {
+    /// Also gives the lines of the kernel proper.
+    ///
     /// This reads `/proc/kallsyms`, which takes long enough to show in a recording of whole CPUs.
-    pub fn new() -> Self {
-        let mut ksymbols = Ksymbols::open();
-        let (modules, kallsyms) = Modules::new();
-        ksymbols
-            .iter_mut()
-            .for_each(|k| k.add_present(&kallsyms, 0));
-        Self {
-            kallsyms: kallsyms.into_kernel_lines(),
+    pub fn new() -> (Self, SortedLines) {
+        let (mut ksymbols, mut modules) = (Ksymbols::open(), Modules::new());
+        let listed = modules::list();
+        let (kernel, lines) = kallsyms::read();
+        modules.add_first(listed, &lines);
+        ksymbols.iter_mut().for_each(|k| k.add_present(&lines, 0));
+        let watch = Self {
             modules,
             ksymbols,
-        }
+            sampled: BTreeSet::new(),
+            written: HashSet::default(),
+            has_news: false,
+            next_look: Instant::now(),
+            replies: None,
+        };
+        (watch, kernel)
     }
 
-    /// The symbols at the `sampled` addresses, so that a report can be made after a reboot.
-    pub fn events(self, sampled: &SortedAddresses) -> Vec<Event> {
-        if sampled.is_empty() {
-            return Vec::new();
+    /// Those of the sampled symbols that the trace lacks, and `more` of them.
+    fn new_code(&mut self, mut more: Vec<CodeSymbol>) -> Vec<Event> {
+        more.extend(self.modules.passing(&self.sampled));
+        if let Some(ksymbols) = self.ksymbols.as_mut().filter(|_| !self.sampled.is_empty()) {
+            let is_sampled = |s: &&CodeSymbol| has_any(&self.sampled, s.start..s.end);
+            more.extend(ksymbols.symbols().iter().filter(is_sampled).cloned());
         }
-        let mut lasting = sampled.symbols(&(self.kallsyms + &self.modules.lasting_lines()));
-        for symbol in lasting
-            .iter_mut()
-            .filter(|symbol| !symbol.module.is_empty())
-        {
-            symbol.build_id = self.modules.build_id(&symbol.module);
-        }
-        let lasting = lasting.chunks(10_000).map(|part| {
-            let mut event = KernelSymbols::default();
-            event.symbols = part.to_vec();
-            event.into()
-        });
-        let mut passing = self.modules.into_passing(sampled);
-        passing.extend(self.ksymbols.into_iter().flat_map(Ksymbols::into_symbols));
-        passing.retain(|symbol| sampled.has_any(symbol.start..symbol.end));
-        (lasting.chain(symbol_events(&CodeSymbols::default(), passing))).collect()
+        let key = |s: &CodeSymbol| (s.start, s.end, s.tsc, s.name.clone(), s.lines.len());
+        more.retain(|symbol| self.written.insert(key(symbol)));
+        symbol_events(&CodeSymbols::default(), more)
+    }
+
+    /// The last symbols, so that a report can be made after a reboot.
+    pub fn last_events(mut self, sampled: Vec<u64>) -> Vec<Event> {
+        self.sampled.extend(sampled);
+        let mut events = kernel::symbol_events(&self.modules.lasting(&self.sampled));
+        events.extend(self.new_code(Vec::new()));
+        events
     }
 }
 
 impl Task for KernelWatch {
-    type Request = Infallible;
+    /// An address that has been sampled.
+    type Request = u64;
 
     const NAME: &str = "ibs-kernel";
 
-    fn run(&mut self, _: Vec<Infallible>) {
-        self.ksymbols.iter_mut().for_each(Ksymbols::read);
-        self.modules.poll();
+    /// Writes symbols as they are sampled, in case the trace ends early.
+    fn run(&mut self, sampled: Vec<u64>) {
+        self.has_news |= !sampled.is_empty();
+        self.sampled.extend(sampled);
+        self.has_news |= self.ksymbols.as_mut().is_some_and(Ksymbols::read);
+        self.has_news |= self.modules.poll();
+        let start = Instant::now();
+        if !self.has_news || start < self.next_look {
+            return;
+        }
+        // Any module may yet be unloaded, and only a code symbol can be removed again.
+        let lasting = self.modules.lasting(&self.sampled).into_iter();
+        let events = self.new_code(lasting.map(|s| modules::code_symbol(s, 0)).collect());
+        for (event, replies) in events.into_iter().zip(self.replies.iter().cycle()) {
+            let _ = replies.send(Reply::Event(event));
+        }
+        (self.has_news, self.next_look) = (false, start + SHARE * start.elapsed());
     }
 
     fn is_polling(&self) -> bool {
@@ -72,6 +104,7 @@ impl Task for KernelWatch {
     }
 
     fn finish(&mut self) {
-        self.run(Vec::new());
+        self.ksymbols.as_mut().map(Ksymbols::read);
+        self.modules.poll();
     }
 }

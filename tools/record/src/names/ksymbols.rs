@@ -13,7 +13,7 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use super::process::Process;
 use super::timebase;
 use crate::cpus::CpuList;
-use crate::kernel::Kallsyms;
+use crate::kallsyms::ModuleLines;
 use crate::os::bpf;
 use crate::os::perf::{Event, Ring, Target};
 
@@ -62,7 +62,7 @@ impl Ksymbols {
     }
 
     /// Adds the code in `kallsyms`, which has been there since `time` unless a record says otherwise.
-    pub fn add_present(&mut self, kallsyms: &Kallsyms, time: u64) {
+    pub fn add_present(&mut self, kallsyms: &ModuleLines, time: u64) {
         let mut lines = kallsyms.by_module();
         let lines = ([BPF].iter().chain(&OTHERS)).filter_map(|&module| lines.remove(module));
         for found in parse_kallsyms(&lines.collect::<String>()) {
@@ -83,8 +83,8 @@ impl Ksymbols {
         self.symbols.push(symbol);
     }
 
-    /// Takes the records that have arrived.
-    pub fn read(&mut self) {
+    /// Takes the records that have arrived, and says whether there were any.
+    pub fn read(&mut self) -> bool {
         let (mut changes, mut full_since) = (Vec::new(), None::<u64>);
         for ring in &mut self.rings {
             let (mut size, mut time) = (0, 0);
@@ -105,7 +105,7 @@ impl Ksymbols {
         (changes.into_iter().take_while(is_known)).for_each(|change| self.add(change));
         if let Some(since) = full_since {
             self.forget_all(since);
-            let kallsyms = Kallsyms::read();
+            let kallsyms = ModuleLines::read();
             self.add_present(&kallsyms, timebase::now());
         }
         if self.symbols.len() > MAX_SYMBOLS {
@@ -114,6 +114,7 @@ impl Ksymbols {
         } else if has_changes {
             self.add_lines();
         }
+        has_changes
     }
 
     fn forget_all(&mut self, since: u64) {
@@ -143,9 +144,9 @@ impl Ksymbols {
         }
     }
 
-    pub fn into_symbols(mut self) -> Vec<CodeSymbol> {
+    pub fn symbols(&mut self) -> &[CodeSymbol] {
         self.add_lines();
-        self.symbols
+        &self.symbols
     }
 }
 

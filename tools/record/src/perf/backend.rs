@@ -2,7 +2,6 @@
 
 //! A recording through perf, as the recorder sees it.
 
-use std::collections::BTreeMap;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use ibs_client::{abi, Engine, Require};
@@ -16,7 +15,7 @@ use super::rings::AllRings;
 use super::stream::{Sinks, Stream};
 use super::support::{Clock, Need, Support};
 use super::tasks::Tasks;
-use crate::backend::{Backend, Drained, Totals};
+use crate::backend::{Backend, ThreadTime, Totals};
 use crate::cpus::{CpuList, Cpus};
 use crate::error::{Conflict, Error};
 use crate::kernel::KernelAddresses;
@@ -65,7 +64,7 @@ impl Perf {
         let set_up =
             |&engine: &Engine| plan::setup(options, engine, support.info(engine, machine), cpus);
         let setups = engines.iter().map(set_up).collect::<Result<_, _>>()?;
-        Self::with_setups(setups, options, machine, support, &cpus.sampled)
+        Self::with_setups(setups, options, machine, support, cpus)
     }
 
     pub(super) fn with_setups(
@@ -73,11 +72,14 @@ impl Perf {
         options: &Options,
         machine: &Machine,
         support: Support,
-        cpus: &CpuList,
+        cpus: &Cpus,
     ) -> Result<Self, Error> {
+        // An inherited event cannot be added later, so a CPU that may come online gets its own now.
+        let all = CpuList::worth_events().map_err(Error::system("list the CPUs"))?;
+        let (online, cpus) = (&cpus.sampled, &CpuList(&cpus.with_ring.0 & &all.0));
         let mut samplers = Vec::new();
         for (index, setup) in setups.iter_mut().enumerate() {
-            let more = plan::samplers(setup, options, &support, cpus)?;
+            let more = plan::samplers(setup, options, &support, online)?;
             samplers.extend(more.into_iter().map(|sampler| (index, sampler)));
         }
         let counting = |(word, spec)| Counting {
@@ -86,8 +88,10 @@ impl Perf {
             events: Events::default(),
         };
         let counters = plan::counters(options, &setups[0].info, &support, machine)?;
-        let online = CpuList::online().map_err(Error::system("list the CPUs"))?;
-        let rings = AllRings::map(&support, options, samplers.len(), [cpus, &online])?;
+        // On a hybrid CPU, Linux does not say which kind of core an offline one is.
+        let is_known = |cpu: &u32| samplers[0].1.spec.on(*cpu).is_some() || online.0.contains(cpu);
+        let known = cpus.iter().filter(is_known).collect();
+        let rings = AllRings::map(&support, options, samplers.len(), [cpus, &all])?;
         let streams = samplers.into_iter().zip(rings.samples);
         let streams = streams
             .map(|((index, sampler), rings)| Stream::new(sampler, &setups[index], &support, rings));
@@ -102,11 +106,12 @@ impl Perf {
                 tasks: Tasks::new(&support, rings.tasks, has_data),
                 timers: None,
                 sentinels: None,
-                missed_threads: 0,
+                cgroup: None,
+                is_enabled: false,
             },
             setups,
             epoll: rings.epoll,
-            cpus: cpus.iter().collect(),
+            cpus: known,
             kernel: KernelAddresses::default(),
             keeps_frequency: plan::perf_keeps_frequency(options),
         })
@@ -119,8 +124,8 @@ impl Perf {
 }
 
 impl Backend for Perf {
-    fn name(&self) -> &'static str {
-        "perf"
+    fn is_perf(&self) -> bool {
+        true
     }
 
     fn setups(&self) -> &[Setup] {
@@ -152,6 +157,14 @@ impl Backend for Perf {
         &self.cpus
     }
 
+    fn samples_whole_cpus(&self, scope: &Scope) -> bool {
+        matches!(scope, Scope::System | Scope::Cgroup(_)) || self.samples_other_tasks()
+    }
+
+    fn renew_cpu(&mut self, cpu: u32) -> bool {
+        self.follower.renew(cpu).is_ok()
+    }
+
     fn pause(&mut self) -> Result<(), Error> {
         Ok((self.follower.set_enabled(false)).map_err(PerfError::system(SWITCH))?)
     }
@@ -174,6 +187,7 @@ impl Backend for Perf {
         // A thread's fork is reported before it runs, so in this order it is known before its samples.
         streams.iter_mut().for_each(Stream::mark);
         tasks.read();
+        tasks.write(output);
         let kernel = &mut self.kernel;
         let mut sinks = Sinks {
             output,
@@ -183,6 +197,7 @@ impl Backend for Perf {
         streams
             .iter_mut()
             .for_each(|stream| stream.drain(&mut sinks));
+        tasks.scan_sampled();
         tasks.write(output);
     }
 
@@ -206,51 +221,66 @@ impl Backend for Perf {
 
     fn totals(&self, engine: Engine, _: bool) -> Result<Totals, Error> {
         let (follower, failed) = (&self.follower, PerfError::system(READ));
+        // What runs between two readings must not look like missing time, so the timers come first.
+        let timers = follower.timers.as_ref().map(Events::totals).transpose();
+        let timers = timers.map_err(&failed)?;
         let mut totals = Totals {
             all: abi::ibs_recording_stats {
-                missed_threads: follower.missed_threads,
+                missed_threads: follower.tasks.missed_threads,
                 lost_task_records: follower.tasks.lost().map_err(&failed)?,
                 ..Default::default()
             },
-            cpus: vec![abi::ibs_stats::default(); self.cpus.len()],
+            cpus: vec![abi::ibs_recording_stats::default(); self.cpus.len()],
+            threads: Vec::new(),
         };
         let all = &mut totals.all;
-        for stream in follower
-            .streams
-            .iter()
-            .filter(|s| s.sampler.engine == engine)
-        {
-            let mut lost = BTreeMap::<u32, u64>::new();
-            let times = stream
-                .events
-                .totals(|cpu, count| *lost.entry(cpu).or_default() += count);
-            let times = times.map_err(&failed)?;
-            for (cpu, sum) in self.cpus.iter().zip(&mut totals.cpus) {
-                let stats = stream.stats(*cpu, lost.get(cpu).copied().unwrap_or(0));
-                ibs_core::stats::add(sum, &stats);
-                ibs_core::stats::add(&mut all.samples, &stats);
-            }
-            if stream.sampler.is_for_stores {
-                all.running_ns = all.running_ns.min(times.running_ns);
-            } else {
-                (all.enabled_ns, all.running_ns) = (times.enabled_ns, times.running_ns);
-                all.samples.events = if engine == Engine::Pebs {
-                    times.value
-                } else {
-                    0
+        for stream in (follower.streams.iter()).filter(|s| s.sampler.engine == engine) {
+            let sums = stream.events.totals().map_err(&failed)?;
+            // Of PEBS's loads and stores, the one with the shorter running time counts.
+            let set_times =
+                |stats: &mut abi::ibs_recording_stats, enabled_ns, running_ns| match stream
+                    .sampler
+                    .is_for_stores
+                {
+                    true => stats.running_ns = stats.running_ns.min(running_ns),
+                    false => (stats.enabled_ns, stats.running_ns) = (enabled_ns, running_ns),
                 };
+            for (cpu, sum) in self.cpus.iter().zip(&mut totals.cpus) {
+                let own = sums.cpus.get(cpu).copied().unwrap_or_default();
+                let stats = stream.stats(*cpu, own.lost);
+                ibs_core::stats::add(&mut sum.samples, &stats);
+                ibs_core::stats::add(&mut all.samples, &stats);
+                set_times(sum, own.enabled_ns, own.running_ns);
+            }
+            set_times(all, sums.all.enabled_ns, sums.all.running_ns);
+            if stream.sampler.is_for_stores {
+                continue;
+            }
+            if engine == Engine::Pebs {
+                all.samples.events = sums.all.value;
+            }
+            // A single target's times are those of the whole recording.
+            let timed = timers.iter().filter(|timers| timers.threads.len() > 1);
+            for (&tid, timer) in timed.flat_map(|timers| &timers.threads) {
+                totals
+                    .threads
+                    .extend(sums.threads.get(&tid).map(|own| ThreadTime {
+                        tid,
+                        enabled_ns: timer.running_ns,
+                        running_ns: own.running_ns,
+                    }));
             }
         }
-        if let Some(timers) = &follower.timers {
-            all.enabled_ns = timers.totals(|_, _| {}).map_err(&failed)?.running_ns;
+        if let Some(timers) = timers {
+            all.enabled_ns = timers.all.running_ns;
         }
         Ok(totals)
     }
 
     fn counters(&self) -> Result<Vec<Counter>, Error> {
         let total = |counting: &Counting| {
-            let totals = counting.events.totals(|_, _| {});
-            let totals = totals.map_err(PerfError::system(READ))?;
+            let totals = counting.events.totals();
+            let totals = totals.map_err(PerfError::system(READ))?.all;
             let mut counter = Counter::default();
             (counter.event, counter.value) = (counting.word, totals.value);
             (counter.enabled_ns, counter.running_ns) = (totals.enabled_ns, totals.running_ns);
@@ -259,11 +289,8 @@ impl Backend for Perf {
         self.follower.counters.iter().map(total).collect()
     }
 
-    fn close(self: Box<Self>) -> Drained {
-        Drained {
-            kernel_addresses: self.kernel,
-            used_threads: false,
-        }
+    fn has_used_threads(&self) -> bool {
+        false
     }
 }
 

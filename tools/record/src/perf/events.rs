@@ -7,7 +7,7 @@ use std::os::fd::AsFd;
 
 use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::event::{poll, PollFd, PollFlags, Timespec};
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use crate::cpus::CpuList;
 use crate::os::perf::{Event, Ring, Target, Totals};
@@ -93,7 +93,26 @@ struct Member {
 #[derive(Default)]
 pub struct Events {
     /// Those of each thread, which take turns as it migrates; or each whole CPU's one.
-    targets: Vec<Vec<Member>>,
+    targets: Vec<(Option<i32>, Vec<Member>)>,
+    /// The last totals of the events that hotplug has ended, by CPU.
+    retired: BTreeMap<u32, Totals>,
+}
+
+/// What some events have counted.
+#[derive(Default)]
+pub struct Sums {
+    pub all: Totals,
+    /// The lost records of each CPU, and the other figures too if the events are of whole CPUs.
+    pub cpus: BTreeMap<u32, Totals>,
+    /// By the thread that was given the events. Each includes the threads that have inherited them.
+    pub threads: BTreeMap<i32, Totals>,
+}
+
+fn add(sum: &mut Totals, more: &Totals) {
+    sum.value += more.value;
+    sum.enabled_ns += more.enabled_ns;
+    sum.running_ns += more.running_ns;
+    sum.lost += more.lost;
 }
 
 impl Events {
@@ -124,6 +143,27 @@ impl Events {
         )
     }
 
+    /// Replaces the event of a whole `cpu` that has been offline. It fails if that still is.
+    pub fn renew(
+        &mut self,
+        spec: &Spec,
+        subject: Subject,
+        cpu: u32,
+        ring: Option<&Ring>,
+    ) -> Result<()> {
+        let position = |events: &Self| events.members().position(|old| old.cpu == Some(cpu));
+        if let Some(index) = position(self) {
+            let totals = self.targets[index].1[0].event.totals()?;
+            add(self.retired.entry(cpu).or_default(), &totals);
+            self.targets.swap_remove(index);
+        }
+        let Some(variant) = spec.on(cpu) else {
+            return Ok(());
+        };
+        self.open(subject, [(variant, Some(cpu), ring)].into_iter())?;
+        position(self).map(drop).ok_or(Errno::NODEV)
+    }
+
     fn open<'a>(
         &mut self,
         subject: Subject,
@@ -141,16 +181,24 @@ impl Events {
             }
             Ok(member)
         };
-        let members: Vec<_> = places.map(open).collect::<Result<_>>()?;
+        let is_offline = |cpu| CpuList::online().is_ok_and(|online| !online.0.contains(&cpu));
+        let mut members = Vec::new();
+        for place @ (_, cpu, _) in places {
+            match open(place) {
+                // Only a thread's event can wait for its CPU. Any other comes with `renew`.
+                Err(Errno::NODEV) if cpu.is_some_and(is_offline) => {}
+                member => members.push(member?),
+            }
+        }
         match subject.target {
-            Target::Thread(_) => self.targets.push(members),
-            _ => (self.targets).extend(members.into_iter().map(|member| vec![member])),
+            Target::Thread(tid) => self.targets.push((Some(tid), members)),
+            _ => (self.targets).extend(members.into_iter().map(|one| (None, vec![one]))),
         }
         Ok(())
     }
 
     fn members(&self) -> impl Iterator<Item = &Member> {
-        self.targets.iter().flatten()
+        self.targets.iter().flat_map(|(_, members)| members)
     }
 
     pub fn set_enabled(&self, enabled: bool) -> Result<()> {
@@ -163,30 +211,29 @@ impl Events {
             .try_for_each(|member| member.event.set_period(period))
     }
 
-    /// The totals of all events. `lost` is called with each one's CPU and its lost records.
-    pub fn totals(&self, mut lost: impl FnMut(u32, u64)) -> Result<Totals> {
-        let mut sum = Totals::default();
-        for members in &self.targets {
-            let (mut enabled_ns, mut running_ns) = (u64::MAX, 0);
+    pub fn totals(&self) -> Result<Sums> {
+        let mut sums = Sums::default();
+        sums.cpus.clone_from(&self.retired);
+        (self.retired.values()).for_each(|totals| add(&mut sums.all, totals));
+        for (tid, members) in &self.targets {
+            let (mut sum, mut enabled_ns) = (Totals::default(), None::<u64>);
             for member in members {
                 let totals = member.event.totals()?;
+                add(&mut sum, &totals);
                 // Each of a thread's events is enabled for all of its time, on whichever CPU. They
                 // are enabled and read one after the other, which must not look like taking turns.
-                enabled_ns = enabled_ns.min(totals.enabled_ns);
-                running_ns += totals.running_ns;
-                sum.value += totals.value;
-                sum.lost += totals.lost;
-                member
-                    .cpu
-                    .into_iter()
-                    .for_each(|cpu| lost(cpu, totals.lost));
+                enabled_ns = Some(enabled_ns.unwrap_or(u64::MAX).min(totals.enabled_ns));
+                match (member.cpu.map(|cpu| sums.cpus.entry(cpu).or_default()), tid) {
+                    (Some(of_cpu), None) => add(of_cpu, &totals),
+                    (Some(of_cpu), Some(_)) => of_cpu.lost += totals.lost,
+                    (None, _) => {}
+                }
             }
-            if !members.is_empty() {
-                sum.enabled_ns += enabled_ns.max(running_ns);
-                sum.running_ns += running_ns;
-            }
+            sum.enabled_ns = enabled_ns.unwrap_or(0).max(sum.running_ns);
+            add(&mut sums.all, &sum);
+            sums.threads.extend(tid.map(|tid| (tid, sum)));
         }
-        Ok(sum)
+        Ok(sums)
     }
 
     /// Closes the events whose thread has ended with all that inherited from it, until it finds one
@@ -202,7 +249,7 @@ impl Events {
         while self
             .targets
             .last()
-            .is_some_and(|last| last.iter().all(has_ended))
+            .is_some_and(|(_, last)| last.iter().all(has_ended))
         {
             self.targets.pop();
         }

@@ -2,7 +2,7 @@
 
 //! Opens a recording's events on what it follows.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use foldhash::HashSet;
 use rustix::io::Errno;
@@ -41,7 +41,9 @@ pub struct Follower {
     pub timers: Option<Events>,
     /// If threads are followed: an event for each, which hangs up once it and its heirs have ended.
     pub sentinels: Option<Events>,
-    pub missed_threads: u64,
+    /// The directory of the cgroup that is followed, if one is.
+    pub cgroup: Option<OwnedFd>,
+    pub is_enabled: bool,
 }
 
 impl Follower {
@@ -54,6 +56,7 @@ impl Follower {
         let need = self.support.need;
         let failed = |errno| Error::from(need.explain(errno));
         let now = start(Start::Now);
+        self.is_enabled = now == Start::Now;
         match (&options.scope, command) {
             (Scope::Command, Some(pid)) => {
                 self.tasks.followed.inherits = true;
@@ -73,6 +76,7 @@ impl Follower {
                     Err(Errno::NOENT) => return Err(PerfError::NoCgroupController.into()),
                     result => result.map_err(failed)?,
                 }
+                self.cgroup = Some(folder);
             }
             _ => self
                 .follow_cpus(Target::All, procfs::pids, now)
@@ -87,6 +91,33 @@ impl Follower {
             (stream.events.add(&stream.sampler.spec, all, &stream.rings)).map_err(failed)?;
         }
         Ok(())
+    }
+
+    /// Replaces the events that `cpu` has lost by going offline. Those of threads survive that.
+    pub fn renew(&mut self, cpu: u32) -> Result<(), Errno> {
+        let follows_cpus = self.sentinels.is_none();
+        let target = (self.cgroup.as_ref()).map_or(Target::All, |dir| Target::Cgroup(dir.as_fd()));
+        let subject = match self.is_enabled {
+            true => whole(target, Start::Now),
+            false => whole(target, Start::WhenEnabled),
+        };
+        // Each is tried, so that none keeps a dead event while the CPU is away.
+        let mut result = Ok(());
+        if follows_cpus {
+            result = self.tasks.renew(whole(target, Start::Now), cpu);
+        }
+        let is_counted = follows_cpus && self.cpus.0.contains(&cpu);
+        for counter in self.counters.iter_mut().filter(|_| is_counted) {
+            result = result.and(counter.events.renew(&counter.spec, subject, cpu, None));
+        }
+        for stream in &mut self.streams {
+            let is_of_cpus = follows_cpus || stream.sampler.needs_whole_cpus;
+            if let Some(ring) = stream.rings.get(&cpu).filter(|_| is_of_cpus) {
+                let spec = &stream.sampler.spec;
+                result = result.and(stream.events.renew(spec, subject, cpu, Some(ring)));
+            }
+        }
+        result
     }
 
     fn follow_cpus(
@@ -106,7 +137,7 @@ impl Follower {
     fn follow_processes(&mut self, pids: &[i32], start: Start) -> Result<(), Error> {
         self.tasks.followed.inherits = true;
         let (mut tried, mut followed) = (HashSet::default(), Vec::new());
-        for _ in 0..LISTINGS {
+        for listing in 0..=LISTINGS {
             let threads_of = |pid| procfs::threads(pid).into_iter().map(move |tid| (pid, tid));
             let family = procfs::with_descendants(pids).into_iter();
             let mut new: Vec<_> = family.flat_map(threads_of).collect();
@@ -117,6 +148,10 @@ impl Follower {
                 break;
             }
             for (pid, tid) in new {
+                if listing == LISTINGS {
+                    self.tasks.miss(tid, 0);
+                    continue;
+                }
                 // The fork must be reported only once there is everything to inherit.
                 let opened = self.measure(thread(tid, true, start));
                 match opened.and_then(|()| self.tasks.watch(thread(tid, true, Start::Now))) {
@@ -125,7 +160,7 @@ impl Follower {
                         followed.push((pid, tid));
                     }
                     Err(Errno::SRCH) => {}
-                    Err(Errno::ACCESS) if !pids.contains(&pid) => self.missed_threads += 1,
+                    Err(Errno::ACCESS) if !pids.contains(&pid) => self.tasks.miss(tid, 0),
                     Err(errno) => return Err(self.refusal(Task::Process(pid), errno)),
                 }
             }
@@ -203,7 +238,8 @@ impl Follower {
     }
 
     /// Switches sampling and counting.
-    pub fn set_enabled(&self, enabled: bool) -> Result<(), Errno> {
+    pub fn set_enabled(&mut self, enabled: bool) -> Result<(), Errno> {
+        self.is_enabled = enabled;
         let counters = self.counters.iter().map(|counter| &counter.events);
         let samplers = self.streams.iter().map(|stream| &stream.events);
         let mut all = counters.chain(&self.timers).chain(samplers);

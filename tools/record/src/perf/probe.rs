@@ -90,8 +90,7 @@ impl PerfProbe {
             info: self.info,
             hardware_filters: false,
         }];
-        let mut perf =
-            Perf::with_setups(setups, &options, &self.machine, self.support, &cpus.sampled)?;
+        let mut perf = Perf::with_setups(setups, &options, &self.machine, self.support, &cpus)?;
         let start = perf.now();
         perf.attach(&options, &cpus, None)?;
         work();
@@ -116,7 +115,7 @@ fn through_a_trace(perf: &mut Perf) -> io::Result<(Vec<Sample>, Vec<Event>)> {
     perf.setups()[0].describe(&mut header.processor);
     let output = Output::in_file(file.try_clone()?, &header)?;
     perf.drain(&output);
-    output.close().1.map_or(Ok(()), Err)?;
+    output.close().2.map_or(Ok(()), Err)?;
 
     file.rewind()?;
     let mut reader = Reader::new(file, &Default::default()).map_err(io::Error::other)?;

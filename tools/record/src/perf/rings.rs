@@ -27,12 +27,12 @@ pub struct AllRings {
 }
 
 impl AllRings {
-    /// Rings for so many `samplers` on the `sampled` CPUs. Tasks are reported on all `online` ones.
+    /// Rings for so many `samplers` on the `sampled` CPUs. Tasks are reported on `all`.
     pub fn map(
         support: &Support,
         options: &Options,
         samplers: usize,
-        [sampled, online]: [&CpuList; 2],
+        [sampled, all]: [&CpuList; 2],
     ) -> Result<Self, PerfError> {
         let wanted = options.buffer_size;
         let plain = defaults::ring_size(wanted, sampled.0.len());
@@ -45,7 +45,7 @@ impl AllRings {
         let mut size = usual;
         loop {
             // A few CPUs with large rings must not give all the others large rings too.
-            let task_size = (size * sampled.0.len() / online.0.len() / 2)
+            let task_size = (size * sampled.0.len() / all.0.len() / 2)
                 .max(SMALLEST)
                 .next_power_of_two();
             let map_all = || {
@@ -53,7 +53,7 @@ impl AllRings {
                 let samples = (0..samplers).map(|_| map(support, &epoll, size, sampled));
                 Ok(Self {
                     samples: samples.collect::<Result<_, _>>()?,
-                    tasks: map(support, &epoll, task_size, online)?,
+                    tasks: map(support, &epoll, task_size, all)?,
                     epoll,
                 })
             };

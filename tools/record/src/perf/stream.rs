@@ -129,7 +129,7 @@ impl Stream {
                 Err(_) => state.stats.discard(Discarded::Collision),
             });
         }
-        store.finish_pass(self.sampler.engine, sinks.output);
+        store.finish_pass(self.sampler.engine, sinks);
     }
 
     /// What has become of the samples of `cpu`. Its events have counted `lost` records.
@@ -235,25 +235,25 @@ impl Store {
             None => self.batch.push(stored),
         }
         if self.batch.len() >= BATCH || self.batch.is_full() {
-            self.write(sinks.output);
+            self.write(sinks);
         }
     }
 
-    fn write(&mut self, output: &Output) {
-        output.batch(&mut self.batch);
+    fn write(&mut self, sinks: &mut Sinks) {
+        sinks.output.batch(&mut self.batch, sinks.kernel);
         self.batch.clear();
     }
 
-    fn finish_pass(&mut self, engine: Engine, output: &Output) {
+    fn finish_pass(&mut self, engine: Engine, sinks: &mut Sinks) {
         self.last_tid = 0;
         if !self.batch.is_empty() {
-            self.write(output);
+            self.write(sinks);
         }
         // Each thread has its own period. A trace has one, so it gets their mean.
         if let Some((tsc, samples @ 1.., periods)) = self.steered {
             let mut change = Period::default();
             (change.tsc, change.engine, change.period) = (tsc, engine, periods / samples);
-            output.event(change);
+            sinks.output.event(change);
             self.steered = Some((u64::MAX, 0, 0));
         }
     }

@@ -10,13 +10,14 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use ibs_trace::perf::sample_type::{TID, TIME};
 use ibs_trace::perf::{Attr, Decoded, Decoder};
-use ibs_trace::{Engine, Event, Name};
+use ibs_trace::{Engine, Event, Gap, GapCause, Name};
 use rustix::io::Result;
 
 use super::events::{Events, Rings, Spec, Subject};
 use super::followed::Followed;
 use super::maps::{self, Files};
 use super::process::Process;
+use super::set_id::SetIdWatch;
 use super::support::{Clock, Support};
 use crate::output::Output;
 use crate::procfs;
@@ -48,6 +49,10 @@ pub struct Tasks {
     pub followed: Followed,
     /// The lost records that the rings have told of.
     lost: u64,
+    set_id: SetIdWatch,
+    /// The threads that could not be followed, or that perf has let go.
+    pub missed_threads: u64,
+    is_stopped: bool,
 }
 
 impl Tasks {
@@ -78,6 +83,9 @@ impl Tasks {
             next_scan: Instant::now(),
             followed: Followed::default(),
             lost: 0,
+            set_id: SetIdWatch::default(),
+            missed_threads: 0,
+            is_stopped: false,
         }
     }
 
@@ -86,7 +94,30 @@ impl Tasks {
         self.events.add(&self.spec, subject, &self.rings)
     }
 
-    pub fn stop(&self) -> Result<()> {
+    /// Watches `subject` again on a `cpu` that has been offline.
+    pub fn renew(&mut self, subject: Subject, cpu: u32) -> Result<()> {
+        self.forget_mappings();
+        match self.rings.get(&cpu).filter(|_| !self.is_stopped) {
+            Some(ring) => self.events.renew(&self.spec, subject, cpu, Some(ring)),
+            None => Ok(()),
+        }
+    }
+
+    /// Records have gone missing, so each process is described again once it has a sample.
+    fn forget_mappings(&mut self) {
+        self.described.clear();
+    }
+
+    /// Thread `tid` is not sampled from `tsc` on.
+    pub fn miss(&mut self, tid: i32, tsc: u64) {
+        let mut gap = Gap::default();
+        (gap.cause, gap.tid, gap.start, gap.count) = (GapCause::Unfollowed, Some(tid), tsc, 1);
+        self.pending.push(gap.into());
+        self.missed_threads += 1;
+    }
+
+    pub fn stop(&mut self) -> Result<()> {
+        self.is_stopped = true;
         self.events.set_enabled(false)
     }
 
@@ -144,6 +175,7 @@ impl Tasks {
         let mut attr = Attr::default();
         (attr.sample_type, attr.sample_id_all) = (TID | TIME, true);
         let (decoder, mut records) = (Decoder::new(attr, Engine::Perf), Vec::new());
+        let lost_before = self.lost;
         for ring in self.rings.values_mut() {
             ring.drain(ring.head(), |bytes| match decoder.decode(bytes) {
                 Ok(Decoded::Event(event)) => {
@@ -167,10 +199,20 @@ impl Tasks {
         for (_, event, parent_tid) in records {
             self.apply(event, parent_tid);
         }
+        if self.lost != lost_before {
+            self.forget_mappings();
+        }
+        for exit in self.set_id.end_pass(self.is_stopped) {
+            // Whole CPUs' events go on sampling it. After a loss, any exec can look like this.
+            if self.followed.was_seen(exit.tid) && self.lost() == Ok(0) {
+                self.miss(exit.tid, exit.tsc);
+            }
+        }
     }
 
     fn apply(&mut self, mut event: Event, parent_tid: i32) {
         self.followed.note(&event);
+        self.set_id.note(&event);
         let mut inherited_name = None;
         match &mut event {
             Event::Mapping(mapping) => {
@@ -200,8 +242,13 @@ impl Tasks {
         }
     }
 
-    /// Looks at the processes that have had samples, if that is due, and writes all that is new.
+    /// Writes all that is new.
     pub fn write(&mut self, output: &Output) {
+        self.pending.drain(..).for_each(|event| output.event(event));
+    }
+
+    /// Looks at the processes that have had samples, if that is due.
+    pub fn scan_sampled(&mut self) {
         let start = Instant::now();
         if start >= self.next_scan && self.can_scan {
             for (pid, tid) in std::mem::take(&mut self.sampled) {
@@ -209,7 +256,6 @@ impl Tasks {
             }
             self.next_scan = start + SCAN_INTERVAL.max(SCAN_SHARE * start.elapsed());
         }
-        self.pending.drain(..).for_each(|event| output.event(event));
     }
 
     /// Finds what has gone or moved, or all of a process that has not been described.
@@ -226,7 +272,7 @@ impl Tasks {
 
     /// How many records have found a ring full.
     pub fn lost(&self) -> Result<u64> {
-        Ok(self.events.totals(|_, _| {})?.lost.max(self.lost))
+        Ok(self.events.totals()?.all.lost.max(self.lost))
     }
 }
 

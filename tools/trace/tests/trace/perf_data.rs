@@ -370,6 +370,7 @@ fn a_loss_that_perf_reports_twice_counts_once() {
         panic!();
     };
     assert_eq!((ops.taken, ops.lost, ops.throttles), (46, 40, 1));
+    assert!(matches!(&all.events[5], Event::Gap(lost) if lost.detail.contains("mappings")));
 }
 
 #[test]
@@ -392,6 +393,7 @@ fn losses_and_throttling_are_gaps_with_their_cpu_and_time() {
         [(Lost, 30, 0), (Throttled, 1, 30), (LostTaskRecords, 10, 0)]
     );
     assert_eq!((&gaps[0].cpus, &gaps[1].cpus), (&[3].into(), &[3].into()));
+    assert!(gaps[0].details.is_empty());
     assert_eq!((gaps[1].start, gaps[1].end), (Some(1e-8), Some(4e-8)));
 }
 

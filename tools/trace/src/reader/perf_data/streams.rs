@@ -7,7 +7,9 @@ use super::features::Features;
 use super::losses::Losses;
 use crate::perf::abi::{pmu, sample_type::*};
 use crate::perf::Attr;
-use crate::{printable, Account, CallGraph, Clock, Engine, Event, Header, RecordingStats, Stream};
+use crate::{
+    printable, Account, CallGraph, Clock, Engine, Event, GapCause, Header, RecordingStats, Stream,
+};
 use ibs_core::pebs_events::MemoryEvents;
 use ibs_core::registers::{Capabilities, FetchCtl, OpCtl};
 use ibs_core::{abi, when};
@@ -175,8 +177,13 @@ pub(super) fn statistics(evlist: &Evlist) -> Vec<Event> {
                 ..RecordingStats::default()
             }));
         }
-        let gaps = all.iter().flat_map(|event| event.losses.gaps(engine));
-        statistics.extend(gaps.map(Event::from));
+        let are_told_apart = !helpers.is_empty() && sum(&all, |losses| losses.own) > 0;
+        for mut gap in all.iter().flat_map(|event| event.losses.gaps(engine)) {
+            if gap.cause == GapCause::Lost && !are_told_apart {
+                gap.detail = "some may have been records of mappings".into();
+            }
+            statistics.push(gap.into());
+        }
     }
     statistics
 }

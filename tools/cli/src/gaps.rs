@@ -8,26 +8,29 @@ use std::fmt::Display;
 use ibs_record::CpuList;
 use ibs_trace::{GapCause, GapTotal};
 
-use super::table::duration;
-use crate::number::grouped;
+use crate::number::{self, duration, grouped};
 
 /// More threads or details than this are only counted.
 const NAMED: usize = 5;
 
 /// What is missing, and where and when. It starts in lower case, and has no full stop.
 pub fn describe(gap: &GapTotal) -> String {
-    let place = place(gap);
-    match place.is_empty() {
-        true => what(gap),
-        false => format!("{} ({})", what(gap), place.join(", ")),
+    let (mut text, place) = (what(gap), place(gap));
+    if !place.is_empty() {
+        text += &format!(" ({})", place.join(", "));
     }
+    if !gap.details.is_empty() {
+        text += &format!("; {}", list(&gap.details, "; "));
+    }
+    text
 }
 
 /// What the gap means for an estimated total, unless that is nothing.
-pub fn effect(gap: &GapTotal) -> Option<&'static str> {
+pub fn effect(gap: &GapTotal, has_estimate: bool) -> Option<&'static str> {
     Some(match gap.cause {
-        GapCause::Lost | GapCause::Shared => "only estimates allow for that",
         GapCause::Collision | GapCause::Throttled | GapCause::Evicted => "no total is estimated",
+        _ if !has_estimate => return None,
+        GapCause::Lost | GapCause::Shared => "only estimates allow for that",
         GapCause::Offline | GapCause::Unfollowed | GapCause::Truncated => {
             "estimates leave that out"
         }
@@ -72,7 +75,7 @@ fn what(gap: &GapTotal) -> String {
         GapCause::LostTaskRecords => format!(
             "{count} records of mappings and tasks were lost, so some names may be missing or wrong"
         ),
-        GapCause::Names => format!("generated code lacks names: {}", list(&gap.details, "; ")),
+        GapCause::Names => "some generated code has no names".into(),
         GapCause::Truncated => "the trace ends early, and lacks whatever came later".into(),
         GapCause::Damaged => {
             format!("{count} bytes of the file are damaged, and their samples or names are missing")
@@ -117,5 +120,5 @@ fn list(items: &BTreeSet<impl Display>, separator: &str) -> String {
 /// A `part` from 0 to 1. A little is never shown as nothing, nor nearly all as all.
 fn percent(part: f64) -> String {
     const WHOLE: u64 = 1 << 40;
-    super::table::percent((part * WHOLE as f64) as u64, WHOLE)
+    number::percent((part * WHOLE as f64) as u64, WHOLE)
 }
