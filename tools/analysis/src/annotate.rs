@@ -15,7 +15,7 @@ use ibs_symbols::{Disassembler, Symbolizer, Syntax};
 use serde::Serialize;
 
 use self::listing::Lister;
-use self::source::{Candidates, Wanted};
+use self::source::{Candidates, Wanted, MAX_TOTAL_BYTES};
 use crate::code::{Function, Sites};
 
 pub(crate) use self::accesses::{Accesses, SiteData, SiteLevels};
@@ -139,8 +139,9 @@ impl Annotations {
             });
         }
         // Each file is read once, and only one is in memory at a time.
+        let mut allowance = MAX_TOTAL_BYTES;
         for ((path, wanted), search) in wanted.iter().zip(options.source.iter().cycle()) {
-            let candidates = Candidates::read(path, search, context.symfs);
+            let candidates = Candidates::read(path, search, context.symfs, &mut allowance);
             for (index, lines) in wanted {
                 functions[*index].sources.push(candidates.source(lines));
             }

@@ -75,6 +75,8 @@ pub(super) fn choose(
 /// All sampled functions, the one with the most samples first.
 fn gather(sites: &Sites, name: Option<&str>, symbols: &mut Symbolizer) -> Vec<Group> {
     let mut groups = HashMap::<_, Group>::default();
+    // Whether `name` fits each inlined function. Matching is slow, and the same ones recur.
+    let mut fits = HashMap::<String, bool>::default();
     for (site, counts) in sites.iter() {
         let Some(address) = symbols.address(site) else {
             continue;
@@ -95,9 +97,11 @@ fn gather(sites: &Sites, name: Option<&str>, symbols: &mut Symbolizer) -> Vec<Gr
         });
         group.function.counts.merge(counts);
         group.sites.push((address, site, *counts));
-        let inlined = location.frames.iter().rev().skip(1);
-        let mut inlined = inlined.filter_map(|frame| frame.function.as_deref());
-        group.has_inlined |= name.is_some_and(|name| inlined.any(|label| is_called(label, name)));
+        let inlined = location.frames.into_iter().rev().skip(1);
+        for (label, name) in inlined.filter_map(|frame| frame.function.zip(name)) {
+            let fit = fits.entry(label);
+            group.has_inlined |= *fit.or_insert_with_key(|label| is_called(label, name));
+        }
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_unstable_by(|a, b| {

@@ -2,6 +2,7 @@
 
 //! Reads source files, and checks that they are the ones that were compiled.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
@@ -12,6 +13,9 @@ use serde::Serialize;
 
 /// SQLite's amalgamation, one of the largest sources in use, has 9 MB.
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// A binary can name one large file by any number of paths.
+pub(super) const MAX_TOTAL_BYTES: u64 = 1 << 30;
 
 /// The rest of a longer line is left out.
 const MAX_LINE_BYTES: usize = 400;
@@ -77,7 +81,7 @@ struct Found {
     bytes: Vec<u8>,
     /// Where each line starts.
     starts: Vec<u32>,
-    md5: [u8; 16],
+    md5: OnceCell<[u8; 16]>,
     modified_ns: i128,
 }
 
@@ -89,7 +93,13 @@ pub(super) struct Candidates<'a> {
 }
 
 impl<'a> Candidates<'a> {
-    pub fn read(path: &'a str, search: &SourceSearch, symfs: Option<&Path>) -> Self {
+    /// `allowance` is how many more bytes may be read.
+    pub fn read(
+        path: &'a str,
+        search: &SourceSearch,
+        symfs: Option<&Path>,
+        allowance: &mut u64,
+    ) -> Self {
         let parts = || Path::new(path).iter().filter(|&part| part != "/");
         let under = |root: &Path, strip| root.join(PathBuf::from_iter(parts().skip(strip)));
         let mut paths = Vec::<PathBuf>::new();
@@ -101,7 +111,7 @@ impl<'a> Candidates<'a> {
         let is_absent = |error: &io::Error| {
             matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
         };
-        let found = paths.into_iter().map(Found::read);
+        let found = paths.into_iter().map(|path| Found::read(path, allowance));
         Self {
             path,
             found: Vec::from_iter(found.filter(|file| !file.as_ref().is_err_and(is_absent))),
@@ -144,7 +154,7 @@ impl<'a> Candidates<'a> {
 }
 
 impl Found {
-    fn read(path: PathBuf) -> io::Result<Self> {
+    fn read(path: PathBuf, allowance: &mut u64) -> io::Result<Self> {
         // The binary chose the path, and even opening a FIFO or a device can block or do harm.
         let metadata = fs::metadata(&path)?;
         if !metadata.is_file() {
@@ -153,6 +163,9 @@ impl Found {
             let limit = MAX_FILE_BYTES >> 20;
             return Err(io::Error::other(format!("larger than {limit} MiB")));
         }
+        let left = allowance.checked_sub(metadata.len());
+        *allowance =
+            left.ok_or_else(|| io::Error::other("the source files have over 1 GiB in all"))?;
         // The files in /proc have the size 0, and reading one of those can block too.
         let mut bytes = Vec::new();
         let mut file = File::open(&path)?.take(metadata.len());
@@ -164,7 +177,7 @@ impl Found {
         Ok(Self {
             path,
             starts: starts.map(|at| at as u32).collect(),
-            md5: md5::compute(&bytes).0,
+            md5: OnceCell::new(),
             modified_ns: i128::from(metadata.mtime()) * 1_000_000_000
                 + i128::from(metadata.mtime_nsec()),
             bytes,
@@ -174,9 +187,10 @@ impl Found {
     fn check(&self, wanted: &Wanted) -> (SourceStatus, Option<&'static str>) {
         use SourceStatus::{Different, Newer, Older, Same};
         let is_short = (wanted.lines.last()).is_some_and(|&last| last as usize > self.starts.len());
+        let own = || self.md5.get_or_init(|| md5::compute(&self.bytes).0);
         match (wanted.md5, wanted.built_ns) {
             // The GNU assembler stores the sum backwards.
-            (Some(md5), _) if md5 == self.md5 || md5.iter().rev().eq(&self.md5) => (Same, None),
+            (Some(md5), _) if md5 == *own() || md5.iter().rev().eq(own()) => (Same, None),
             (Some(_), _) => (Different, Some("differs from the file that was compiled")),
             _ if is_short => (
                 Different,

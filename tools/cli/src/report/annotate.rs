@@ -33,6 +33,15 @@ pub struct Args {
     #[arg(value_name = "FUNCTION", value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
 
+    /// The same, as perf takes it
+    #[arg(short, long, value_name = "FUNCTION", conflicts_with = "name")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    symbol: Option<String>,
+
+    /// perf needs this to print text
+    #[arg(long, hide = true)]
+    stdio: bool,
+
     /// List all of a long function, and not only the code near its samples
     #[arg(long)]
     full: bool,
@@ -62,7 +71,8 @@ struct Json<'a> {
     function: &'a Annotation,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    args.name = args.name.or(args.symbol);
     let input = &args.input;
     if let Some(name) = &args.name {
         if crate::input::is_recording(Path::new(name)) {

@@ -136,7 +136,7 @@ pub fn timeline(report: &Report) -> Option<Table> {
 }
 
 /// A multiple of `step_ns`, exactly, in a unit that suits that step.
-fn time(nanoseconds: u64, step_ns: u64) -> String {
+pub fn time(nanoseconds: u64, step_ns: u64) -> String {
     match step_ns {
         50_000_000.. => format!("{}s", nanoseconds as f64 / 1e9),
         _ => format!("{}ms", nanoseconds as f64 / 1e6),

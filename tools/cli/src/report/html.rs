@@ -8,6 +8,7 @@
 mod charts;
 mod flame;
 mod listing;
+mod timeline;
 
 use ibs_analysis::Report;
 use ibs_trace::printable;
@@ -36,7 +37,8 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 
 
 /// `title` is the name of the trace.
 pub fn page(report: &Report, title: &str, view: &View) -> Markup {
-    let tables = tables::all(report, view);
+    let mut tables = tables::all(report, view);
+    tables.iter_mut().for_each(timeline::remove_bars);
     let links = Links::new(report);
     let flames = stacks::graphs(report).map(|graph| graph.flame);
     let anchors = flames.chain(tables.iter().map(|table| (table.id, table.title)));
@@ -64,6 +66,9 @@ pub fn page(report: &Report, title: &str, view: &View) -> Markup {
                     (summary(&Summary::new(report), &report.warnings))
                     (advice(&advice::all(report)))
                     @for each in stacks::graphs(report) { (flame::section(each.flame, &each.graph.tree)) }
+                    @if let Some(timeline) = report.timeline.as_ref().filter(|all| all.slices.len() > 1) {
+                        (timeline::section(timeline))
+                    }
                     (charts::all(report))
                     @for each in &tables { (table(each, &links)) }
                     (layouts(report))

@@ -2,8 +2,11 @@
 
 //! The disassembly, and what is shown without it.
 
-use ibs_core::abi::ibs_fetch;
+use std::fs::File;
+
+use ibs_core::abi::{ibs_fetch, ibs_op};
 use ibs_core::registers::FetchCtl;
+use ibs_trace::{Header, Kernel, KernelSymbol, KernelSymbols, Writer};
 use serde_json::Value;
 
 use super::assert_has;
@@ -127,4 +130,63 @@ fn without_the_code_the_sampled_addresses_remain() {
     );
     assert_has(&subject.annotate(&[]), &["subject: it is missing."]);
     assert!(!rebuilt.contains("%rdi") && !lines.contains("%rdi"));
+}
+
+#[test]
+fn the_kernel_has_its_code_from_a_vmlinux_with_its_build_id() {
+    const MOVED_BY: u64 = 0xffff_ffff_8100_0000;
+    let subject = Subject::traced("");
+    let start = subject.find("_Z5totalPK4node", "") + MOVED_BY;
+    let load = subject.find("_Z5totalPK4node", "0x8(%rdi)") + MOVED_BY;
+    subject.shell("mv subject vmlinux");
+    let annotate = |build_id: [u8; 4]| {
+        let file = File::create(subject.path("ibs.data")).unwrap();
+        let mut trace = Writer::new(file, &Header::default()).unwrap();
+        let (mut kernel, mut symbols) = (Kernel::default(), KernelSymbols::default());
+        let mut symbol = KernelSymbol::default();
+        (symbol.start, symbol.end, symbol.name) = (start, start + 64, "_Z5totalPK4node".into());
+        (kernel.build_id, symbols.symbols) = (build_id.into(), vec![symbol]);
+        trace.write_event(kernel).unwrap();
+        trace.write_event(symbols).unwrap();
+        trace
+            .write_records(&[ibs_op {
+                op_rip: load,
+                ..op(0)
+            }])
+            .unwrap();
+        drop(trace);
+        subject.annotate(&["--debug-dir", "."])
+    };
+    let sampled = format!("at = at->next)\n100.0% 1 {load:x}: mov 0x8(%rdi),%rdi\n");
+    assert_has(
+        &annotate([0xab, 0xcd, 0xef, 0x01]),
+        &[&sampled, "<total(..)+0x", "has patched"],
+    );
+    let other = annotate([0xab, 0xcd, 0xef, 0x02]);
+    assert_has(
+        &other,
+        &["needs a vmlinux", &format!("100.0% 1 {load:x}:\n")],
+    );
+}
+
+#[test]
+fn a_program_of_32_bits_has_its_own_instructions_and_absolute_addresses() {
+    let source = "long calls;\nint _start(void) { return ++calls; }\n";
+    let flags = "-m32 -nostdlib -fno-PIE -no-pie -static -Wl,-Ttext-segment=0x10000000";
+    let subject = Subject::build("subject.c", source, flags);
+    subject.record(&[op(subject.find("_start", "") - BASE)]);
+    assert_has(&subject.annotate(&[]), &[",%eax <calls>\n"]);
+}
+
+#[test]
+fn a_page_limits_its_instructions_and_keeps_those_that_were_sampled() {
+    const FUNCTIONS: u64 = 320;
+    let body = |n| format!(".type f{n},@function\nf{n}: .fill 100,1,0x90\n.size f{n},100\n");
+    let source = String::from_iter((0..FUNCTIONS).map(body)) + ".globl main\nmain: ret\n";
+    let subject = Subject::build("subject.s", &source, "-g0 -z noexecstack");
+    let start = subject.find("f0", "");
+    subject.record(&Vec::from_iter((0..FUNCTIONS).map(|n| op(start + 100 * n))));
+    subject.ibs(80, &["report", "-n", "0", "--html", "page.html"], 0);
+    let page = std::fs::read_to_string(subject.path("page.html")).unwrap();
+    assert_eq!(page.matches(" data-address=\"").count(), 300 * 100 + 20);
 }

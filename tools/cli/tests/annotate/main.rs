@@ -115,6 +115,7 @@ fn a_function_has_several_names() {
     ] {
         assert_eq!(subject.annotate(&[name]), hottest, "{name}");
     }
+    assert_eq!(subject.annotate(&["--stdio", "-s", "total"]), hottest);
     assert_has(
         &subject.annotate(&["scale(int)"]),
         &["7 of 215 samples", "imul $0x4d,"],
@@ -204,4 +205,27 @@ fn a_perf_data_an_archive_and_a_moved_binary_give_the_same_listing() {
     subject.shell("mkdir -p root/$PWD; mv subject root/$PWD");
     assert_eq!(subject.json(&["--input", "ibs.data.archive"]), expected);
     assert_eq!(subject.json(&["--symfs", "root"]), expected);
+}
+
+#[test]
+fn the_page_draws_each_phase_in_the_colour_of_its_function() {
+    let subject = Subject::traced("");
+    let places = [subject.find("_Z5scalei", ""), subject.find("main", "")];
+    // A tick is a millisecond.
+    let sample = |tick: u64| ibs_core::abi::ibs_op {
+        tsc: 1000 + tick,
+        ..subject::op(places[usize::from(tick >= 1500)])
+    };
+    subject.record(&Vec::from_iter((0..2000).map(sample)));
+    subject.ibs(WIDE, &["report", "--html", "page.html"], 0);
+    let page = std::fs::read_to_string(subject.path("page.html")).unwrap();
+    let bars = |class| page.matches(&format!("<rect class=\"{class}\"")).count();
+    assert_eq!(["phase0", "phase1"].map(bars), [30, 10]);
+    let parts = [
+        "1s..1.05s: 50 samples",
+        "phase0\"></i>scale(int)",
+        "phase1\"></i>main",
+        "1s..2.5s",
+    ];
+    assert_has(&page, &parts);
 }

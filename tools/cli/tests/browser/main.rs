@@ -8,6 +8,7 @@ mod subject;
 use std::fs;
 use std::process::Command;
 
+use ibs_core::abi::ibs_op;
 use serde_json::{json, Value};
 
 use subject::{load, Subject};
@@ -37,8 +38,6 @@ fn browse(subject: &Subject, options: &[&str], steps: &str) -> Value {
         "--disable-sync",
         "--disable-dev-shm-usage",
         "--window-size=1200,800",
-        // The page's clock stands still while there is work, so the host's speed does not matter.
-        "--virtual-time-budget=10000",
         "--dump-dom",
     ]);
     chromium.arg(format!(
@@ -93,9 +92,11 @@ fn ten_thousand_rows_are_searched_and_sorted_but_not_laid_out() {
     let source = format!(".globl main\nmain: ret\n{}", String::from_iter(functions));
     let subject = Subject::build("subject.s", &source, "-g0 -z noexecstack");
     let first = subject.find("f0", "");
-    subject.record(&Vec::from_iter(
-        (0..ROWS).map(|n| load(first + n, 20_000 - n as u16)),
-    ));
+    let loads = (0..ROWS).map(|n| ibs_op {
+        dc_lin_ad: n << 12,
+        ..load(first + n, 20_000 - n as u16)
+    });
+    subject.record(&Vec::from_iter(loads));
     let expected = json!({
         "at first": 100,
         "after scrolling": 200,
@@ -104,5 +105,7 @@ fn ten_thousand_rows_are_searched_and_sorted_but_not_laid_out() {
         "found": ["f987", "f9870", "f9871", "f9872", "f9873", "f9874", "f9875", "f9876", "f9877", "f9878", "f9879"],
         "title": "f9879",
     });
-    assert_eq!(browse(&subject, &["-n", "0"], "manyRows"), expected);
+    let seen = browse(&subject, &["-n", "0"], "manyRows");
+    println!("milliseconds, which are not checked: {}", seen[1]);
+    assert_eq!(seen[0], expected);
 }

@@ -58,12 +58,12 @@ fn round(coordinate: f64) -> String {
     format!("{coordinate:.1}")
 }
 
-fn label((x, y): (f64, f64), anchor: &str, text: &str) -> Markup {
+pub fn label((x, y): (f64, f64), anchor: &str, text: &str) -> Markup {
     html! { text x=(round(x)) y=(round(y)) text-anchor=(anchor) { (printable(text)) } }
 }
 
 /// `bounds` are x, y, width and height. `tip` is shown under the pointer.
-fn rectangle(class: &str, style: Option<String>, bounds: [f64; 4], tip: &str) -> Markup {
+pub fn rectangle(class: &str, style: Option<String>, bounds: [f64; 4], tip: &str) -> Markup {
     let [x, y, width, height] = bounds.map(round);
     html! {
         rect class=(class) style=[style] x=(x) y=(y) width=(width) height=(height) {
