@@ -20,6 +20,7 @@ use gimli::SectionId;
 use std::cell::OnceCell;
 use std::mem;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) struct Binary {
@@ -106,6 +107,12 @@ impl Binary {
             ..Location::bare(object, address)
         };
         location.named(self.symbols.find(address), self.frames(address))
+    }
+
+    /// The paths at which this build was found. The one that is in use may be a later copy.
+    pub fn paths(&self) -> impl Iterator<Item = PathBuf> {
+        let original = self.search.at_its_path().ok().and_then(|elf| elf.path);
+        original.into_iter().chain(self.image.elf.path.clone())
     }
 
     /// The addresses of the function that has `address`.

@@ -157,7 +157,7 @@ impl Search {
         Ok(elf)
     }
 
-    fn at_its_path(&self) -> Result<Elf, Unusable> {
+    pub fn at_its_path(&self) -> Result<Elf, Unusable> {
         let (file, path) = (&self.file, self.binary_path());
         let elf = Elf::read(&path).map_err(|error| match error.kind() {
             ErrorKind::NotFound => (Status::Missing, "it is missing".into()),

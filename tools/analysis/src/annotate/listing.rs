@@ -20,7 +20,7 @@ const SHORT_FUNCTION: usize = 100;
 const CONTEXT: usize = 6;
 
 /// Of a larger function, only the sampled instructions are decoded.
-const MAX_FUNCTION_BYTES: u64 = 4 << 20;
+const MAX_FUNCTION_BYTES: u64 = 1 << 20;
 
 /// An instruction and its samples.
 #[derive(Clone, Debug, Serialize)]

@@ -150,9 +150,21 @@ fn notes(function: &Annotation, report: &Report) -> Vec<String> {
             notes.push(format!(
                 "{share} of the trace's samples are not exact, and may belong to an earlier instruction."
             ));
+        } else if let Some(event) = sampler
+            .event
+            .as_ref()
+            .filter(|event| sampler.engine == Engine::Perf && has_skid(event))
+        {
+            notes.push(format!("{event} is not precise: its samples land on or after the instruction that follows the slow one."));
         }
     }
     notes
+}
+
+/// Whether an event of perf's is imprecise. The modifiers `p` and `P` do nothing for a timer.
+fn has_skid(event: &str) -> bool {
+    let modifiers = event.rsplit_once([':', '/']).map_or("", |parts| parts.1);
+    !modifiers.contains(['p', 'P']) || event.contains("-clock")
 }
 
 impl<'a> Code<'a> {
@@ -246,5 +258,22 @@ fn levels(instruction: &Instruction) -> String {
     match levels.iter().all(|level| level.level == "unknown") {
         true => String::new(),
         false => parts(named, instruction.counts.loads),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::has_skid;
+
+    #[test]
+    fn only_a_hardware_event_with_a_modifier_is_precise() {
+        assert!(
+            ["cpu-clock", "cpu-clock:pppH", "cycles:u", "cpu/ref-cycles/"]
+                .into_iter()
+                .all(has_skid)
+        );
+        assert!(!["cycles:P", "cpu_core/cycles/upp"]
+            .into_iter()
+            .any(has_skid));
     }
 }

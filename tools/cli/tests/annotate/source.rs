@@ -145,3 +145,24 @@ fn no_source_keeps_the_text_out_of_the_listing_and_the_page() {
         );
     }
 }
+
+#[test]
+fn a_copy_of_the_binary_does_not_hide_the_time_of_the_build() {
+    let subject = Subject::traced("");
+    // Like perf, this leaves the binary's time out of the trace.
+    subject.shell("touch -d @0 subject");
+    subject.record(&[op(subject.find("_Z5totalPK4node", "0x8(%rdi)"))]);
+    subject.ibs(WIDE, &["archive"], 0);
+    subject.shell("touch -d 2002-01-01 subject");
+    assert_withheld(
+        &subject.annotate(&["-i", "ibs.data.archive"]),
+        "it is newer than",
+    );
+    subject.shell(BACKDATE);
+    assert_has(&subject.annotate(&["-i", "ibs.data.archive"]), &[LINE]);
+    subject.shell("rm subject");
+    assert_withheld(
+        &subject.annotate(&["-i", "ibs.data.archive"]),
+        "it may be newer than",
+    );
+}

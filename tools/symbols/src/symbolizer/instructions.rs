@@ -2,6 +2,7 @@
 
 //! The code around a site, and the build that it is from.
 
+use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use ibs_core::decode::is_kernel_address;
 
 use super::{Code, Site, Symbolizer};
+use crate::binary::Binary;
 use crate::elf::Elf;
 use crate::kernel_lines::Function;
 use crate::location::KERNEL;
@@ -74,14 +76,16 @@ impl Symbolizer<'_> {
     /// The earliest time at which the binary of `site` is known to have existed, in nanoseconds
     /// since 1970 UTC.
     pub fn built_before_ns(&mut self, site: Site) -> Option<i64> {
-        let mut times = Vec::new();
+        let (mut times, mut paths) = (Vec::new(), Vec::new());
         if let Code::File { file, .. } = site.code {
             times.extend(self.spaces.regions.built_ns.get(&file).copied());
             let clues = self.spaces.file(file).clues.as_ref();
             times.extend(clues.map(|clues| clues.mapped_before_ns));
+            paths.extend(self.binary(file).into_iter().flat_map(Binary::paths));
+        } else {
+            paths.extend(self.text(site).ok().and_then(|text| text.elf.path.clone()));
         }
-        let found = (self.text(site).ok()).and_then(|text| text.elf.path.as_ref()?.metadata().ok());
-        times.extend(found.and_then(|file| {
+        times.extend(paths.iter().flat_map(fs::metadata).filter_map(|file| {
             (file.mtime().checked_mul(1_000_000_000))?.checked_add(file.mtime_nsec())
         }));
         times.into_iter().filter(|&time| time != 0).min()
