@@ -54,11 +54,33 @@ pub struct Node {
     pub activity: Activity,
 }
 
+/// Who ran where.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Task {
+    tid: Option<i32>,
+    pid: Option<i32>,
+    cpu: Option<u32>,
+}
+
+impl Task {
+    #[inline]
+    pub fn of(&Sample { tid, pid, cpu, .. }: &Sample) -> Self {
+        Self { tid, pid, cpu }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
-struct ThreadSums {
-    activity: Activity,
-    /// The time of its last sample.
-    tsc: Option<u64>,
+pub(crate) struct ThreadSums {
+    pub activity: Activity,
+    /// The time of the last sample.
+    pub tsc: Option<u64>,
+}
+
+impl ThreadSums {
+    fn merge(&mut self, other: &Self) {
+        self.activity.merge(&other.activity);
+        self.tsc = self.tsc.max(other.tsc);
+    }
 }
 
 #[derive(Default)]
@@ -69,23 +91,18 @@ pub(crate) struct Threads {
 }
 
 impl Threads {
-    /// `activity` is of the thread and CPU of `last`, which is its latest sample.
-    pub fn add(&mut self, last: &Sample, activity: &Activity) {
-        if let Some(tid) = last.tid {
-            let sums = self.threads.entry((tid, last.pid)).or_default();
-            sums.activity.merge(activity);
-            sums.tsc = sums.tsc.max(last.tsc);
+    pub fn add(&mut self, task: Task, sums: &ThreadSums) {
+        if let Some(tid) = task.tid {
+            self.threads.entry((tid, task.pid)).or_default().merge(sums);
         }
-        if let Some(cpu) = last.cpu {
-            self.cpus.entry(cpu).or_default().merge(activity);
+        if let Some(cpu) = task.cpu {
+            self.cpus.entry(cpu).or_default().merge(&sums.activity);
         }
     }
 
     pub fn merge(&mut self, other: Self) {
         for (key, more) in other.threads {
-            let sums = self.threads.entry(key).or_default();
-            sums.activity.merge(&more.activity);
-            sums.tsc = sums.tsc.max(more.tsc);
+            self.threads.entry(key).or_default().merge(&more);
         }
         for (cpu, more) in other.cpus {
             self.cpus.entry(cpu).or_default().merge(&more);
