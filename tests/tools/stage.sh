@@ -57,7 +57,7 @@ expect_text() {
 
 keep() { [ -e "$TEST_DIR/$1.data" ] || cp "$1.data" "$TEST_DIR"; }
 
-host_report() { "$checkout/target/release/ibs" report --symfs "$symfs" "$@"; }
+host_report() { COLUMNS=0 "$checkout/target/release/ibs" report --symfs "$symfs" "$@"; }
 
 report_meets() {
     if [ ! -e "$1.json" ]; then
