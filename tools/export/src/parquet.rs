@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use ibs_trace::{Batch, Header};
+use ibs_trace::{Batch, Header, PrintableJson};
 use parquet::basic::Compression;
 use parquet::data_type::{BoolType, ByteArray, ByteArrayType, DataType, Int32Type, Int64Type};
 use parquet::errors::ParquetError;
@@ -66,6 +66,8 @@ impl<'a> Parquet<'a> {
         }
         // Without this, pandas turns a column with nulls into floats, which round addresses.
         let for_pandas = json!({"columns": for_pandas, "index_columns": [], "column_indexes": []});
+        let mut header_json = Vec::new();
+        serde_json::to_writer(PrintableJson(&mut header_json), header)?;
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_dictionary_page_size_limit(64 << 10)
@@ -73,7 +75,10 @@ impl<'a> Parquet<'a> {
             .set_offset_index_disabled(true)
             .set_key_value_metadata(Some(vec![
                 KeyValue::new("pandas".into(), for_pandas.to_string()),
-                KeyValue::new("ibs.header".into(), serde_json::to_string(header)?),
+                KeyValue::new(
+                    "ibs.header".into(),
+                    String::from_utf8_lossy(&header_json).into_owned(),
+                ),
             ]));
         let schema =
             parse_message_type(&format!("message sample {{{fields}}}")).map_err(to_io_error)?;
