@@ -98,11 +98,7 @@ impl Sample {
     /// Decodes `record` as `cpu` meant it.
     pub fn new(cpu: &Cpu, record: &Record) -> Self {
         let (mut sample, tsc, task) = match record {
-            Record::Op(raw) => (
-                Self::op(Op::new(cpu, raw)),
-                raw.tsc,
-                [raw.cpu, raw.pid, raw.tid, raw.kern_mode],
-            ),
+            Record::Op(raw) => return Self::of_op(cpu, raw),
             Record::Fetch(raw) => (
                 Self::fetch(Fetch::new(cpu, raw)),
                 raw.tsc,
@@ -124,6 +120,13 @@ impl Sample {
     }
 
     #[inline(always)]
+    pub(crate) fn of_op(cpu: &Cpu, raw: &abi::ibs_op) -> Self {
+        let mut sample = Self::op(Op::new(cpu, raw));
+        sample.set_task(raw.tsc, [raw.cpu, raw.pid, raw.tid, raw.kern_mode]);
+        sample
+    }
+
+    #[inline(always)]
     fn set_task(&mut self, tsc: u64, [cpu, pid, tid, kern_mode]: [i32; 4]) {
         // A record from a raw PEBS dump has -1 for its ids, and may have 0 for its time.
         self.tsc = (tsc != 0).then_some(tsc);
@@ -134,6 +137,7 @@ impl Sample {
         self.guest = kern_mode == abi::IBS_MODE_GUEST as i32;
     }
 
+    #[inline(always)]
     fn op(op: Op) -> Self {
         Self {
             engine: Engine::Op,

@@ -78,6 +78,7 @@ impl<'a> Op<'a> {
     }
 
     /// The period that led to this sample.
+    #[inline]
     pub fn period(self) -> u32 {
         OpCtl::from(self.record.op_ctl).period()
     }
@@ -90,11 +91,13 @@ impl<'a> Op<'a> {
     }
 
     /// Cycles from tagging to retirement.
+    #[inline]
     pub fn tag_to_retire(self) -> u16 {
         self.data().tag_to_ret_ctr()
     }
 
     /// Cycles from completion to retirement.
+    #[inline]
     pub fn completion_to_retire(self) -> u16 {
         self.data().comp_to_ret_ctr()
     }
@@ -113,12 +116,14 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a branch was fused with the compare before it. [`Self::ip`] is then the compare's.
+    #[inline]
     pub fn is_fused(self) -> Option<bool> {
         let data = self.data();
         (data.brn_ret() && self.cpu.capabilities.branch_fuse()).then(|| data.brn_fuse())
     }
 
     /// Whether the op came from microcode.
+    #[inline]
     pub fn is_microcode(self) -> Option<bool> {
         (!self.cpu.quirks.short_op_data3()).then(|| self.data().microcode())
     }
@@ -148,6 +153,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a load or store is a software prefetch.
+    #[inline]
     pub fn is_prefetch(self) -> Option<bool> {
         self.extended().map(|data| data.sw_pf())
     }
@@ -159,11 +165,13 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a load or store is misaligned.
+    #[inline]
     pub fn is_misaligned(self) -> Option<bool> {
         self.memory().map(|data| data.misaligned())
     }
 
     /// The width of a load or store, in bytes.
+    #[inline]
     pub fn width(self) -> Option<u32> {
         Some(1 << self.extended()?.mem_width().checked_sub(1)?)
     }
@@ -185,6 +193,7 @@ impl<'a> Op<'a> {
     }
 
     /// The physical address of a load or store.
+    #[inline]
     pub fn physical_address(self) -> Option<u64> {
         physical(self.record.dc_phys_ad).filter(|_| self.has_physical_address())
     }
@@ -196,6 +205,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a miss joined one that was already under way.
+    #[inline]
     pub fn joined_miss(self) -> Option<bool> {
         // Demanding the miss also covers erratum 717, which sets the bit without one.
         self.cache_miss()?.then(|| self.data3().no_mab_alloc())
@@ -295,6 +305,7 @@ impl<'a> Op<'a> {
 
     /// For a load served by a cache outside the core: whether the line was modified there. That
     /// cache can be the L3, and the core that modified the line can be this one.
+    #[inline]
     pub fn hit_modified(self) -> Option<bool> {
         let from_cache = matches!(
             (self.source_code()?, self.cpu.capabilities.zen4()),
@@ -304,6 +315,7 @@ impl<'a> Op<'a> {
     }
 
     /// Whether a load that left the core was served by another socket.
+    #[inline]
     pub fn remote_socket(self) -> Option<bool> {
         self.source_code()?;
         let known = self.cpu.capabilities.streaming_store();
@@ -311,6 +323,7 @@ impl<'a> Op<'a> {
     }
 
     /// How the data address was translated.
+    #[inline]
     pub fn tlb(self) -> Option<Tlb> {
         let data = self.memory()?;
         let valid = data.lin_addr_valid()
@@ -319,6 +332,7 @@ impl<'a> Op<'a> {
     }
 
     /// The size of the data's page, in bytes.
+    #[inline]
     pub fn page_size(self) -> Option<u64> {
         let data = self.data3();
         let size_bits = match self.tlb()? {
@@ -338,6 +352,7 @@ impl<'a> Op<'a> {
     }
 
     /// Cycles spent refilling the first-level data TLB.
+    #[inline]
     pub fn tlb_refill_latency(self) -> Option<u16> {
         let data = self.extended()?;
         (data.phy_addr_valid() || !self.cpu.capabilities.zen4()).then(|| data.tlb_refill_lat())

@@ -6,7 +6,9 @@ use super::stored::StoredBatch;
 use crate::record::Bytes;
 use crate::sample_cache::SampleCache;
 use crate::{stack, Engine, PebsDump, PerfRecord, Record, Sample, Stack};
+use ibs_core::abi::ibs_op;
 use ibs_core::cpu::Cpu;
+use ibs_core::decode::Op;
 
 /// Records of one engine.
 #[derive(Clone, Copy, Debug)]
@@ -62,6 +64,19 @@ impl<'a> Batch<'a> {
     /// Gives each of [`Self::samples`] to `visit`, which is faster.
     #[inline]
     pub fn for_each_sample(&self, mut visit: impl FnMut(&Sample)) {
+        if self.form == Engine::Op && self.size >= size_of::<ibs_op>() {
+            // All of this is inlined, so the fields that `visit` does not use are not decoded.
+            for bytes in self.bytes.chunks_exact(self.size) {
+                let raw = ibs_op::take(&mut &bytes[..size_of::<ibs_op>()]);
+                // Most ops access no memory, and then nothing in OpData3 is valid. With a constant
+                // there, the compiler drops all that `visit` does for accesses.
+                match Op::new(self.cpu, &raw).accesses_memory() {
+                    true => visit(&Sample::of_op(self.cpu, &raw)),
+                    false => visit(&Sample::of_op(self.cpu, &ibs_op { op_data3: 0, ..raw })),
+                }
+            }
+            return;
+        }
         if self.form != Engine::Perf {
             return (self.records()).for_each(|record| visit(&Sample::new(self.cpu, &record)));
         }
