@@ -28,7 +28,7 @@ pub struct Activity {
 }
 
 impl Activity {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, sample: &Sample) {
         self.samples += 1;
         if sample.engine != Engine::Fetch && !is_access(sample) {
@@ -39,12 +39,10 @@ impl Activity {
             self.cycles += u64::from(cycles);
         }
         self.cache_misses.add(sample.cache_miss);
-        match sample.source {
-            Some(Source::LocalDram) => self.local_dram += 1,
-            Some(Source::RemoteDram) => self.remote_dram += 1,
-            Some(Source::Cxl) => self.cxl += 1,
-            _ => {}
-        }
+        let from = |source| u64::from(sample.source == Some(source));
+        self.local_dram += from(Source::LocalDram);
+        self.remote_dram += from(Source::RemoteDram);
+        self.cxl += from(Source::Cxl);
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

@@ -2,12 +2,13 @@
 
 //! Sums samples by thread, CPU and time.
 //!
-//! Most samples have the thread, the CPU and the bin of time of the one before. So a run of such
-//! samples is summed first, and the tables are looked up only when it ends.
+//! Most samples are in the bin of time of the one before. So a run of such samples is summed first,
+//! and the bins are looked up only when it ends.
 
 use std::mem::take;
 use std::ops::Range;
 
+use foldhash::HashMap;
 use ibs_symbols::Site;
 use ibs_trace::{Clock, Sample};
 
@@ -29,22 +30,22 @@ struct TimeRun {
 
 #[derive(Default)]
 pub(crate) struct Breakdown {
-    task: Task,
-    task_run: ThreadSums,
+    tasks: HashMap<Task, ThreadSums>,
     time_run: TimeRun,
     threads: Threads,
     bins: Bins,
 }
 
 impl Breakdown {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample, site: Site, clock: &Clock) {
-        if Task::of(sample) != self.task {
-            self.end_task_run();
-            self.task = Task::of(sample);
-        }
-        self.task_run.activity.add(sample);
-        self.task_run.tsc = self.task_run.tsc.max(sample.tsc);
+        // Unlike `entry`, this does not copy the key.
+        let task = match self.tasks.get_mut(&Task::of(sample)) {
+            Some(known) => known,
+            None => self.tasks.entry(Task::of(sample)).or_default(),
+        };
+        task.activity.add(sample);
+        task.tsc = task.tsc.max(sample.tsc);
 
         let Some(tsc) = sample.tsc else { return };
         if !self.time_run.ticks.contains(&tsc) {
@@ -61,6 +62,7 @@ impl Breakdown {
         }
     }
 
+    #[cold]
     fn begin_time_run(&mut self, elapsed_ns: u64, clock: &Clock) {
         self.end_time_run();
         let (times, threshold) = self.bins.open(elapsed_ns);
@@ -83,8 +85,9 @@ impl Breakdown {
         }
     }
 
-    fn end_task_run(&mut self) {
-        self.threads.add(self.task, &take(&mut self.task_run));
+    /// How many pairs of thread and CPU it keeps apart.
+    pub fn tasks(&self) -> usize {
+        self.tasks.len()
     }
 
     pub fn merge(&mut self, other: Self) {
@@ -94,7 +97,9 @@ impl Breakdown {
     }
 
     pub fn finish(mut self) -> (Threads, Bins) {
-        self.end_task_run();
+        for (&task, sums) in &self.tasks {
+            self.threads.add(task, sums);
+        }
         self.end_time_run();
         (self.threads, self.bins)
     }

@@ -3,10 +3,12 @@
 //! Samples by instruction, and the rows of the tables of code.
 
 use crate::counts::{is_access, Counts};
+use crate::tally::Tally;
 use foldhash::HashMap;
 use ibs_symbols::{Address, Location, Site};
 use ibs_trace::Sample;
 use serde::Serialize;
+use std::mem::take;
 
 /// A function, including the code inlined into it. All of an object's code that has neither a
 /// symbol nor call frame information counts as one function without a name.
@@ -40,6 +42,19 @@ pub struct Line {
     pub counts: Counts,
 }
 
+/// A fused branch has its compare's `site`. Only the compare's access to memory belongs there.
+#[inline(always)]
+fn for_each_tally(mut site: Site, sample: &Sample, mut visit: impl FnMut(Site, Tally)) {
+    let mut tally = Tally::of(sample);
+    if sample.fused == Some(true) {
+        match is_access(sample) {
+            true => visit(site.fused_branch(), tally.take_branches()),
+            false => site = site.fused_branch(),
+        }
+    }
+    visit(site, tally);
+}
+
 /// Samples by instruction.
 #[derive(Default)]
 pub(crate) struct Sites {
@@ -49,19 +64,14 @@ pub(crate) struct Sites {
 }
 
 impl Sites {
-    /// A fused branch has its compare's `site`. Only the compare's access to memory belongs there.
     #[inline]
     pub fn add(&mut self, site: Site, sample: &Sample) {
-        if sample.fused != Some(true) {
-            self.at(site).add(sample);
-        } else if is_access(sample) {
-            let mut compare = *sample;
-            self.at(site.fused_branch())
-                .add_branch(compare.branch.take());
-            self.at(site).add(&compare);
-        } else {
-            self.at(site.fused_branch()).add(sample);
-        }
+        for_each_tally(site, sample, |site, tally| self.add_tally(site, tally));
+    }
+
+    #[inline(never)]
+    fn add_tally(&mut self, site: Site, tally: Tally) {
+        self.at(site).merge(&tally.to_counts());
     }
 
     #[inline]
@@ -96,5 +106,51 @@ impl Sites {
 
     pub fn totals(&self) -> Counts {
         Counts::sum(&self.counts)
+    }
+}
+
+/// Stands before some [`Sites`], and passes samples on to them only now and then.
+#[derive(Default)]
+pub(crate) struct RecentSites {
+    tallies: HashMap<Site, Tally>,
+    /// These are looked up in one short loop, in which the CPU can overlap the cache misses.
+    queue: Vec<(Site, Tally)>,
+}
+
+impl RecentSites {
+    const QUEUE_LENGTH: usize = 128;
+
+    #[inline(always)]
+    pub fn add(&mut self, site: Site, sample: &Sample, sites: &mut Sites) {
+        for_each_tally(
+            site,
+            sample,
+            #[inline(always)]
+            |site, tally| self.queue.push((site, tally)),
+        );
+        if self.queue.len() >= Self::QUEUE_LENGTH {
+            self.drain_queue(sites);
+        }
+    }
+
+    #[inline(never)]
+    fn drain_queue(&mut self, sites: &mut Sites) {
+        for (site, more) in &self.queue {
+            let tally = self.tallies.entry(*site).or_default();
+            tally.merge(more);
+            if tally.is_full() {
+                sites.add_tally(*site, take(tally));
+            }
+        }
+        self.queue.clear();
+    }
+
+    pub fn flush(self, sites: &mut Sites) {
+        let all = self.tallies.into_iter().chain(self.queue);
+        all.for_each(|(site, tally)| sites.add_tally(site, tally));
+    }
+
+    pub fn len(&self) -> usize {
+        self.tallies.len()
     }
 }

@@ -2,24 +2,28 @@
 
 //! Sums of samples. A field that is not valid adds nothing, not even to a denominator.
 
-use ibs_trace::{Branch, Engine, Sample, Source, Tlb};
+use ibs_trace::{Engine, Sample, Source};
 use serde::Serialize;
 
 /// Whether the sample loads or stores. A software prefetch does neither: nothing waits for it.
+#[inline(always)]
 pub(crate) fn is_access(sample: &Sample) -> bool {
     let touches = is_load(sample) || is_store(sample) || sample.data_address.is_some();
     touches && sample.prefetch != Some(true)
 }
 
+#[inline(always)]
 pub(crate) fn is_load(sample: &Sample) -> bool {
     sample.load == Some(true)
 }
 
+#[inline(always)]
 pub(crate) fn is_store(sample: &Sample) -> bool {
     sample.store == Some(true)
 }
 
 /// The latency of a load or fetch. No hardware has more than 32 bits for it.
+#[inline(always)]
 pub(crate) fn cycles(sample: &Sample) -> Option<u32> {
     let waits = is_load(sample) || sample.engine == Engine::Fetch;
     sample.latency.filter(|_| waits)?.try_into().ok()
@@ -36,6 +40,7 @@ pub struct Ratio {
 }
 
 impl Ratio {
+    #[inline(always)]
     pub(crate) fn add(&mut self, happened: Option<bool>) {
         self.count += u64::from(happened == Some(true));
         self.of += u64::from(happened.is_some());
@@ -82,37 +87,6 @@ pub struct Counts {
 }
 
 impl Counts {
-    #[inline]
-    pub(crate) fn add(&mut self, sample: &Sample) {
-        self.samples += 1;
-        self.add_branch(sample.branch);
-        if sample.engine != Engine::Fetch && !is_access(sample) {
-            return;
-        }
-        self.loads += u64::from(is_load(sample));
-        self.stores += u64::from(is_store(sample));
-        if let Some(cycles) = cycles(sample) {
-            self.timed += 1;
-            self.cycles += u64::from(cycles);
-        }
-        self.cache_misses.add(sample.cache_miss);
-        self.l2_misses.add(sample.l2_miss);
-        self.l3_misses.add(sample.l3_miss);
-        self.op_cache_misses.add(sample.op_cache_miss);
-        self.tlb_misses.add(sample.tlb.map(|tlb| tlb != Tlb::L1Hit));
-        self.tlb_walks.add(sample.tlb.map(|tlb| tlb == Tlb::Miss));
-        let refill = sample.tlb.zip(sample.tlb_refill_latency);
-        self.add_refills(
-            refill.map(|(tlb, cycles)| u64::from(tlb != Tlb::L1Hit) * u64::from(cycles)),
-        );
-    }
-
-    pub(crate) fn add_branch(&mut self, branch: Option<Branch>) {
-        self.mispredicted
-            .add(branch.map(|branch| branch.mispredicted));
-        self.taken.add(branch.map(|branch| branch.taken));
-    }
-
     fn add_refills(&mut self, cycles: Option<u64>) {
         if let Some(cycles) = cycles {
             *self.tlb_refill_cycles.get_or_insert(0) += cycles;

@@ -9,6 +9,7 @@ use foldhash::{HashMap, HashSet};
 use ibs_core::decode::is_kernel_address;
 use ibs_symbols::{Address, AddressSpaces, Place, RegionId, SpaceId, KERNEL, UNKNOWN};
 use serde::Serialize;
+use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
@@ -66,16 +67,29 @@ pub struct Page {
     pub traffic: Traffic,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Extent {
     Region(RegionId),
     Cluster(u32),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct AreaId(SpaceId, Extent);
 
+/// It leaves out what seldom tells two areas apart, so that the key of a page is two words.
+impl Hash for AreaId {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.pid.unwrap_or(-1).hash(state);
+        match self.1 {
+            Extent::Region(id) => id.hash(state),
+            Extent::Cluster(high) => high.hash(state),
+        }
+    }
+}
+
 impl AreaId {
+    #[inline]
     pub fn of(place: &Place) -> Self {
         let cluster = Extent::Cluster((place.address >> CLUSTER_SHIFT) as u32);
         Self(place.space, place.region.map_or(cluster, Extent::Region))

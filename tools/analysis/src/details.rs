@@ -4,7 +4,7 @@
 
 use std::io;
 
-use ibs_symbols::{AddressSpaces, Symbolizer};
+use ibs_symbols::{AddressSpaces, Locator, Symbolizer};
 
 use crate::advice::Advisor;
 use crate::annotate::SiteData;
@@ -79,28 +79,26 @@ impl Replay<'_> {
             Some(part) => self.log.read(part, &mut job.encoded).map(|()| true),
             None => Ok(false),
         };
-        let work = |maps: &mut Maps, job: &mut Job| self.decode(maps, job);
+        let work =
+            |(maps, locator): &mut (Maps, Locator), job: &mut Job| self.decode(job, maps, locator);
         let finish = |job: &mut Job| in_order(&job.ops);
-        for more in pipeline::run(self.threads, || maps.clone(), read, work, finish)? {
+        let new_worker = || (maps.clone(), Locator::new(self.spaces));
+        for (more, _) in pipeline::run(self.threads, new_worker, read, work, finish)? {
             maps.pages.merge(more.pages);
             maps.heat.merge(&more.heat);
         }
         Ok(())
     }
 
-    fn decode(&self, maps: &mut Maps, job: &mut Job) {
+    fn decode(&self, job: &mut Job, maps: &mut Maps, locator: &mut Locator) {
         job.ops.clear();
         for packed in op_log::decode(&job.encoded) {
             let sample = packed.to_sample();
-            let op = MemOp {
-                packed,
-                site: self.spaces.site(&sample),
-                place: self.spaces.place(&sample, packed.address()),
-                block: self.heap.block(&sample),
-            };
-            maps.pages.add(&op);
-            maps.heat.add(&op);
-            job.ops.push(op);
+            job.ops
+                .push(packed.locate(&sample, locator.site(&sample), locator, self.heap));
+            let op = &job.ops[job.ops.len() - 1];
+            maps.pages.add(op);
+            maps.heat.add(op);
         }
     }
 }

@@ -90,7 +90,7 @@ impl Heat {
         let elapsed = op.tsc()? - self.times.start();
         let span = u128::from(self.times.end() - self.times.start()) + 1;
         let column = u128::from(elapsed) * COLUMNS as u128 / span;
-        let row = op.place.address.checked_sub(band.start.0)? / band.row_bytes;
+        let row = op.place.address.checked_sub(band.start.0)? >> band.row_bytes.trailing_zeros();
         band.rows.get_mut(row as usize)?.get_mut(column as usize)
     }
 

@@ -58,6 +58,7 @@ mod sharing;
 mod short_names;
 mod stacks;
 mod sums;
+mod tally;
 mod threads;
 mod timeline;
 mod typing;

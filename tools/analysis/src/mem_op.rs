@@ -3,7 +3,7 @@
 //! A load or store that has a data address, cut down to what the tables of data need.
 
 use bitflags::bitflags;
-use ibs_symbols::{AddressSpaces, Place, Site};
+use ibs_symbols::{AddressSpaces, Locator, Place, Site};
 use ibs_trace::{Engine, Sample, Source, Tlb};
 
 use crate::counts::{cycles, is_access, is_load, is_store, Traffic};
@@ -85,7 +85,7 @@ impl Packed {
     const SOURCE_FLAGS_WIDTH: usize = 5;
 
     /// A guest's address is none: nothing says which of its processes that is in.
-    #[inline]
+    #[inline(always)]
     pub fn of(sample: &Sample) -> Option<Self> {
         let address = sample.data_address?;
         if sample.guest || sample.engine == Engine::Fetch || !is_access(sample) {
@@ -120,7 +120,7 @@ impl Packed {
     }
 
     /// A sample with just the fields by which addresses are looked up.
-    #[inline]
+    #[inline(always)]
     pub fn to_sample(self) -> Sample {
         let mut sample = Sample::default();
         sample.data_address = Some(self.0[Self::ADDRESS]);
@@ -130,13 +130,24 @@ impl Packed {
         sample
     }
 
+    /// `sample` is the one that was packed, or that of [`Self::to_sample`].
+    #[inline(always)]
+    pub fn locate(self, sample: &Sample, site: Site, locator: &mut Locator, heap: &Heap) -> MemOp {
+        MemOp {
+            packed: self,
+            site,
+            place: locator.place(sample, self.address()),
+            block: heap.block(sample),
+        }
+    }
+
     #[inline]
     pub fn address(&self) -> u64 {
         self.0[Self::ADDRESS]
     }
 }
 
-#[inline]
+#[inline(always)]
 fn flags(sample: &Sample) -> Flags {
     let flag = |flag: Flags, is_set: bool| Flags::from_bits_retain(flag.bits() * u32::from(is_set));
     flag(Flags::LOAD, is_load(sample))

@@ -2,16 +2,108 @@
 
 //! Does jobs on several threads, and hands them back in the order in which they were read.
 
+use std::collections::BTreeMap;
 use std::panic::resume_unwind;
-use std::sync::mpsc::{channel, sync_channel};
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-/// A worker can start another job while its last one waits for its turn.
+/// A thread can start another job while its last one waits for its turn.
 const JOBS_PER_THREAD: usize = 2;
 
+/// [`run`] passes on the panic that has poisoned a lock.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Queue<Job> {
+    unused: Vec<Job>,
+    /// By their numbers in the order of reading.
+    done: BTreeMap<u64, Job>,
+    /// The number of jobs, once the input has ended. It is 0 after an error or a panic.
+    end: Option<u64>,
+}
+
+struct Pipeline<Job, Read, Work> {
+    /// With the number of jobs that it has read. It is gone at the end.
+    read: Mutex<Option<(Read, u64)>>,
+    work: Work,
+    queue: Mutex<Queue<Job>>,
+    has_unused: Condvar,
+    has_done: Condvar,
+}
+
+impl<Job, Read, Work> Pipeline<Job, Read, Work> {
+    fn end_at(&self, jobs: u64) {
+        let end = &mut lock(&self.queue).end;
+        *end = Some(end.map_or(jobs, |end| end.min(jobs)));
+        self.has_unused.notify_all();
+        self.has_done.notify_one();
+    }
+
+    /// Fills `job`, works on it and queues it, unless the input has ended.
+    fn step<State, Error>(&self, state: &mut State, mut job: Job) -> Result<(), Error>
+    where
+        Read: FnMut(&mut Job) -> Result<bool, Error>,
+        Work: Fn(&mut State, &mut Job),
+    {
+        let mut source = lock(&self.read);
+        let Some((mut read, number)) = source.take() else {
+            // The thread that took it away has set the end, or is about to in its panic.
+            return Ok(());
+        };
+        if !read(&mut job).inspect_err(|_| self.end_at(0))? {
+            self.end_at(number);
+            return Ok(());
+        }
+        *source = Some((read, number + 1));
+        drop(source);
+        (self.work)(state, &mut job);
+        lock(&self.queue).done.insert(number, job);
+        self.has_done.notify_one();
+        Ok(())
+    }
+
+    /// Waits for an unused job, or for the end.
+    fn unused(&self) -> Option<Job> {
+        let must_wait = |queue: &mut Queue<Job>| queue.end.is_none() && queue.unused.is_empty();
+        let mut queue = (self.has_unused.wait_while(lock(&self.queue), must_wait)).ok()?;
+        queue.end.is_none().then(|| queue.unused.pop())?
+    }
+
+    /// Waits until job `number` is done, or there is an unused one to fill meanwhile.
+    fn next(&self, number: u64) -> Option<Turn<Job>> {
+        let mut queue = lock(&self.queue);
+        while queue.end.is_none_or(|end| number < end) {
+            if let Some(job) = queue.done.remove(&number) {
+                return Some(Turn::Finish(job));
+            } else if queue.end.is_none() && !queue.unused.is_empty() {
+                return queue.unused.pop().map(Turn::Fill);
+            }
+            queue = self.has_done.wait(queue).ok()?;
+        }
+        None
+    }
+}
+
+enum Turn<Job> {
+    Finish(Job),
+    Fill(Job),
+}
+
+/// Ends the other threads if this one panics, since they would wait for it for ever.
+struct EndOnPanic<'a, Job, Read, Work>(&'a Pipeline<Job, Read, Work>);
+
+impl<Job, Read, Work> Drop for EndOnPanic<'_, Job, Read, Work> {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            self.0.end_at(0);
+        }
+    }
+}
+
 /// Calls `read` until it gives false, on one thread at a time. Each job that it has filled goes to
-/// `work` on one of so many `threads`, and then to `finish` on the caller's. Jobs are reused.
+/// `work` on the same thread, and then to `finish` on the caller's. That is one of the `threads`,
+/// and works whenever it has nothing to finish. Jobs are reused.
 ///
 /// `work` also gets a state of its thread's own. The result is those states.
 pub(crate) fn run<Job: Default + Send, State: Send, Error: Send>(
@@ -21,59 +113,44 @@ pub(crate) fn run<Job: Default + Send, State: Send, Error: Send>(
     work: impl Fn(&mut State, &mut Job) + Sync,
     mut finish: impl FnMut(&mut Job),
 ) -> Result<Vec<State>, Error> {
-    let (recycle, unused) = channel();
-    // Each job has a channel for its result, and those are queued in the order of reading.
-    let (enqueue, queue) = channel();
-    let source = Mutex::new(Some((read, unused, enqueue)));
-    let next_job = || {
-        let mut source = source.lock().ok()?;
-        // At the end, after an error and in a panic, this drops the queue's sender.
-        let (mut read, unused, enqueue) = source.take()?;
-        let mut job: Job = unused.recv().ok()?;
-        match read(&mut job) {
-            Ok(true) => {}
-            Ok(false) => return None,
-            Err(error) => return Some(Err(error)),
-        }
-        let (done, result) = sync_channel(1);
-        enqueue.send(result).ok()?;
-        *source = Some((read, unused, enqueue));
-        Some(Ok((job, done)))
+    let pipeline = &Pipeline {
+        read: Mutex::new(Some((read, 0))),
+        work,
+        queue: Mutex::new(Queue {
+            unused: Vec::from_iter((0..JOBS_PER_THREAD * threads.max(1)).map(|_| Job::default())),
+            done: BTreeMap::new(),
+            end: None,
+        }),
+        has_unused: Condvar::new(),
+        has_done: Condvar::new(),
     };
     let worker = || {
-        let mut state = new_state();
-        while let Some((mut job, done)) = next_job().transpose()? {
-            work(&mut state, &mut job);
-            // Sending fails only after a panic, which the scope passes on.
-            let _ = done.send(job);
+        let (_guard, mut state) = (EndOnPanic(pipeline), new_state());
+        while let Some(job) = pipeline.unused() {
+            pipeline.step(&mut state, job)?;
         }
         Ok(state)
     };
-
     thread::scope(|scope| {
+        let _guard = EndOnPanic(pipeline);
         // A limit on the user's processes can refuse some threads, or all.
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, worker).ok();
-        let workers = Vec::from_iter((0..threads).filter(|_| threads > 1).map_while(spawn));
-        if workers.is_empty() {
-            let source = source.lock().ok().and_then(|mut source| source.take());
-            let (mut read, ..) = source.expect("no worker has run");
-            let (mut state, mut job) = (new_state(), Job::default());
-            while read(&mut job)? {
-                work(&mut state, &mut job);
-                finish(&mut job);
+        let workers = Vec::from_iter((1..threads).map_while(spawn));
+        let (mut state, mut finished) = (new_state(), 0);
+        while let Some(turn) = pipeline.next(finished) {
+            match turn {
+                Turn::Fill(job) => pipeline.step(&mut state, job)?,
+                Turn::Finish(mut job) => {
+                    finish(&mut job);
+                    finished += 1;
+                    lock(&pipeline.queue).unused.push(job);
+                    pipeline.has_unused.notify_one();
+                }
             }
-            return Ok(vec![state]);
         }
-        for _ in 0..JOBS_PER_THREAD * workers.len() {
-            let _ = recycle.send(Job::default());
-        }
-        for mut job in queue.into_iter().map_while(|result| result.recv().ok()) {
-            finish(&mut job);
-            let _ = recycle.send(job);
-        }
-        drop(recycle);
         let results = workers.into_iter().map(|worker| worker.join());
-        (results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)))).collect()
+        let results = results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)));
+        results.chain([Ok(state)]).collect()
     })
 }
 

@@ -193,11 +193,12 @@ impl RecordingBuilder {
     }
 
     /// The period that led to `sample`, or 0.
-    #[inline]
+    #[inline(always)]
     pub fn period(&self, sample: &Sample) -> u64 {
         // A PEBS record does not say which period led to it.
         let time = sample.tsc.unwrap_or(0);
-        let in_force = || self.periods_until(sample.engine, time).next();
+        let engine = sample.engine;
+        let in_force = move || self.periods_until(engine, time).next();
         sample.period.map(u64::from).or_else(in_force).unwrap_or(0)
     }
 

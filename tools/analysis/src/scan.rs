@@ -3,16 +3,16 @@
 //! The pass over the samples. Each thread reads some batches, and checks, decodes and sums them.
 
 use std::mem::take;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use ibs_symbols::{AddressSpaces, Symbolizer};
+use ibs_symbols::{AddressSpaces, Locator, Site, Symbolizer};
 use ibs_trace::{Clock, Error, OwnedBatch, OwnedItem, Reader, Sample, Stack, Warning};
 
 use crate::heap::Heap;
-use crate::mem_op::MemOp;
+use crate::mem_op::{MemOp, Packed};
 use crate::op_log::{self, OpLog, Part};
 use crate::options::Options;
-use crate::pipeline;
+use crate::pipeline::{self, lock};
 use crate::recording::RecordingBuilder;
 use crate::selection::{Selected, Selector};
 use crate::sums::Sums;
@@ -72,7 +72,8 @@ impl Job {
 }
 
 /// What one thread keeps from job to job.
-struct Worker {
+struct Worker<'a> {
+    locator: Locator<'a>,
     selector: Selector,
     sums: Sums,
     encoded: Vec<u8>,
@@ -103,6 +104,7 @@ impl Scanner<'_> {
         let new_symbols = || Mutex::new(Symbolizer::new(self.spaces, &self.options.search));
         let symbols = (!selection.keeps_all()).then(new_symbols);
         let new_worker = || Worker {
+            locator: Locator::new(self.spaces),
             selector: Selector::new(selection, header),
             sums: Sums::default(),
             encoded: Vec::new(),
@@ -134,37 +136,24 @@ impl Scanner<'_> {
 
     /// There are `symbols` only if there are filters.
     fn scan(&self, worker: &mut Worker, job: &mut Job, symbols: Option<&Mutex<Symbolizer>>) {
-        let (sums, ops) = (&mut worker.sums, &mut job.ops);
+        let (ops, kept) = (&mut job.ops, &mut job.kept);
         ops.clear();
-        job.kept.clear();
-        let mut add = |sample: &Sample| {
-            let period = self.recording.period(sample);
-            sums.seen.add(sample, period);
-            let site = self.spaces.site(sample);
-            if let Some(symbols) = symbols {
-                let locate = &mut |site| lock(symbols).locate(site);
-                let keeps = worker
-                    .selector
-                    .judge((sample, period), site, self.spaces, locate);
-                job.kept.push(keeps);
-                if !keeps {
-                    return;
-                }
-            }
-            sums.add(sample, site);
-            sums.add_to_breakdown(sample, site, &self.clock);
-            if self.options.annotate.is_some() {
-                sums.site_levels.add_sample(site, sample);
-            }
-            if let Some(op) = MemOp::new(sample, site, self.spaces, self.heap) {
-                sums.add_op(&op);
-                ops.push(op);
-            }
-        };
+        kept.clear();
         for batch in &mut job.batches {
-            match batch.unpack() {
-                Ok(batch) => batch.for_each_sample(&mut add),
-                Err(damage) => job.damage.push(damage),
+            match (batch.unpack(), symbols) {
+                (Err(damage), _) => job.damage.push(damage),
+                // All that gets the sample here is inlined, so that it never has to be in memory.
+                (Ok(batch), None) => batch.for_each_sample(
+                    #[inline(always)]
+                    |sample| {
+                        worker.sums.seen.add(sample, self.recording.period(sample));
+                        let site = worker.locator.site(sample);
+                        self.add(sample, site, worker, ops);
+                    },
+                ),
+                (Ok(batch), Some(symbols)) => batch.for_each_sample(|sample| {
+                    kept.push(self.add_if_kept(sample, symbols, worker, ops));
+                }),
             }
         }
         if !ops.is_empty() {
@@ -172,9 +161,36 @@ impl Scanner<'_> {
             job.logged = Some(self.log.write(&worker.encoded));
         }
     }
-}
 
-/// The pipeline passes on the panic that has poisoned a lock.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    #[inline(never)]
+    fn add_if_kept(
+        &self,
+        sample: &Sample,
+        symbols: &Mutex<Symbolizer>,
+        worker: &mut Worker,
+        ops: &mut Vec<MemOp>,
+    ) -> bool {
+        let (period, site) = (self.recording.period(sample), worker.locator.site(sample));
+        worker.sums.seen.add(sample, period);
+        let locate = &mut |site| lock(symbols).locate(site);
+        let keeps = (worker.selector).judge((sample, period), site, self.spaces, locate);
+        if keeps {
+            self.add(sample, site, worker, ops);
+        }
+        keeps
+    }
+
+    #[inline(always)]
+    fn add(&self, sample: &Sample, site: Site, worker: &mut Worker, ops: &mut Vec<MemOp>) {
+        let sums = &mut worker.sums;
+        sums.add(sample, site);
+        sums.add_to_breakdown(sample, site, &self.clock);
+        if self.options.annotate.is_some() {
+            sums.site_levels.add_sample(site, sample);
+        }
+        if let Some(packed) = Packed::of(sample) {
+            ops.push(packed.locate(sample, site, &mut worker.locator, self.heap));
+            sums.add_op(&ops[ops.len() - 1]);
+        }
+    }
 }

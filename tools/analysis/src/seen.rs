@@ -46,7 +46,7 @@ impl SeenSamples {
     }
 
     /// `period` is the one that led to the sample, or 0.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample, period: u64) {
         let seen = self.of(sample.engine);
         seen.samples += 1;

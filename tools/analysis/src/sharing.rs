@@ -114,7 +114,7 @@ pub struct HeapObject {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 struct User {
     tid: i32,
     space: SpaceId,
@@ -136,7 +136,7 @@ struct Uses {
     cycles: u64,
     history: History,
     footprints: Footprints,
-    users: BTreeMap<(User, Site), Tally>,
+    users: HashMap<(User, Site), Tally>,
 }
 
 impl Uses {

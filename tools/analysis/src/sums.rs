@@ -7,7 +7,7 @@ use ibs_trace::{Clock, Engine, Sample};
 
 use crate::annotate::SiteLevels;
 use crate::breakdown::Breakdown;
-use crate::code::Sites;
+use crate::code::{RecentSites, Sites};
 use crate::counts::{cycles, is_access, is_load};
 use crate::data::Pages;
 use crate::latency::Latencies;
@@ -19,6 +19,8 @@ use crate::seen::SeenSamples;
 #[derive(Default)]
 pub(crate) struct Sums {
     pub seen: SeenSamples,
+    /// [`Self::merge`] flushes those of the other sums, so a total has none.
+    recent_ops: RecentSites,
     pub ops: Sites,
     pub fetches: Sites,
     pub fetch_latencies: Latencies,
@@ -31,21 +33,21 @@ pub(crate) struct Sums {
 }
 
 impl Sums {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample, site: Site) {
         if sample.engine == Engine::Fetch {
             self.fetches.add(site, sample);
             self.fetch_latencies.extend(cycles(sample));
             return;
         }
-        self.ops.add(site, sample);
+        self.recent_ops.add(site, sample, &mut self.ops);
         if is_access(sample) && is_load(sample) {
             let level = (sample.source, sample.may_be_l3 == Some(true));
             self.levels.add(level, cycles(sample));
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add_to_breakdown(&mut self, sample: &Sample, site: Site, clock: &Clock) {
         match sample.engine {
             Engine::Fetch => self.fetch_breakdown.add(sample, site, clock),
@@ -54,7 +56,7 @@ impl Sums {
     }
 
     /// Its sample has been added too.
-    #[inline]
+    #[inline(always)]
     pub fn add_op(&mut self, op: &MemOp) {
         self.pages.add(op);
     }
@@ -62,6 +64,7 @@ impl Sums {
     pub fn merge(&mut self, other: Self) {
         self.seen.merge(other.seen);
         self.ops.merge(other.ops);
+        other.recent_ops.flush(&mut self.ops);
         self.fetches.merge(other.fetches);
         self.fetch_latencies.merge(other.fetch_latencies);
         self.levels.merge(other.levels);
@@ -73,6 +76,7 @@ impl Sums {
 
     /// The rows of the tables that can have very many.
     pub fn rows(&self) -> usize {
-        self.ops.len() + self.fetches.len() + self.pages.len()
+        let sites = self.recent_ops.len() + self.ops.len() + self.fetches.len();
+        sites + self.breakdown.tasks() + self.pages.len()
     }
 }

@@ -55,17 +55,23 @@ pub struct Node {
 }
 
 /// Who ran where.
-#[derive(Clone, Copy, Default, PartialEq)]
+//
+// Each id is kept as one more than it is, so that 0 can stand for none. Plain numbers hash faster.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Task {
-    tid: Option<i32>,
-    pid: Option<i32>,
-    cpu: Option<u32>,
+    pid_tid: u64,
+    cpu: u64,
 }
 
 impl Task {
-    #[inline]
-    pub fn of(&Sample { tid, pid, cpu, .. }: &Sample) -> Self {
-        Self { tid, pid, cpu }
+    #[inline(always)]
+    pub fn of(sample: &Sample) -> Self {
+        let id = |id: Option<u32>| id.map_or(0, |id| u64::from(id) + 1);
+        Self {
+            pid_tid: id(sample.pid.map(|pid| pid as u32)) << 32
+                | id(sample.tid.map(|tid| tid as u32)),
+            cpu: id(sample.cpu),
+        }
     }
 }
 
@@ -92,10 +98,14 @@ pub(crate) struct Threads {
 
 impl Threads {
     pub fn add(&mut self, task: Task, sums: &ThreadSums) {
-        if let Some(tid) = task.tid {
-            self.threads.entry((tid, task.pid)).or_default().merge(sums);
+        let id = |id: u64| (id as u32).checked_sub(1).map(|id| id as i32);
+        if let Some(tid) = id(task.pid_tid) {
+            self.threads
+                .entry((tid, id(task.pid_tid >> 32)))
+                .or_default()
+                .merge(sums);
         }
-        if let Some(cpu) = task.cpu {
+        if let Some(cpu) = (task.cpu as u32).checked_sub(1) {
             self.cpus.entry(cpu).or_default().merge(&sums.activity);
         }
     }

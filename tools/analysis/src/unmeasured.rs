@@ -20,6 +20,7 @@ pub(crate) struct Fields {
 }
 
 impl Fields {
+    #[inline(always)]
     pub fn add(&mut self, sample: &Sample) {
         self.any = true;
         self.ibs_registers |= sample.completion_to_retire.is_some();

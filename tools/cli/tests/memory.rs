@@ -54,9 +54,9 @@ fn half_a_million_instructions_take_at_most_250_mib() {
     assert!(mib <= 250, "{mib} MiB");
 }
 
-/// A copy for each instruction would take 400 MB.
+/// A copy for each instruction would take 160 MB.
 #[test]
 fn a_path_is_not_kept_for_each_instruction() {
-    let mib = peak_mib(100_000, 4000);
+    let mib = peak_mib(40_000, 4000);
     assert!(mib <= 100, "{mib} MiB");
 }

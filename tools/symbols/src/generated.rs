@@ -14,7 +14,7 @@ use crate::timeline::Timeline;
 
 /// Identifies a function: its timeline, and its index there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct FunctionId(u32, u32);
+pub(crate) struct FunctionId(pub u32, pub u32);
 
 /// An address space, by its process and generation. The kernel's has no process.
 pub(crate) type Owner = (Option<i32>, u32);
@@ -43,6 +43,10 @@ impl Generated {
         }
         this.timelines = lists.into_iter().map(Timeline::new).collect();
         this
+    }
+
+    pub fn has_any(&self, owner: Owner) -> bool {
+        self.first_timeline.contains_key(&owner)
     }
 
     #[inline]

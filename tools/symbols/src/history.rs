@@ -62,6 +62,12 @@ impl History {
         self.times.partition_point(|&change| change <= time) as u32
     }
 
+    /// The times that have the version of `time`.
+    pub fn unchanged_around(&self, time: u64) -> Range<u64> {
+        let (past, future) = self.times.split_at(self.version(time) as usize);
+        *past.last().unwrap_or(&0)..*future.first().unwrap_or(&u64::MAX)
+    }
+
     /// From `time` on, `range` holds `region`. Calls must come in order of time.
     pub fn set(&mut self, range: Range<u64>, time: u64, region: Option<RegionId>, observed: bool) {
         let (content, first) = (Content::Set(region), self.current_at(range.start));

@@ -75,6 +75,11 @@ impl Layouts {
         &mut self.0[id.0 as usize].own
     }
 
+    /// The times at which `id` has the mappings that it has at `time`.
+    pub fn unchanged_around(&self, id: LayoutId, time: u64) -> Range<u64> {
+        self.get(id).own.unchanged_around(time)
+    }
+
     #[inline]
     pub fn view(&self, id: LayoutId, time: u64) -> View<'_> {
         View {
@@ -114,7 +119,7 @@ impl<'a> View<'a> {
     }
 
     #[inline]
-    fn span(self, address: u64) -> Option<Span> {
+    pub fn span(self, address: u64) -> Option<Span> {
         let ((range, region), observed) = self.find(address)?;
         Some((range, region.or(observed)))
     }

@@ -13,6 +13,7 @@ use foldhash::HashMap;
 use ibs_core::decode::is_kernel_address;
 use ibs_trace::{CodeSymbols, Event, KernelSymbol, Mapping, Sample};
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Identifies an address space: one process, from its fork or exec to its next exec.
@@ -33,10 +34,38 @@ pub struct Place {
     pub region: Option<RegionId>,
     /// The virtual address.
     pub address: u64,
-    time: u64,
+    pub(crate) time: u64,
     /// The address of the sample's instruction, or 0.
     pub(crate) ip: u64,
     pub(crate) is_guest: bool,
+    /// A [`crate::Locator`] knows them already.
+    pub(crate) neighbours: Option<Neighbours>,
+}
+
+impl Place {
+    /// Of a process that has had no exec and no mapping.
+    #[inline(always)]
+    pub(crate) fn unmapped(sample: &Sample, address: u64) -> Self {
+        let pid = (sample.pid).filter(|_| !is_kernel_address(address) && !sample.guest);
+        Self {
+            space: SpaceId { pid, generation: 0 },
+            region: None,
+            address,
+            time: sample.tsc.unwrap_or(u64::MAX),
+            ip: sample.ip.unwrap_or(0),
+            is_guest: sample.guest,
+            neighbours: None,
+        }
+    }
+}
+
+/// The code mappings of the binaries that may have a variable at some place.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Neighbours {
+    /// As [`AddressSpaces::code_of_binary_at`].
+    pub of_binary: Option<RegionId>,
+    /// As [`AddressSpaces::code_below`].
+    pub below: Option<RegionId>,
 }
 
 /// One address space, from the time `since`.
@@ -140,6 +169,10 @@ impl AddressSpaces {
         self.generated.find(owner, place.address, place.time)
     }
 
+    pub(crate) fn has_generated(&self, space: SpaceId) -> bool {
+        self.generated.has_any((space.pid, space.generation))
+    }
+
     fn apply(&mut self, event: Event) {
         match event {
             Event::Fork(fork) if fork.pid != fork.parent => {
@@ -206,65 +239,95 @@ impl AddressSpaces {
     /// Where `address` lay for the task of `sample`, at its time.
     #[inline]
     pub fn place(&self, sample: &Sample, address: u64) -> Place {
-        let time = sample.tsc.unwrap_or(u64::MAX);
-        let pid = sample
-            .pid
-            .filter(|_| !is_kernel_address(address) && !sample.guest);
-        let images = self.images(pid);
+        let mut place = Place::unmapped(sample, address);
+        let images = self.images(place.space.pid);
+        let generation = generation(images, place.time);
+        place.space.generation = generation as u32;
+        place.region = (images.get(generation))
+            .and_then(|image| self.layouts.view(image.layout, place.time).at(address));
+        place
+    }
+
+    /// The address space of `pid` at `time`, and the times at which that has the same mappings.
+    pub(crate) fn unchanged_around(&self, pid: i32, time: u64) -> (SpaceId, Range<u64>) {
+        let images = self.images(Some(pid));
         let generation = generation(images, time);
-        Place {
-            space: SpaceId {
-                pid,
-                generation: generation as u32,
-            },
-            region: images
-                .get(generation)
-                .and_then(|image| self.layouts.view(image.layout, time).at(address)),
-            address,
-            time,
-            ip: sample.ip.unwrap_or(0),
-            is_guest: sample.guest,
+        let mut times = 0..u64::MAX;
+        if let Some(image) = images.get(generation) {
+            times = self.layouts.unchanged_around(image.layout, time);
+            let next = images
+                .get(generation + 1)
+                .map_or(u64::MAX, |next| next.since);
+            // The first image also stands for the time before it.
+            times = times.start.max(image.since.min(time))..times.end.min(next);
         }
+        let (pid, generation) = (Some(pid), generation as u32);
+        (SpaceId { pid, generation }, times)
+    }
+
+    /// The region at `place`, and the addresses around it that have the same.
+    pub(crate) fn span(&self, place: &Place) -> (Range<u64>, Option<RegionId>) {
+        let view = self.view(place.space, place.time);
+        (view.and_then(|view| view.span(place.address))).unwrap_or((0..u64::MAX, None))
+    }
+
+    #[cold]
+    pub(crate) fn neighbours(&self, place: Place) -> Neighbours {
+        place.neighbours.unwrap_or_else(|| Neighbours {
+            of_binary: self.find_code_of_binary(&place),
+            below: self.find_code_below(&place),
+        })
     }
 
     /// The code mapping of the binary whose variables could be at `place`.
     ///
     /// This is for a trace that has all mappings, as the loader made them. Its first mapping of a
     /// library spans every segment, so only the code mapping is sure to tell the load address.
+    #[inline]
     pub(crate) fn code_of_binary_at(&self, place: &Place) -> Option<&Region> {
+        let known = place.neighbours.map(|known| known.of_binary);
+        Some(self.region(known.unwrap_or_else(|| self.find_code_of_binary(place))?))
+    }
+
+    fn find_code_of_binary(&self, place: &Place) -> Option<RegionId> {
         let id = place.region?;
         let own = self.region(id);
         if own.executable && own.file.is_some() {
-            return Some(own);
+            return Some(id);
         }
         let view = self.view(place.space, place.time)?;
-        let regions = |id| self.region(id);
         let others_below = |address| view.below(address).filter(|&other| other != id);
         // A binary may have been loaded into a part that the region once had.
         let start = match others_below(place.address).next() {
             Some(_) => place.address,
             None => own.extent.start,
         };
-        let mut below = others_below(start).map(regions).peekable();
-        let file = own.file.or_else(|| below.peek()?.file)?;
-        let in_file = |region: &&Region| region.file == Some(file);
-        let above = view.above(start).map(regions);
+        let mut below = others_below(start).peekable();
+        let file = own.file.or_else(|| self.region(*below.peek()?).file)?;
+        let in_file = |&id: &RegionId| self.region(id).file == Some(file);
+        let above = view.above(start);
         (below.take_while(in_file).chain(above.take_while(in_file)))
-            .find(|region| region.executable)
+            .find(|&id| self.region(id).executable)
     }
 
     /// The nearest code of a binary below `place`.
+    #[inline]
     pub(crate) fn code_below(&self, place: &Place) -> Option<&Region> {
+        let known = place.neighbours.map(|known| known.below);
+        Some(self.region(known.unwrap_or_else(|| self.find_code_below(place))?))
+    }
+
+    fn find_code_below(&self, place: &Place) -> Option<RegionId> {
         self.first_code(self.view(place.space, place.time)?.below(place.address))
     }
 
     /// The same for an address at the end of the trace, when all sampled code has been reported.
     pub(crate) fn last_code_below(&self, space: SpaceId, address: u64) -> Option<&Region> {
-        self.first_code(self.view(space, u64::MAX)?.below(address))
+        Some(self.region(self.first_code(self.view(space, u64::MAX)?.below(address))?))
     }
 
-    fn first_code(&self, ids: impl Iterator<Item = RegionId>) -> Option<&Region> {
-        (ids.map(|id| self.region(id))).find(|region| region.executable && region.file.is_some())
+    fn first_code(&self, mut ids: impl Iterator<Item = RegionId>) -> Option<RegionId> {
+        ids.find(|&id| self.region(id).executable && self.region(id).file.is_some())
     }
 
     fn view(&self, space: SpaceId, time: u64) -> Option<View<'_>> {

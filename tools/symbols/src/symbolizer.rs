@@ -12,7 +12,6 @@ use ibs_core::decode::is_kernel_address;
 use ibs_trace::Sample;
 
 use crate::binary::Binary;
-use crate::generated::FunctionId;
 use crate::history::RegionId;
 use crate::image::Image;
 use crate::kernel::{Kernel, KALLSYMS_KEY};
@@ -20,86 +19,11 @@ use crate::kernel_lines::{Function, KernelLines};
 use crate::location::{Location, GUEST, KERNEL, UNKNOWN};
 use crate::region::{FileId, Region, VDSO};
 use crate::search::{hex, SearchPaths, Unusable};
+use crate::site::Code;
+pub(crate) use crate::site::Site;
 use crate::spaces::{AddressSpaces, Place, SpaceId};
 use crate::status::{Object, Status};
 use crate::vdso;
-
-/// Identifies an instruction, with the same value in every process that maps it.
-///
-/// It is cheap to get and to hash, so count samples by site and [`Symbolizer::locate`] each once.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Site {
-    code: Code,
-    branch_after: bool,
-}
-
-impl Site {
-    /// The branch that was fused with the compare at this site.
-    pub fn fused_branch(self) -> Self {
-        Self {
-            branch_after: true,
-            ..self
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Code {
-    File {
-        file: FileId,
-        offset: u64,
-    },
-    Kernel(u64),
-    Guest(u64),
-    /// A JIT compiler's code, a BPF program or a module, which the trace names for that time.
-    Generated(FunctionId, u64),
-    /// Memory without a file.
-    Anonymous(RegionId, u64),
-    Unmapped(u64),
-    /// The sample has no valid address.
-    Invalid,
-}
-
-impl AddressSpaces {
-    /// The instruction of `sample`. Threads can share this, unlike a [`Symbolizer`].
-    #[inline]
-    pub fn site(&self, sample: &Sample) -> Site {
-        Site {
-            code: self.code(sample),
-            branch_after: false,
-        }
-    }
-
-    #[inline]
-    fn code(&self, sample: &Sample) -> Code {
-        let Some(ip) = sample.ip else {
-            return Code::Invalid;
-        };
-        if sample.guest {
-            return Code::Guest(ip);
-        }
-        let place = self.place(sample, ip);
-        let region = place.region.map(|id| (id, self.region(id)));
-        // Code cannot run in a data mapping, so that one must be out of date.
-        let region = region.filter(|(_, region)| region.executable);
-        if region.is_none_or(|(_, region)| region.may_be_generated) {
-            if let Some(function) = self.generated_at(&place) {
-                return Code::Generated(function, ip);
-            }
-        }
-        match region {
-            _ if is_kernel_address(ip) => Code::Kernel(ip),
-            Some((id, region)) => match region.file {
-                Some(file) => Code::File {
-                    file,
-                    offset: region.offset(ip),
-                },
-                None => Code::Anonymous(id, ip),
-            },
-            _ => Code::Unmapped(ip),
-        }
-    }
-}
 
 /// Identifies a global or static variable, with the same value in every process that maps it.
 //
@@ -182,25 +106,22 @@ impl<'a> Symbolizer<'a> {
     pub fn heap_call(&self, (binary, after): (u32, u64)) -> Site {
         let offset = after.saturating_sub(1);
         let file = self.spaces.heap_binaries.get(&binary);
-        Site {
-            code: file.map_or(Code::Unmapped(offset), |&file| Code::File { file, offset }),
-            branch_after: false,
-        }
+        Site::new(file.map_or(Code::Unmapped(offset), |&file| Code::File { file, offset }))
     }
 
     /// The object, function and source line of an instruction, as far as they can be found.
     pub fn locate(&mut self, site: Site) -> Location {
-        if !site.branch_after || site.code == Code::Invalid {
-            return self.locate_code(site.code);
+        if !site.is_fused_branch() || site.code() == Code::Invalid {
+            return self.locate_code(site.code());
         }
-        if let Code::File { file, offset } = site.code {
+        if let Code::File { file, offset } = site.code() {
             if let Some(offset) = self.binary(file).and_then(|b| b.image.branch_after(offset)) {
                 return self.locate_code(Code::File { file, offset });
             }
         }
         Location {
             branch_after: true,
-            ..self.locate_code(site.code)
+            ..self.locate_code(site.code())
         }
     }
 
@@ -212,7 +133,7 @@ impl<'a> Symbolizer<'a> {
 
     /// The file that has an instruction, and the link-time address of that instruction.
     pub(crate) fn code_address(&mut self, site: Site) -> Option<(FileId, u64)> {
-        let Code::File { file, offset } = site.code else {
+        let Code::File { file, offset } = site.code() else {
             return None;
         };
         Some((file, self.binary(file)?.image.code_address(offset)?))
@@ -368,7 +289,7 @@ impl<'a> Symbolizer<'a> {
         let mut in_file = HashMap::<FileId, u64>::default();
         let mut in_kernel = 0;
         for (site, samples) in sites {
-            match site.code {
+            match site.code() {
                 Code::File { file, .. } => *in_file.entry(file).or_default() += samples,
                 Code::Kernel(_) => in_kernel += samples,
                 Code::Generated(_, address) if is_kernel_address(address) => in_kernel += samples,

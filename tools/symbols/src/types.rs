@@ -132,6 +132,8 @@ impl Types {
         access: &DataAccess,
     ) -> Option<Position> {
         let site = access.site?;
+        // Nothing is kept for the instructions of a binary that has no types.
+        self.program(symbols, site.file()?)?;
         let answer = |operand: Option<&Operand>| {
             let operand = operand.filter(|operand| operand.is_written || !access.is_store)?;
             Some(operand.position.clone())

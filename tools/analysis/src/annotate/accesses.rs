@@ -81,7 +81,7 @@ impl<K: Copy + Eq + Hash> Tally<K> {
 }
 
 impl SiteLevels {
-    #[inline]
+    #[inline(always)]
     pub fn add_sample(&mut self, site: Site, sample: &Sample) {
         if is_access(sample) && is_load(sample) {
             self.add(site, (sample.source, sample.may_be_l3 == Some(true)));

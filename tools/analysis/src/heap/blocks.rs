@@ -73,15 +73,15 @@ impl Blocks {
     }
 
     /// The innermost block: a pool's before the one that the pool was cut from.
-    pub fn find(&self, pid: i32, address: u64, time: u64) -> Option<Block> {
+    pub fn find(&self, pid: i32, address: u64, time: u64) -> Option<&Block> {
         self.classes.iter().rev().find_map(|&class| {
             let cell = address >> class.1;
             (cell.saturating_sub(2)..=cell).find_map(|cell| {
                 let spans = self.cells.get(&(pid, class, cell))?;
                 let begun = spans.partition_point(|span| span.first <= time);
-                let Span { block, last, .. } = *spans[..begun].last()?;
+                let Span { block, last, .. } = spans[..begun].last()?;
                 let offset = address.checked_sub(block.start)?;
-                (time <= last && offset < block.size).then_some(block)
+                (time <= *last && offset < block.size).then_some(block)
             })
         })
     }

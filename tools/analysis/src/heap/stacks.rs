@@ -41,14 +41,16 @@ pub(crate) struct Heap {
 
 impl Heap {
     /// The block that held the sample's data address at the sample's time.
-    #[inline]
+    #[inline(always)]
     pub fn block(&self, sample: &Sample) -> Option<Block> {
         if self.stacks.is_empty() || sample.guest {
             return None;
         }
         let block = (self.blocks).find(sample.pid?, sample.data_address?, sample.tsc?);
         // Damage to the file can have taken the stack away.
-        block.filter(|block| self.stacks.contains_key(&block.stack))
+        block
+            .filter(|block| self.stacks.contains_key(&block.stack))
+            .copied()
     }
 
     /// The calls that led to the allocation, the innermost first, with those of standard libraries.

@@ -28,7 +28,7 @@ pub(crate) struct Draw {
 }
 
 impl Draw {
-    #[inline]
+    #[inline(always)]
     pub fn new(sample: &Sample, site: Site) -> Self {
         let key = (sample.tsc.unwrap_or(0), sample.cpu.unwrap_or(0));
         Self {

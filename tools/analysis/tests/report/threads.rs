@@ -71,6 +71,20 @@ fn any_number_of_threads_gives_one_report_of_a_damaged_trace() {
     }
 }
 
+/// A thread counts an instruction in bytes at first.
+#[test]
+fn a_hot_fused_pair_keeps_every_count() {
+    let mut pair = miss(0x1000, DATA, LOCAL_DRAM, 60_000);
+    // A retired branch that is fused, taken and mispredicted.
+    pair.op_data = 1 << 39 | 1 << 37 | 1 << 36 | 1 << 35;
+    let mut trace = Trace::new(&zen(4));
+    trace.add(1000, pair);
+    let totals = trace.report().totals;
+    assert_eq!((totals.samples, totals.cycles), (1000, 60_000_000));
+    assert_eq!((totals.l2_misses.count, totals.taken.count), (1000, 1000));
+    assert_eq!((totals.mispredicted.count, totals.taken.of), (1000, 1000));
+}
+
 #[test]
 fn progress_rises_to_the_end_on_the_callers_thread() {
     thread_local!(static TOLD: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) });

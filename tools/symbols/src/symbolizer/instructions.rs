@@ -9,11 +9,12 @@ use std::sync::Arc;
 
 use ibs_core::decode::is_kernel_address;
 
-use super::{Code, Site, Symbolizer};
+use super::Symbolizer;
 use crate::binary::Binary;
 use crate::elf::Elf;
 use crate::kernel_lines::Function;
 use crate::location::KERNEL;
+use crate::site::{Code, Site};
 
 const NO_VMLINUX: &str =
     "the kernel's code needs a vmlinux with DWARF: give its folder to --debug-dir";
@@ -27,34 +28,11 @@ pub(crate) struct Text {
     pub to_link: u64,
 }
 
-impl Site {
-    /// The instruction that is `bytes` further on, modulo 2^64, in the same function.
-    #[must_use]
-    pub fn moved(mut self, bytes: u64) -> Self {
-        match &mut self.code {
-            Code::File { offset: at, .. }
-            | Code::Kernel(at)
-            | Code::Guest(at)
-            | Code::Generated(_, at)
-            | Code::Anonymous(_, at)
-            | Code::Unmapped(at) => *at = at.wrapping_add(bytes),
-            Code::Invalid => {}
-        }
-        self.branch_after = false;
-        self
-    }
-
-    /// Whether it came from [`Self::fused_branch`].
-    pub fn is_fused_branch(self) -> bool {
-        self.branch_after
-    }
-}
-
 impl Symbolizer<'_> {
     /// The address of `site`, of the same kind as [`crate::Location::address`]. That of a fused
     /// branch is its compare's.
     pub fn address(&mut self, site: Site) -> Option<u64> {
-        match site.code {
+        match site.code() {
             Code::File { offset, .. } => Some(self.code_address(site).map_or(offset, |at| at.1)),
             Code::Kernel(at)
             | Code::Guest(at)
@@ -67,7 +45,7 @@ impl Symbolizer<'_> {
 
     /// A value that tells the builds of the binary of `site` apart, if the trace identifies it.
     pub fn build_key(&self, site: Site) -> Option<String> {
-        match site.code {
+        match site.code() {
             Code::File { file, .. } => self.spaces.file(file).key("build"),
             _ => None,
         }
@@ -77,7 +55,7 @@ impl Symbolizer<'_> {
     /// since 1970 UTC.
     pub fn built_before_ns(&mut self, site: Site) -> Option<i64> {
         let (mut times, mut paths) = (Vec::new(), Vec::new());
-        if let Code::File { file, .. } = site.code {
+        if let Code::File { file, .. } = site.code() {
             times.extend(self.spaces.regions.built_ns.get(&file).copied());
             let clues = self.spaces.file(file).clues.as_ref();
             times.extend(clues.map(|clues| clues.mapped_before_ns));
@@ -99,7 +77,7 @@ impl Symbolizer<'_> {
 
     /// Where the code of `site` is, or in words why it cannot be had.
     pub(crate) fn text(&mut self, site: Site) -> Result<Text, String> {
-        let why = match site.code {
+        let why = match site.code() {
             Code::File { file, offset } => {
                 self.binary(file);
                 let binary = self.binaries[&file].as_ref().map_err(|why| why.1.clone())?;
@@ -149,7 +127,7 @@ impl Symbolizer<'_> {
 
     /// The symbol at `address` in the binary of `site`, and the offset in it.
     pub(crate) fn symbol_beside(&mut self, site: Site, address: u64) -> Option<(String, u64)> {
-        let symbol = match site.code {
+        let symbol = match site.code() {
             Code::File { file, .. } => self.binary(file)?.symbols.find(address)?,
             _ => self.kernel()?.find(address)?.0,
         };
