@@ -35,6 +35,7 @@ bench: machine tools
 	@tests/bench/run
 	@tests/bench/backends/run
 	@tests/bench/tools/run
+	@tests/bench/tools/report
 	@tests/bench/tools/perf-data
 	@tests/bench/tools/compression
 	@tests/bench/fields/run
