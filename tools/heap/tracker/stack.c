@@ -149,21 +149,6 @@ static COLD bool send_stack(uint64_t key, const uintptr_t *ips, size_t count, co
 	return send_and_remember(STACK, words, 2 + 2 * count + WORDS(length));
 }
 
-/*
- * Whether unwinding would read the same words again, and so give the same key. That is quicker to check, since no load
- * waits for the one before. It stops at the first difference, so it reads nothing that unwinding would not.
- */
-static inline bool is_repeated(const struct walk *walk, const struct frame *caller)
-{
-	if (walk->caller.ip != caller->ip || walk->caller.sp != caller->sp || walk->salt != current_salt() ||
-	    (walk->needs_bp && walk->caller.bp != caller->bp) || walk->count > MAX_READS)
-		return false;
-	for (const struct read *read = walk->reads; read < walk->reads + walk->count; read++)
-		if (*(uintptr_t *)read->address != read->value)
-			return false;
-	return true;
-}
-
 static inline uint64_t key_of(uint64_t key, const char *name)
 {
 	for (size_t index = 0; name && index < MAX_NAME && name[index]; index++)

@@ -114,11 +114,6 @@ struct stack {
 	uintptr_t ips[MAX_FRAMES];
 };
 
-static inline uint64_t current_salt(void)
-{
-	return READ_ONCE(generation) << 47;
-}
-
 #define MAX_READS 32
 
 /* All that the result of one unwinding depended on. `count` can be more than `reads` holds. */
@@ -134,6 +129,11 @@ struct walk {
 };
 
 void unwind(const struct frame *caller, struct stack *stack, struct walk *walk);
+/*
+ * Whether unwinding would read the same words again, and so give the same key. That is quicker to check, since no
+ * load waits for the one before. It stops at the first difference, so it reads nothing that unwinding would not.
+ */
+bool is_repeated(const struct walk *walk, const struct frame *caller);
 /* Call this before memory is unmapped: it may have been a coroutine's stack. */
 void forget_readable(uintptr_t start, size_t size);
 

@@ -12,6 +12,11 @@
 
 uint64_t generation;
 
+static inline uint64_t current_salt(void)
+{
+	return READ_ONCE(generation) << 47;
+}
+
 /*
  * The rules of recent return addresses, each in either entry of a pair. Threads write these without a
  * lock. `check` is a hash of the address XORed with the rule, so an entry of two halves matches nothing.
@@ -91,6 +96,20 @@ static inline uintptr_t read_word(struct walk *walk, uintptr_t address)
 		walk->reads[walk->count] = (struct read){ address, value };
 	walk->count++;
 	return value;
+}
+
+bool is_repeated(const struct walk *walk, const struct frame *caller)
+{
+	if (walk->caller.ip != caller->ip || walk->caller.sp != caller->sp || walk->salt != current_salt() ||
+	    (walk->needs_bp && walk->caller.bp != caller->bp) || walk->count > MAX_READS)
+		return false;
+	for (const struct read *read = walk->reads; read < walk->reads + walk->count; read++) {
+		bool is_on_first_page = (read->address ^ (caller->sp - 8)) < PAGE_SIZE;
+
+		if (!(is_on_first_page || is_readable(read->address)) || *(uintptr_t *)read->address != read->value)
+			return false;
+	}
+	return true;
 }
 
 void unwind(const struct frame *caller, struct stack *stack, struct walk *walk)
