@@ -729,7 +729,9 @@ struct ibs_task_record {
 #define IBS_GAP_SHARED		2	/* up to `tsc`, it had `device` for only a part of its time */
 
 /*
- * Says which thread lacks samples. It is left out if the task ring is half full.
+ * Says which thread lacks samples. It is left out if the task ring is half full,
+ * or if a search of a cgroup or of CPUs found the thread, since the next search
+ * tries again. A later task record of the thread ends IBS_GAP_UNFOLLOWED.
  * struct ibs_recording_stats has the totals in any case.
  */
 struct ibs_gap_record {

@@ -42,14 +42,15 @@ pub(super) fn check_free<S: Subscriber>(sampler: &SamplerHandle<S>, unit: Unit) 
 /// their task or cgroup is off the CPU.
 #[derive(Default)]
 pub(super) struct RivalSearch {
-    /// Until then, the last search of the tasks stands.
+    /// What the last search of the tasks found. That stands until `next_ns`.
+    has_found: bool,
     next_ns: u64,
 }
 
 impl RivalSearch {
-    /// A search of the tasks stands for a millisecond for each whole multiple of so many threads.
-    /// That bounds its cost to a program that keeps enabling a device on a large machine.
-    const THREADS_PER_MS: u32 = 1000;
+    /// A search of the tasks stands for a millisecond for each whole multiple of so many threads
+    /// and events. That bounds its cost to a program that keeps enabling a device on a large machine.
+    const STEPS_PER_MS: u32 = 1000;
 
     /// Gives `EBUSY` if `claim` would starve one.
     pub(super) fn check(&mut self, claim: &SamplingEvent) -> Result {
@@ -57,12 +58,11 @@ impl RivalSearch {
             return Err(EBUSY);
         }
         if time::now_ns() >= self.next_ns {
-            let (false, threads) = claim.task_has_rival() else {
-                return Err(EBUSY);
-            };
-            self.next_ns = time::now_ns() + u64::from(threads / Self::THREADS_PER_MS) * 1_000_000;
+            let (has_found, steps) = claim.task_has_rival();
+            self.has_found = has_found;
+            self.next_ns = time::now_ns() + u64::from(steps / Self::STEPS_PER_MS) * 1_000_000;
         }
-        Ok(())
+        (!self.has_found).then_some(()).ok_or(EBUSY)
     }
 }
 

@@ -3,7 +3,7 @@
 //! Ties the core's sampler to this kernel.
 
 use crate::os::context::{IrqContext, OnCpu};
-use crate::os::{perf::EventStateRef, timer::Timer};
+use crate::os::{perf::EventStateRef, task::TaskRef, timer::Timer};
 use ibs_core::late::LateNmis;
 use ibs_core::sampler::{self, EventState, Sampler};
 use ibs_core::stats::EngineStats;
@@ -90,8 +90,9 @@ impl<'a> sampler::Host for Host<'a> {
         self.resources.late.latest()
     }
 
-    fn interrupted_ip(self) -> u64 {
-        self.context.ip()
+    fn interrupted_ip(self) -> Option<u64> {
+        let task = TaskRef::interrupted(self.context.on_cpu());
+        (!task.is_in_vcpu()).then(|| self.context.ip())
     }
 
     #[inline]

@@ -257,7 +257,7 @@ void *ibs_active_event_context(struct perf_event *event);
 unsigned long long ibs_event_period(struct perf_event *event);
 long long ibs_event_last_contended(struct perf_event *event);
 _Bool ibs_cpu_has_rival(struct perf_event *event);
-_Bool ibs_task_has_rival(struct perf_event *event, unsigned int *threads);
+_Bool ibs_task_has_rival(struct perf_event *event, unsigned int *steps);
 _Bool ibs_pmu_is_blocked(struct perf_event *event);
 const int *ibs_event_state(struct perf_event *event);
 _Bool ibs_event_is_stopped(struct perf_event *event);

@@ -2,11 +2,12 @@
 
 //! Tells the reader which threads lack samples. The statistics have only the totals.
 
-use super::session::Thread;
+use super::session::{Origin, Thread};
 use crate::os::perf::Reading;
 use crate::platform::SLOTS;
 use ibs_core::abi::{IBS_GAP_SHARED, IBS_GAP_UNFOLLOWED, IBS_RECORD_GAP};
 use ibs_core::device::Device;
+use ibs_core::recording::plan::Follow;
 use ibs_core::recording::records::GapRecord;
 
 /// A thread that has lacked its engine for no longer than this gets no record.
@@ -15,6 +16,11 @@ const MIN_SHARED_NS: u64 = 5_000_000;
 impl Thread {
     /// Says that it is not sampled from now on.
     pub(super) fn report_unfollowed(&self, ids: u64) {
+        // These recordings search again and again, and each search would report the same threads.
+        let searches = matches!(self.session.plan.follow, Follow::Cgroup | Follow::Cpus);
+        if searches && matches!(self.origin, Origin::Found) {
+            return;
+        }
         self.report_gap(GapRecord {
             ids,
             cause: IBS_GAP_UNFOLLOWED,

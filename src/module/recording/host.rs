@@ -4,6 +4,7 @@
 
 use super::session::CpuEngine;
 use crate::os::context::{IrqContext, OnCpu};
+use crate::os::task::TaskRef;
 use ibs_core::sampler::{self, EventState};
 use ibs_core::stats::EngineStats;
 
@@ -51,8 +52,9 @@ impl<'a> sampler::Host for Host<'a> {
         self.engine.late.latest()
     }
 
-    fn interrupted_ip(self) -> u64 {
-        self.context.ip()
+    fn interrupted_ip(self) -> Option<u64> {
+        let task = TaskRef::interrupted(self.context.on_cpu());
+        (!task.is_in_vcpu()).then(|| self.context.ip())
     }
 
     #[inline]

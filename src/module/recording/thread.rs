@@ -234,8 +234,11 @@ impl Thread {
             // Threads that are too short for the periodic check must get their turn too.
             self.note_starvation(&mut events);
             events.collect(&self.session.totals);
+            let readings = events.collected();
+            // Another caller must wait for the lock until the events are gone.
+            drop(events);
             drop(slot);
-            self.report_sharing(events.collected());
+            self.report_sharing(readings);
         }
     }
 

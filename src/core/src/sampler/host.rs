@@ -40,8 +40,8 @@ pub trait Host: Copy {
     fn expect_late_nmi(self, now: u64);
     /// The time that was last given to [`Self::expect_late_nmi`].
     fn last_sample_tsc(self) -> u64;
-    /// The address of the interrupted instruction.
-    fn interrupted_ip(self) -> u64;
+    /// The address of the interrupted instruction, unless a KVM guest may have been running.
+    fn interrupted_ip(self) -> Option<u64>;
     /// A checksum of the interrupted code's registers.
     fn registers_checksum(self) -> u64;
     /// Arranges for `Sampler::unthrottle` to be called after a delay.

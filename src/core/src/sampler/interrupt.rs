@@ -258,7 +258,9 @@ impl Sampler {
                 Unit::Op => Msr::OpRip,
                 Unit::Fetch => Msr::FetchLinAd,
             });
-            address >> 63 != 0 && address.abs_diff(host.interrupted_ip()) > LOOP_BYTES
+            // Every NMI that ends a guest's run arrives at one place, though the guest has worked.
+            let ip = host.interrupted_ip();
+            address >> 63 != 0 && ip.is_some_and(|ip| address.abs_diff(ip) > LOOP_BYTES)
         };
         let Some(nanoseconds) =
             (self.throttle).time_sample(timing, is_elsewhere, control.interval())

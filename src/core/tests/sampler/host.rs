@@ -107,8 +107,8 @@ impl Host for &Hardware {
         self.tsc()
     }
 
-    fn interrupted_ip(self) -> u64 {
-        0
+    fn interrupted_ip(self) -> Option<u64> {
+        Some(0)
     }
 
     fn registers_checksum(self) -> u64 {

@@ -4,21 +4,31 @@
 #include <linux/perf_event.h>
 #include <linux/sched/signal.h>
 
-/* The caller is in an RCU read-side section, by which perf frees contexts and events. */
-static bool context_has_rival(struct perf_event_context *context, struct perf_event *event)
+static bool is_wanted(struct perf_event *event)
+{
+	enum perf_event_state state = READ_ONCE(event->state);
+
+	return state >= PERF_EVENT_STATE_INACTIVE ||
+	       (state == PERF_EVENT_STATE_OFF && event->attr.enable_on_exec);
+}
+
+/*
+ * This adds the events that it looks at to `steps`. The caller is in an RCU read-side section, by
+ * which perf frees contexts and events.
+ */
+static bool context_has_rival(struct perf_event_context *context, struct perf_event *event,
+			      unsigned int *steps)
 {
 	struct perf_event *other;
 
 	list_for_each_entry_rcu(other, &context->event_list, event_entry) {
-		enum perf_event_state state = READ_ONCE(other->state);
-
+		++*steps;
 		/* The driver's own events have a context for their callback, and take turns. */
 		if (other->pmu != event->pmu || other->overflow_handler_context)
 			continue;
 		if (other->cpu != -1 && other->cpu != event->cpu)
 			continue;
-		if (state >= PERF_EVENT_STATE_INACTIVE ||
-		    (state == PERF_EVENT_STATE_OFF && other->attr.enable_on_exec))
+		if (is_wanted(other) && is_wanted(READ_ONCE(other->group_leader)))
 			return true;
 	}
 	return false;
@@ -27,12 +37,14 @@ static bool context_has_rival(struct perf_event_context *context, struct perf_ev
 /* Whether an event of the whole CPU, or of a cgroup on it, wants the same PMU. */
 bool ibs_cpu_has_rival(struct perf_event *event)
 {
+	unsigned int steps = 0;
+
 	guard(rcu)();
-	return context_has_rival(event->ctx, event);
+	return context_has_rival(event->ctx, event, &steps);
 }
 
-/* The same for the tasks that may run on that CPU. This adds those that it looks at to `threads`. */
-bool ibs_task_has_rival(struct perf_event *event, unsigned int *threads)
+/* The same for the tasks that may run on that CPU. `steps` counts threads and events. */
+bool ibs_task_has_rival(struct perf_event *event, unsigned int *steps)
 {
 	struct task_struct *process, *thread;
 
@@ -40,9 +52,9 @@ bool ibs_task_has_rival(struct perf_event *event, unsigned int *threads)
 	for_each_process_thread(process, thread) {
 		struct perf_event_context *context = rcu_dereference(thread->perf_event_ctxp);
 
-		++*threads;
+		++*steps;
 		if (context && cpumask_test_cpu(event->cpu, &thread->cpus_mask) &&
-		    context_has_rival(context, event))
+		    context_has_rival(context, event, steps))
 			return true;
 	}
 	return false;

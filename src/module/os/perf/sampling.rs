@@ -96,13 +96,13 @@ impl SamplingEvent {
     }
 
     /// Whether a perf user wants this PMU for a task that may run on the CPU, and the number of
-    /// threads that were searched.
+    /// threads and events that were searched.
     pub(crate) fn task_has_rival(&self) -> (bool, u32) {
-        let mut threads = 0;
+        let mut steps = 0;
         // SAFETY: `new` made it a CPU's event, and it is released only when `self` is dropped.
-        // `threads` is valid for the writes.
-        let found = unsafe { c::ibs_task_has_rival(self.as_ptr(), &mut threads) };
-        (found, threads)
+        // `steps` is valid for the writes.
+        let found = unsafe { c::ibs_task_has_rival(self.as_ptr(), &mut steps) };
+        (found, steps)
     }
 
     /// Whether the pinned events leave no room for any of the others that want this PMU now.
