@@ -3,6 +3,7 @@
 //! Keeps binaries open while the address spaces of a live recording change.
 
 use std::cell::OnceCell;
+use std::mem::take;
 
 use foldhash::HashMap;
 use ibs_trace::Event;
@@ -27,26 +28,25 @@ pub struct Loaded {
 
 impl Loaded {
     /// Calls `visit` with a symbolizer for `events`, which reads no binary a second time. The calls
-    /// on one value may share a [`crate::Types`].
+    /// on one value may share a [`crate::Types`]. Symbols of the kernel last until `events` has others.
     pub fn symbolize<T>(
         &mut self,
         events: Vec<Event>,
         paths: &SearchPaths,
         visit: impl FnOnce(&mut Symbolizer) -> T,
     ) -> T {
-        let spaces = AddressSpaces::with_regions(events, std::mem::take(&mut self.regions));
+        let spaces = AddressSpaces::with_regions(events, take(&mut self.regions));
         let mut symbols = Symbolizer::new(&spaces, paths);
-        self.swap(&mut symbols);
+        symbols.binaries = take(&mut self.binaries);
+        symbols.kernel_lines = take(&mut self.kernel_lines);
+        if spaces.kernel_symbols.is_empty() {
+            symbols.kernel = take(&mut self.kernel);
+        }
         let result = visit(&mut symbols);
-        self.swap(&mut symbols);
+        (self.binaries, self.kernel) = (symbols.binaries, symbols.kernel);
+        self.kernel_lines = symbols.kernel_lines;
         self.regions = spaces.regions.into_files();
         result
-    }
-
-    fn swap(&mut self, symbols: &mut Symbolizer) {
-        std::mem::swap(&mut self.binaries, &mut symbols.binaries);
-        std::mem::swap(&mut self.kernel, &mut symbols.kernel);
-        std::mem::swap(&mut self.kernel_lines, &mut symbols.kernel_lines);
     }
 
     /// How many files the events have named, whether they were read or not.

@@ -53,6 +53,10 @@ impl Heap {
             .copied()
     }
 
+    pub fn stacks(&self) -> impl Iterator<Item = (StackId, &HeapStack)> {
+        self.stacks.iter().map(|(&id, stack)| (id, stack))
+    }
+
     /// The calls that led to the allocation, the innermost first, with those of standard libraries.
     pub fn calls(&self, stack: StackId, symbols: &Symbolizer) -> Vec<Site> {
         let frames = self.stacks[&stack].frames.iter();

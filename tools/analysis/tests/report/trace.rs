@@ -98,9 +98,17 @@ impl Trace {
         self
     }
 
+    pub fn add_all<R: RawRecord>(&mut self, records: &[R]) {
+        self.0.write_records(records).unwrap();
+    }
+
     pub fn event(&mut self, event: impl Into<Event>) -> &mut Self {
         self.0.write_event(event).unwrap();
         self
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0.into_inner()
     }
 
     pub fn report(self) -> Report {
