@@ -23,7 +23,7 @@ const PEBS_EVENTS: [(&str, PebsEvent); 3] = [
     ("other", PebsEvent::Other),
 ];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Input {
     /// A trace, a perf.data, a file from the AMD IBS Toolkit's ibs_monitor, or a raw PEBS dump;
     /// `-` for standard input
@@ -73,6 +73,15 @@ pub fn one_of<T: Copy + Send + Sync + 'static>(
 }
 
 impl Input {
+    /// For a subcommand that has several files.
+    pub fn new(file: &Path, perf_event: &Option<String>) -> Self {
+        Self {
+            file: file.into(),
+            perf_event: perf_event.clone(),
+            ..Self::default()
+        }
+    }
+
     /// The file's path, with `-` taken as standard input, or else that of the pipe's copy.
     pub fn path(&self) -> &Path {
         match (self.copy.get(), self.file.to_str()) {

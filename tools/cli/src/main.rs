@@ -3,6 +3,7 @@
 //! The `ibs` command.
 
 mod archive;
+mod diff;
 mod doctor;
 mod errors;
 mod export;
@@ -20,6 +21,7 @@ mod report;
 mod search;
 mod selection;
 mod selftest;
+mod top;
 
 use std::process::ExitCode;
 
@@ -43,6 +45,10 @@ enum Command {
     Report(Box<report::Args>),
     /// Show a function's source and disassembly, with the samples of each instruction
     Annotate(Box<report::annotate::Args>),
+    /// Compare two traces, and tell a change from sampling noise
+    Diff(Box<diff::Args>),
+    /// Show the hot functions, data and cache lines, live
+    Top(Box<top::Args>),
     /// Convert a trace to CSV, Parquet or folded stacks
     Export(Box<export::Args>),
     /// Pack a trace with its binaries, so that it reports the same on another machine
@@ -62,6 +68,8 @@ fn main() -> ExitCode {
         Command::Record(args) => record::run(*args),
         Command::Report(args) => report::run(*args),
         Command::Annotate(args) => report::annotate::run(*args),
+        Command::Diff(args) => Ok(diff::run(*args)),
+        Command::Top(args) => top::run(*args),
         Command::Export(args) => export::run(*args),
         Command::Archive(args) => archive::run(args),
         Command::Pages(args) => pages::run(args),

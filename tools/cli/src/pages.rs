@@ -84,8 +84,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     options.events = vec![SampleEvent::Loads, SampleEvent::Stores];
     (options.period, options.duration) = (args.period, args.duration);
     (options.filters.user, options.filters.miss) = (true, args.miss);
-    record::stream(&options, |reader| watch(reader, &args))?;
-    Ok(ExitCode::SUCCESS)
+    record::stream(&options, |reader| watch(reader, &args))
 }
 
 fn watch(mut reader: Reader, args: &Args) -> Result<()> {

@@ -51,11 +51,21 @@ fn check_stdout() -> Result<()> {
 }
 
 /// Records for a subcommand that reads the samples as they come.
-pub fn stream(options: &Options, read: impl FnOnce(Reader) -> Result<()> + Send) -> Result<()> {
+pub fn stream(
+    options: &Options,
+    read: impl FnOnce(Reader) -> Result<()> + Send,
+) -> Result<ExitCode> {
     let streamed = ibs_record::stream(options, show_warning, |reader| read(reader?));
-    let (summary, outcome) = streamed.map_err(explain::error)?;
+    let (summary, outcome) = match streamed {
+        Err(Error::Exec { program, source }) => return Ok(cannot_run(&program, &source).into()),
+        streamed => streamed.map_err(explain::error)?,
+    };
     show_gaps(&summary, options);
-    outcome
+    outcome?;
+    let not_run = summary
+        .exec_error
+        .map(|error| cannot_run(&options.command[0], &error));
+    Ok(not_run.unwrap_or(0).into())
 }
 
 fn show_warning(warning: Warning) {

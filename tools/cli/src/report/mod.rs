@@ -7,7 +7,7 @@ mod allocations;
 pub mod annotate;
 mod breakdown;
 mod choice;
-mod fields;
+pub mod fields;
 mod findings;
 pub mod fit;
 mod html;

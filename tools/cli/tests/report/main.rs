@@ -2,6 +2,7 @@
 
 //! `ibs report`, as a user runs it. The figures themselves are tested in `ibs-analysis`.
 
+mod diff;
 mod input;
 mod readable;
 mod selection;
