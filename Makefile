@@ -7,7 +7,7 @@
 .NOTPARALLEL:
 
 help:
-	@echo 'make demo              sample a real program on the emulated machine'
+	@echo 'make demo              find and fix a slow field on the emulated machine, as in docs/tutorial.md'
 	@echo 'make test              run the tests'
 	@echo "make test-kernels      run the driver's tests on Debian's kernels, or on KERNELS=6.12"
 	@echo 'make test-lockdep      run the safety tests on a kernel with KASAN and lockdep'
@@ -40,6 +40,7 @@ bench: machine tools
 	@tests/bench/tools/compression
 	@tests/bench/fields/run
 	@tests/bench/tools/heap
+	@tests/bench/tools/diff
 
 KERNELS ?= 6.12 6.12-rt 6.18 7.0 7.3
 
