@@ -51,6 +51,10 @@ $(STAGE):
 	mkdir -p $@
 	ln -sf /usr /lib /lib64 $(OUT)
 
+programs: $(STAGE)/pair
+$(STAGE)/pair: top/pair.c Makefile | $(STAGE)
+	$(CC) $(CFLAGS) -pthread -o $@ $<
+
 include fields/programs.mk
 
 # The client library's tests, which need the driver.
