@@ -4,16 +4,29 @@
 FIELD_PROGRAMS := $(addprefix $(STAGE)/,walk-c walk-c++ walk-rust neighbours)
 FIELD_FLAGS := -O2 -g -Wall -Wextra -Werror
 
-programs: $(FIELD_PROGRAMS)
-$(FIELD_PROGRAMS): fields/programs.mk | $(STAGE)
+# The benchmark has three more programs in each language, and builds them with clang too.
+FIELD_SETS := walk idioms apps unseen
+field_builds = $(FIELD_SETS:%=$(STAGE)/%-$1)
+BENCH_FIELD_PROGRAMS := $(foreach build,c clang c++ clang++ rust,$(call field_builds,$(build)))
+FIELD_CXXFLAGS := $(FIELD_FLAGS) -std=c++17 -fno-access-control -Wno-invalid-offsetof
 
-$(STAGE)/walk-c: fields/walk.c fields/truth.h
+programs: $(FIELD_PROGRAMS)
+bench-fields: $(BENCH_FIELD_PROGRAMS) score-fields
+$(sort $(FIELD_PROGRAMS) $(BENCH_FIELD_PROGRAMS)): fields/programs.mk $(wildcard fields/truth.*) | $(STAGE)
+
+$(call field_builds,c): $(STAGE)/%-c: fields/%.c
 	$(CC) $(FIELD_FLAGS) -o $@ $<
 
-$(STAGE)/walk-c++: fields/walk.cc fields/truth.h
-	$(CXX) $(FIELD_FLAGS) -std=c++17 -fno-access-control -Wno-invalid-offsetof -o $@ $<
+$(call field_builds,clang): $(STAGE)/%-clang: fields/%.c
+	clang-19 $(FIELD_FLAGS) -o $@ $<
 
-$(STAGE)/walk-rust: fields/walk.rs
+$(call field_builds,c++): $(STAGE)/%-c++: fields/%.cc
+	$(CXX) $(FIELD_CXXFLAGS) -o $@ $<
+
+$(call field_builds,clang++): $(STAGE)/%-clang++: fields/%.cc
+	clang++-19 $(FIELD_CXXFLAGS) -o $@ $<
+
+$(call field_builds,rust): $(STAGE)/%-rust: fields/%.rs
 	rustc --edition 2021 -O -g -D warnings -o $@ $<
 
 $(STAGE)/neighbours: fields/neighbours.c
@@ -24,4 +37,4 @@ score-fields: | $(STAGE)
 	cd $(ROOT) && cargo build --quiet --locked --release --workspace --example score_fields
 	ln -sf ../../target/release/examples/score_fields $(OUT)
 
-.PHONY: score-fields
+.PHONY: bench-fields score-fields

@@ -10,9 +10,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "truth.h"
-
-#define FIELD(type, member) NAMED_FIELD(#type, type, member, #member)
+#include "truth.hh"
 
 constexpr int COUNT = 3000;
 
@@ -134,18 +132,11 @@ APART double cover(const std::vector<std::unique_ptr<Shape>> &shapes)
 
 static void tell_fields()
 {
-	using std::_Rb_tree_node_base, std::__detail::_Hash_node_base, std::__detail::_List_node_base;
-	using StockPair = Stocks::value_type;
-
+	tell_library_fields();
 	FIELD(Order, id), FIELD(Order, price), FIELD(Stock, count), FIELD(Customer, visits);
 	FIELD(Shelf, load), FIELD(Event, time), FIELD(Event, kind), FIELD(Circle, radius), FIELD(Square, side);
 	FIELD(Category, key), FIELD(Category, left), FIELD(Category, right), FIELD(Category, items);
 	NAMED_FIELD("Shelf.corners[]", Point, y, "y");
-	NAMED_FIELD("pair|_Rb_tree_node._M_storage|_Hash_node._M_storage", StockPair, first, "first");
-	NAMED_FIELD("_List_node_base|_List_node", _List_node_base, _M_next, "_M_next");
-	NAMED_FIELD("_Hash_node_base|_Hash_node|__node_base", _Hash_node_base, _M_nxt, "_M_nxt");
-	NAMED_FIELD("_Rb_tree_node_base|_Rb_tree_node", _Rb_tree_node_base, _M_left, "_M_left");
-	NAMED_FIELD("_Rb_tree_node_base|_Rb_tree_node", _Rb_tree_node_base, _M_right, "_M_right");
 	printf("field Shape|Circle|Square _vptr.Shape|_vptr$Shape 0 8\n");
 }
 
@@ -183,11 +174,12 @@ int main(int argc, char **argv)
 	for (auto at = orders.begin(); at != orders.end(); ++at)
 		OBJECTS("Order", &*at, 1), OBJECTS("_List_node_base", at._M_node, 1);
 	for (auto at = stocks.begin(); at != stocks.end(); ++at)
-		OBJECTS("pair", &*at, 1), OBJECTS("Stock", &at->second, 1), OBJECTS("_Rb_tree_node_base", at._M_node, 1);
+		tell_key(at->first), OBJECTS("Stock", &at->second, 1);
 	for (auto at = customers.begin(); at != customers.end(); ++at)
-		OBJECTS("pair", &*at, 1), OBJECTS("Customer", &at->second, 1), objects("_Hash_node_base", at._M_cur, 8, 1);
+		tell_key(at->first), OBJECTS("Customer", &at->second, 1);
 	OBJECTS("Shelf", shelves.data(), COUNT), SCALARS(shapes.data(), COUNT), SCALARS(&seed, 1);
-	SCALARS(customers._M_h._M_buckets, customers.bucket_count());
+	tell_tree_links(stocks), tell_hash_links(customers);
+	tell_containers(orders, stocks, customers, shelves, events, shapes, root);
 	SCALARS(events._M_impl._M_map, events._M_impl._M_map_size);
 
 	mark_time();

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Walks Rust's collections, and types of its own. Usage: walk-rust ROUNDS
-//!
-//! It prints where its fields are, as `truth.h` does.
+
+#[macro_use]
+mod truth;
 
 use std::cell::Cell;
 use std::collections::{HashMap, LinkedList, VecDeque};
 use std::hint::black_box;
-use std::mem::offset_of;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use truth::{container, mark_time, objects, Random};
 
 const COUNT: usize = 3000;
 const LOCAL: usize = 600;
@@ -82,15 +83,6 @@ thread_local! {
     static COUNTERS: [Counter; LOCAL] = const {
         [const { Counter { _unused: [0; 10], hits: Cell::new(0) } }; LOCAL]
     };
-}
-
-struct Random(u64);
-
-impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1);
-        (self.0 >> 33) as usize % limit
-    }
 }
 
 #[inline(never)]
@@ -178,58 +170,16 @@ fn settle(random: &mut Random) -> u64 {
     sum
 }
 
-fn objects<T>(name: &str, first: *const T, count: usize) {
-    println!(
-        "objects {name} {:x} {} {count}",
-        first as usize,
-        size_of::<T>()
-    );
-}
-
-fn size_of_field<T, F>(_: fn(&T) -> &F) -> usize {
-    size_of::<F>()
-}
-
-macro_rules! fields {
-    ($type:ident: $($($member:ident).+),+) => {$(
-        println!(
-            "field {} {} {} {}",
-            stringify!($type),
-            stringify!($($member).+).replace(' ', ""),
-            offset_of!($type, $($member).+),
-            size_of_field(|object: &$type| &object.$($member).+)
-        );
-    )+};
-}
-
-fn mark_time() {
-    // SAFETY: Every x86-64 CPU has this instruction.
-    println!("time {}", unsafe { std::arch::x86_64::_rdtsc() });
-}
-
 /// The standard library keeps its own fields private, so they are found by what they hold.
 fn tell_library(customers: &HashMap<u64, Customer>, log: &LinkedList<Event>) {
-    // SAFETY: Each address below is of an aligned word within the map, or within a node of the list.
+    // SAFETY: Each address below is of an aligned word within a node of the list.
     let word = |address: usize| unsafe { *(address as *const usize) };
     println!("field ( 0 0 8");
     for (key, customer) in customers {
         objects("(", key, 1);
         objects("Customer", customer, 1);
     }
-    // A byte for each bucket follows the last one.
-    let last = customers
-        .keys()
-        .map(|key| key as *const _ as usize)
-        .max()
-        .unwrap();
-    let words = (0..size_of_val(customers)).step_by(8);
-    let words = words.map(|at| word(customers as *const _ as usize + at));
-    let control = words.filter(|&word| word > last).min().unwrap();
-    objects(
-        "-",
-        control as *const u8,
-        customers.capacity().next_power_of_two() + 16,
-    );
+    truth::tell_control_bytes(customers);
 
     // A node has two links before its element, and starts where a link to it points.
     let nodes = Vec::from_iter(log.iter().map(|event| event as *const _ as usize - 16));
@@ -244,9 +194,7 @@ fn tell_library(customers: &HashMap<u64, Customer>, log: &LinkedList<Event>) {
 }
 
 fn main() {
-    let rounds = std::env::args()
-        .nth(1)
-        .map_or(1, |text| text.parse().unwrap());
+    let rounds = truth::rounds();
     let mut random = Random(1);
     let (mut list, mut root) = (None, None::<Box<Tree>>);
     let mut particles = Vec::new();
@@ -292,6 +240,15 @@ fn main() {
     objects("Account", ACCOUNTS.as_ptr(), COUNT);
     COUNTERS.with(|counters| objects("Counter", counters.as_ptr(), LOCAL));
     tell_library(&customers, &log);
+    fields!(Graph: vertices);
+    objects("Graph", &graph, 1);
+    container(&list);
+    container(&root);
+    container(&particles);
+    container(&customers);
+    container(&queue);
+    container(&log);
+    random.tell();
 
     mark_time();
     for round in 0..rounds {

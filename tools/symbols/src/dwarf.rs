@@ -9,6 +9,7 @@ use crate::demangle::demangle;
 use crate::elf::{to_path, Elf};
 use crate::location::Frame;
 use crate::search::{missing, Search};
+use crate::text::{cut, CUT};
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{
@@ -18,6 +19,9 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 pub(crate) type Reader = EndianReader<LittleEndian, Bytes>;
+
+/// The most functions that are shown for one instruction, with those that are inlined.
+const MAX_FRAMES: usize = 256;
 
 /// These are large, are often compressed, and say nothing of lines.
 const UNUSED_SECTIONS: [SectionId; 5] = [
@@ -80,10 +84,18 @@ impl Dwarf {
         let (mut frames, mut outermost) = (Vec::new(), None);
         while let Some(frame) = found.next()? {
             outermost = frame.dw_die_offset;
+            // Keep the innermost, and the function that all are in.
+            if frames.len() == MAX_FRAMES {
+                frames.pop();
+                frames[MAX_FRAMES - 2] = Frame {
+                    function: Some(CUT.into()),
+                    ..Frame::default()
+                };
+            }
             let name = frame.function.as_ref().and_then(|f| f.raw_name().ok());
             frames.push(Frame {
                 function: name.map(|name| demangle(&name)),
-                file: frame.location.as_ref().and_then(|at| Some(at.file?.into())),
+                file: frame.location.as_ref().and_then(|at| Some(cut(at.file?))),
                 line: frame.location.and_then(|at| at.line),
             });
         }

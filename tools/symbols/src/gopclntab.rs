@@ -8,6 +8,7 @@ use crate::bytes::Bytes;
 use crate::elf::Elf;
 use crate::location::Frame;
 use crate::table::Symbol;
+use crate::text::cut;
 use gimli::leb128;
 use gimli::{EndianSlice, LittleEndian};
 use std::ffi::CStr;
@@ -42,7 +43,7 @@ fn u32_at(bytes: &[u8], offset: usize) -> Option<u32> {
 
 fn string_at(bytes: &[u8], offset: u32) -> Option<String> {
     let string = CStr::from_bytes_until_nul(bytes.get(offset as usize..)?).ok()?;
-    Some(string.to_string_lossy().into())
+    Some(cut(string.to_bytes()))
 }
 
 impl GoTable {

@@ -16,6 +16,7 @@ use crate::location::{Frame, KERNEL};
 use crate::region::File;
 use crate::relocation;
 use crate::search::{Search, SearchPaths};
+use crate::text::cut;
 
 /// The kernel is moved by a multiple of this when it boots.
 const KERNEL_ALIGNMENT: u64 = 2 << 20;
@@ -104,7 +105,7 @@ impl DebugFile {
         for symbol in parsed.symbols().filter(|s| s.kind() == SymbolKind::Text) {
             let place = (relocation::address(&parsed, &symbol), symbol.size());
             let name = symbol.name().unwrap_or_default();
-            functions.entry(name.into()).or_default().push(place);
+            functions.entry(cut(name).into()).or_default().push(place);
         }
         Some(Self {
             functions,

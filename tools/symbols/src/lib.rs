@@ -66,6 +66,7 @@ mod stored;
 mod symbolizer;
 mod symtab;
 mod table;
+mod text;
 mod timeline;
 mod types;
 mod unnamed;

@@ -7,6 +7,7 @@
 
 use crate::elf::{Elf, Section};
 use crate::table::{Symbol, Table};
+use crate::text::{cut_at, MAX_SYMBOL_BYTES};
 use foldhash::HashMap;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 use object::elf::{Rel32, Rela64, R_386_IRELATIVE, R_X86_64_IRELATIVE};
@@ -52,7 +53,7 @@ pub(crate) fn stubs(elf: &Elf, ifuncs: &Table) -> Vec<Symbol> {
         }
     };
     let symbol = |(Range { start, end }, slot)| {
-        let name = format!("{}@plt", name(start, slot)?).into();
+        let name = (cut_at(name(start, slot)?.as_bytes(), MAX_SYMBOL_BYTES) + "@plt").into();
         Some(Symbol { start, end, name })
     };
     stubs.into_iter().filter_map(symbol).collect()

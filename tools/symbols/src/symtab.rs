@@ -6,6 +6,7 @@ use crate::eh_frame::Fdes;
 use crate::elf::{has_flag, Elf};
 use crate::plt;
 use crate::table::Symbol;
+use crate::text::{cut_at, MAX_SYMBOL_BYTES};
 use object::elf::{SHF_EXECINSTR, STT_GNU_IFUNC};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind};
 
@@ -44,12 +45,15 @@ impl Symtab {
         let section = file.section_by_index(entry.section_index()?).ok()?;
         // A symbol table may append a version, as in `stdout@GLIBC_2.2.5`.
         let name = entry.name_bytes().ok()?.split(|&c| c == b'@').next()?;
-        let name = String::from_utf8_lossy(Some(name).filter(|name| !name.is_empty())?);
+        let name = cut_at(
+            Some(name).filter(|name| !name.is_empty())?,
+            MAX_SYMBOL_BYTES,
+        );
         let start = entry.address();
         let symbol = |end| Symbol {
             start,
             end,
-            name: name.as_ref().into(),
+            name: name.as_str().into(),
         };
         let in_plt = section
             .name()

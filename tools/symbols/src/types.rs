@@ -3,14 +3,17 @@
 //! The type and field that a sample accessed. `docs/fields.md` describes the method.
 
 mod callers;
+mod casts;
 mod catalog;
 mod code;
+mod enclosures;
 mod evidence;
 mod flow;
 mod hints;
 mod index;
 mod layout;
 mod library;
+mod links;
 mod naming;
 mod number;
 mod program;
@@ -25,6 +28,7 @@ mod variables;
 
 use self::evidence::{Alignment, Blocks};
 use self::flow::Operand;
+use self::links::LinkAccess;
 use self::program::Program;
 use self::shape::{Byte, Position, Type};
 use crate::region::FileId;
@@ -101,6 +105,8 @@ impl<'a> DataAccess<'a> {
 pub struct Types {
     programs: HashMap<FileId, Option<Program>>,
     operands: HashMap<Site, Option<Operand>>,
+    /// The accesses to libstdc++'s links whose type no binary has had so far.
+    unknown_links: Vec<Site>,
     alignments: HashMap<(SpaceId, TypeId), Alignment>,
     blocks: HashMap<u64, Blocks>,
     /// The structs that the name of a pool's blocks may mean.
@@ -111,7 +117,13 @@ pub struct Types {
 
 impl Types {
     fn program(&mut self, symbols: &mut Symbolizer, file: FileId) -> Option<&mut Program> {
-        let open = || Program::open(symbols.binary(file)?);
+        let open = || {
+            let program = Program::open(symbols.binary(file)?)?;
+            for site in self.unknown_links.drain(..) {
+                self.operands.remove(&site);
+            }
+            Some(program)
+        };
         self.programs.entry(file).or_insert_with(open).as_mut()
     }
 
@@ -141,12 +153,24 @@ impl Types {
         if let Some(known) = self.operands.get(&site) {
             return answer(known.as_ref());
         }
-        let found = symbols.code_address(site).and_then(|(file, address)| {
+        let address = symbols.code_address(site);
+        let found = address.and_then(|(file, address)| {
             let operand = self.program(symbols, file)?.operand(address)?;
             self.register(&operand.position.ty, file);
             Some(operand)
         });
+        let link = |(file, address)| LinkAccess::at(symbols.binary(file)?, address);
+        let found = found.or_else(|| self.link_operand(site, &address.and_then(link)?));
         answer(self.operands.entry(site).or_insert(found).as_ref())
+    }
+
+    fn link_operand(&mut self, site: Site, link: &LinkAccess) -> Option<Operand> {
+        let found = (self.programs.iter())
+            .find_map(|(&file, program)| Some((file, link.operand(&program.as_ref()?.catalog)?)));
+        self.unknown_links.extend(found.is_none().then_some(site));
+        let (file, operand) = found?;
+        self.register(&operand.position.ty, file);
+        Some(operand)
     }
 
     /// What the variable or the block at the sample's address has there.

@@ -4,6 +4,9 @@
 
 use std::ops::Range;
 
+/// The type of a container's own bytes. Any field of the standard library is right for those.
+const LIBRARY: &str = "library";
+
 /// A field, under each of the names that it and its type may have.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct Field {
@@ -59,11 +62,19 @@ impl Field {
         format!("{}.{}", self.types[0], self.names[0])
     }
 
+    /// A name that ends in `*` stands for any of the private parts of a library's type.
     pub fn is_called(&self, ty: &str, field: &str) -> bool {
-        let answer = format!("{}.{field}", bare(ty));
+        if self.types[0] == LIBRARY {
+            let scopes = ["std::", "core::", "alloc::", "hashbrown::"];
+            return scopes.iter().any(|scope| ty.starts_with(scope));
+        }
+        let whole = format!("{}.{field}", bare(ty));
+        let with_star = |(dot, _)| format!("{}.*", &whole[..dot]);
+        let mut answers = Vec::from_iter(whole.match_indices('.').map(with_star));
+        answers.push(whole);
         let mut own = (self.types.iter())
             .flat_map(|ty| self.names.iter().map(move |name| format!("{ty}.{name}")));
-        own.any(|own| is_named(&answer, &own))
+        own.any(|own| answers.iter().any(|answer| is_named(answer, &own)))
     }
 
     /// perf's names for nested fields differ, so its answers are judged by their offsets.

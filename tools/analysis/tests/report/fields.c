@@ -10,6 +10,7 @@ struct vec { float x, y, z; };
 struct body { int id; struct vec corners[4]; long mass; };
 struct link { struct link *next; };
 struct task { long priority; long unused; struct link run; long runtime; };
+struct timer { struct link wait; long expires; } timer;
 struct columns { int first[100]; int second[100]; };
 struct header { char magic[4]; int offset; };
 struct packet { long length; struct vec points[]; };

@@ -16,14 +16,15 @@ mod print;
 mod tree;
 mod types;
 
+use crate::text::cut;
 use output::Output;
 use parser::Parser;
 use std::fmt::Write;
 
-/// A name that is not mangled, or that cannot be understood, comes back as it is.
+/// A name that is not mangled, or that cannot be understood, comes back as it is, up to the limit.
 pub(crate) fn demangle(name: &str) -> String {
     let demangled = rust(name).or_else(|| cpp(name));
-    demangled.unwrap_or_else(|| name.into())
+    demangled.unwrap_or_else(|| cut(name))
 }
 
 fn rust(name: &str) -> Option<String> {

@@ -6,9 +6,10 @@ use super::index::{is_struct, Index};
 use super::library;
 use super::shape::{Kind, Member, Type};
 use super::units::{Die, Entry, Units};
+use crate::text::cut;
 use foldhash::fast::FixedState;
 use foldhash::HashMap;
-use gimli::{constants as dw, DwTag};
+use gimli::{constants as dw, AttributeValue::Encoding, DwTag};
 use std::cell::RefCell;
 use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
@@ -30,18 +31,22 @@ pub(super) struct Catalog {
 }
 
 fn new_type(name: String, size: u64, kind: Kind, content: impl Hash) -> Type {
-    Type {
+    let mut ty = Type {
         alignment: match &kind {
             Kind::Array(element) => element.alignment,
             Kind::Struct(members, _) => members.iter().map(|m| m.ty.alignment).max().unwrap_or(1),
             _ => size.max(1),
         },
         identity: FixedState::default().hash_one((&name, size, content)),
-        name,
+        name: cut(name),
         size,
         kind,
+        depth: 0,
         is_library: false,
-    }
+        is_float: false,
+    };
+    ty.depth = ty.parts().map(|part| part.depth + 1).max().unwrap_or(0);
+    ty
 }
 
 fn is_pointer(tag: DwTag) -> bool {
@@ -116,7 +121,8 @@ impl Catalog {
 
     fn nested(&self, die: Die, depth: usize) -> Option<Rc<Type>> {
         if let Some(known) = self.types.borrow().get(&die) {
-            return known.clone();
+            // Without this, types that are read from the inside out could nest without a limit.
+            return known.clone().filter(|ty| depth + ty.depth <= MAX_DEPTH);
         }
         if depth >= MAX_DEPTH {
             return None;
@@ -163,7 +169,10 @@ impl Catalog {
                 return self.nested(self.index.definition(&names)?, depth);
             }
             tag if is_struct(tag) => self.read_struct(entry, entry, depth)?,
-            _ => scalar(size?, Kind::Scalar),
+            _ => Type {
+                is_float: entry.value(dw::DW_AT_encoding) == Some(Encoding(dw::DW_ATE_float)),
+                ..scalar(size?, Kind::Scalar)
+            },
         }))
     }
 
@@ -172,16 +181,22 @@ impl Catalog {
         let size = entry.number(dw::DW_AT_byte_size)?;
         let (children, mut members) = (entry.children(), Vec::new());
         for child in &children {
+            if members.len() > MAX_MEMBERS {
+                break;
+            }
             match child.tag() {
                 dw::DW_TAG_variant_part => members.extend(self.variants(child, depth)),
                 _ => members.extend(self.member(child, depth)),
             }
         }
+        if members.len() > MAX_MEMBERS {
+            members.clear();
+        }
         let names = self.index.names(&self.units, namesake);
         if library::is_vector(&names) {
             return Some(new_type(names.join("::"), size, Kind::Scalar, ()));
         }
-        let parameter = self.first_argument(&children);
+        let parameter = self.argument(&children, library::element_argument(&names));
         if let Some(content) = parameter.filter(|_| library::is_storage(&names)) {
             members = Vec::from_iter(self.nested(content, depth).map(|ty| whole(ty, content, 0)));
         }
@@ -192,9 +207,6 @@ impl Catalog {
         let last = members.pop();
         members.retain(|member| !(member.ty.is_array() && member.ty.size == 0));
         members.extend(last);
-        if members.len() > MAX_MEMBERS {
-            members.clear();
-        }
 
         let mut name = self.spelling(Some(namesake.die), false);
         if namesake.name().is_none() {
@@ -212,11 +224,11 @@ impl Catalog {
         })
     }
 
-    /// The first argument of a template. GCC leaves out those of some iterators, whose `reference`
+    /// An argument of a template. GCC leaves out those of some iterators, whose `reference`
     /// then tells it.
-    fn first_argument(&self, children: &[Entry]) -> Option<Die> {
+    fn argument(&self, children: &[Entry], index: usize) -> Option<Die> {
         let with_tag = |tag| children.iter().filter(move |child| child.tag() == tag);
-        let parameter = with_tag(dw::DW_TAG_template_type_parameter).next();
+        let parameter = with_tag(dw::DW_TAG_template_type_parameter).nth(index);
         parameter.and_then(Entry::ty).or_else(|| {
             let is_reference = |typedef: &&Entry| typedef.name().as_deref() == Some("reference");
             let reference = with_tag(dw::DW_TAG_typedef).find(is_reference)?;
@@ -274,6 +286,9 @@ impl Catalog {
                     ..field.clone()
                 }
             }));
+            if members.len() > MAX_MEMBERS {
+                return members;
+            }
         }
         let tag = children.iter().find_map(|child| self.member(child, depth));
         let tag = tag.filter(|tag| !members.iter().any(|member| member.covers(tag.offset)));
@@ -306,7 +321,7 @@ impl Catalog {
                     suffix = sign.to_owned() + suffix.trim_start();
                 }
                 dw::DW_TAG_array_type => {
-                    for length in lengths(&entry) {
+                    for length in lengths(&entry).into_iter().take(MAX_DEPTH) {
                         suffix += &brackets(length);
                     }
                 }
@@ -332,7 +347,7 @@ impl Catalog {
             Some(own) => names.push(own),
             None => names = vec!["{...}".into()],
         }
-        keyword.to_owned() + &names.join("::")
+        cut(keyword.to_owned() + &names.join("::"))
     }
 }
 

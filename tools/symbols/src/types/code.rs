@@ -62,6 +62,23 @@ impl Op {
         self.instruction.mnemonic() == Mnemonic::Call
     }
 
+    /// That of its operand in memory, in bytes.
+    pub fn width(&self) -> u64 {
+        self.instruction.memory_size().size() as u64
+    }
+
+    pub fn is_written(&self) -> bool {
+        self.memory.is_some_and(writes)
+    }
+
+    /// Those of its operand in memory, if that has no index.
+    pub fn base_and_displacement(&self) -> Option<(usize, i64)> {
+        let instruction = &self.instruction;
+        (self.memory).filter(|_| instruction.memory_index() == Register::None)?;
+        let displacement = instruction.memory_displacement64() as i64;
+        Some((number(instruction.memory_base())?, displacement))
+    }
+
     pub fn changes(&self, register: usize) -> bool {
         self.written >> register & 1 != 0
     }
@@ -71,6 +88,7 @@ impl Op {
 pub(super) struct Block {
     pub ops: Range<usize>,
     pub successors: Vec<usize>,
+    predecessors: Vec<usize>,
 }
 
 pub(super) struct Code {
@@ -117,6 +135,37 @@ impl Code {
 
     pub fn block_of(&self, op: usize) -> usize {
         self.blocks.partition_point(|block| block.ops.end <= op)
+    }
+
+    /// The instructions that always run before the one at `index`, the nearest first.
+    fn before(&self, index: usize) -> impl Iterator<Item = &Op> {
+        let own = self.block_of(index);
+        let only_predecessor = |&block: &usize| match self.blocks[block].predecessors[..] {
+            [only] if block != self.entry => Some(only),
+            _ => None,
+        };
+        let earlier = std::iter::successors(only_predecessor(&own), only_predecessor);
+        let earlier = earlier.flat_map(|block| self.blocks[block].ops.clone().rev());
+        let indices = (self.blocks[own].ops.start..index).rev().chain(earlier);
+        indices.map(|index| &self.ops[index])
+    }
+
+    /// The accesses near the one at `index` that always run with it, through the same value of its
+    /// base register. Each comes with its distance from that one.
+    pub fn with_same_base(&self, index: usize) -> Vec<(&Op, i64)> {
+        const REACH: usize = 64;
+        let plain = Op::base_and_displacement;
+        let Some((base, own)) = plain(&self.ops[index]) else {
+            return Vec::new();
+        };
+        let before = self.before(index).take_while(|op| !op.changes(base));
+        let rest = self.ops[index..self.blocks[self.block_of(index)].ops.end].windows(2);
+        let after = rest.map_while(|two| (!two[0].changes(base)).then_some(&two[1]));
+        let near = before.take(REACH).chain(after.take(REACH));
+        let with_base = near.filter_map(|op| Some((op, plain(op).filter(|at| at.0 == base)?.1)));
+        with_base
+            .map(|(op, at)| (op, at.wrapping_sub(own)))
+            .collect()
     }
 
     /// The instruction that can follow one, and the one that it can jump to.
@@ -166,13 +215,23 @@ impl Code {
                     .for_each(|&block| is_reached[block] = true);
             }
             let ops = bounds[0]..bounds[1];
-            self.blocks.push(Block { ops, successors });
+            self.blocks.push(Block {
+                ops,
+                successors,
+                predecessors: Vec::new(),
+            });
         }
         let is_case = |&block: &usize| !is_reached[block] && !is_padding[starts[block]];
         self.blocks.push(Block {
             ops: count..count,
             successors: (0..dispatch).filter(is_case).collect(),
+            predecessors: Vec::new(),
         });
+        for block in self.order() {
+            for next in self.blocks[block].successors.clone() {
+                self.blocks[next].predecessors.push(block);
+            }
+        }
     }
 
     /// The blocks that can run, in reverse postorder: an edge leads back only if it closes a loop.

@@ -8,6 +8,7 @@
 
 use super::catalog::Catalog;
 use super::code::{writes, Code, ARGUMENTS, RAX};
+use super::enclosures::Enclosures;
 use super::hints::Hints;
 use super::shape::{Byte, Position, Type};
 use super::state::State;
@@ -58,6 +59,7 @@ pub(super) struct Flow {
 
 struct Function<'a> {
     catalog: &'a Catalog,
+    enclosures: &'a Enclosures,
     statics: &'a Statics,
     code: Code,
     hints: Hints,
@@ -67,6 +69,7 @@ impl Flow {
     /// `arguments` is what the callers of the function are known to pass.
     pub fn of(
         catalog: &Catalog,
+        enclosures: &Enclosures,
         statics: &Statics,
         image: &Image,
         die: Die,
@@ -74,7 +77,7 @@ impl Flow {
     ) -> Option<Self> {
         let entry = catalog.units.entry(die).filter(|_| image.bitness() == 64)?;
         let code = Code::decode(image, &entry.ranges())?;
-        let pieces = variables::pieces(catalog, &entry);
+        let (pieces, variables) = variables::read(catalog, &entry);
         let start = code.ops[code.blocks[code.entry].ops.start].instruction.ip();
         let is_unnamed = |&register: &usize| {
             let is_there =
@@ -91,8 +94,9 @@ impl Flow {
         }
         let mut function = Function {
             catalog,
+            enclosures,
             statics,
-            hints: Hints::new(catalog, &code, pieces),
+            hints: Hints::new(catalog, &code, pieces, variables),
             code,
         };
         let returned = catalog.type_of(die).filter(|ty| ty.size == 8);
@@ -221,10 +225,7 @@ impl Function<'_> {
         {
             let known = states[head].iter().flat_map(|state| &state.registers);
             for (register, known) in known.enumerate() {
-                let is_untyped = known
-                    .pointers
-                    .iter()
-                    .all(|p| matches!(p.target, Target::Returned(_)));
+                let is_untyped = known.pointers.iter().all(|p| p.target.is_untyped());
                 let node = back.registers[register]
                     .pointers
                     .iter()
@@ -280,10 +281,16 @@ impl Function<'_> {
             for (register, pointer) in &self.hints.registers[index] {
                 state.registers[*register].add(pointer.clone());
             }
+            for (base, distance, pointer) in self.hints.slots.get(&index).into_iter().flatten() {
+                state.add_to_slot(*base, *distance, pointer);
+            }
             let step = Step {
                 catalog: self.catalog,
+                enclosures: self.enclosures,
                 statics: self.statics,
                 hints: &self.hints,
+                code: &self.code,
+                index,
                 op: &self.code.ops[index],
                 state: &mut state,
             };

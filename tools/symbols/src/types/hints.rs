@@ -7,7 +7,8 @@ use super::code::{number, Code, Op, RBP, RSP};
 use super::number::Number;
 use super::shape::Position;
 use super::value::{stored_at, Pointer, Target};
-use super::variables::{Base, Piece};
+use super::variables::{Base, Piece, Variable};
+use foldhash::HashMap;
 use iced_x86::{Mnemonic, OpKind, Register};
 
 /// How many instructions back a register's value is followed.
@@ -16,15 +17,26 @@ const MAX_HOIST: usize = 256;
 pub(super) struct Hints {
     /// For each instruction: registers, and what they point to just before it.
     pub registers: Vec<Vec<(usize, Pointer)>>,
+    /// By instruction: slots of the stack frame, and what they point to just before it. GCC often
+    /// shows a spilled pointer only for a moment, as the parameter of an inlined constructor.
+    pub slots: HashMap<usize, Vec<(Base, i64, Pointer)>>,
     /// The variables that are, or may be, in the stack frame.
     pub frame: Vec<Piece>,
+    pub variables: Vec<Variable>,
 }
 
 impl Hints {
-    pub fn new(catalog: &Catalog, code: &Code, pieces: Vec<Piece>) -> Self {
+    pub fn new(
+        catalog: &Catalog,
+        code: &Code,
+        pieces: Vec<Piece>,
+        variables: Vec<Variable>,
+    ) -> Self {
         let mut hints = Self {
             registers: vec![Vec::new(); code.ops.len()],
+            slots: HashMap::default(),
             frame: Vec::new(),
+            variables,
         };
         for piece in pieces {
             let pointers = match piece.in_memory {
@@ -43,6 +55,13 @@ impl Hints {
             }
             if !matches!(piece.base, Base::Cfa | Base::Register(RSP | RBP)) {
                 continue;
+            }
+            let is_word =
+                piece.in_memory && piece.is_listed && piece.bytes.end - piece.bytes.start == 8;
+            if let Some(index) = code.op_at(piece.code.start).filter(|_| is_word) {
+                let stored = stored_at(catalog, piece.start()).into_iter();
+                let slots = hints.slots.entry(index).or_default();
+                slots.extend(stored.map(|pointer| (piece.base, piece.displacement, pointer)));
             }
             // A pointer into the frame may be all that is known of a temporary.
             match (piece.in_memory, &pointers[..]) {

@@ -34,12 +34,21 @@ pub(super) fn is_storage(names: &[String]) -> bool {
     )
 }
 
-/// Where its pointer leads to objects of `element`, its first template argument.
+/// Which of its template arguments is the type of its elements.
+pub(super) fn element_argument(names: &[String]) -> usize {
+    matches!(template(names), Some("_Rb_tree" | "_Hashtable")).into()
+}
+
+/// Where its pointers lead to objects of `element`.
 pub(super) fn elements(names: &[String], element: Die) -> Option<Elements> {
     match template(names)? {
         "RawVec" => Some(Elements::At(element)),
         "RawTable" | "Bucket" => Some(Elements::Below(element)),
-        "_List_iterator"
+        "_List_base"
+        | "_Fwd_list_base"
+        | "_Rb_tree"
+        | "_Hashtable"
+        | "_List_iterator"
         | "_List_const_iterator"
         | "_Fwd_list_iterator"
         | "_Fwd_list_const_iterator"

@@ -4,6 +4,7 @@
 
 use super::library;
 use super::shape::{Byte, Member};
+use crate::text::cut;
 use serde::Serialize;
 
 /// How many of the members that overlap at a byte are named, and how deep within each other.
@@ -37,7 +38,7 @@ pub(super) fn owner(byte: Byte) -> Byte {
 pub(super) fn describe(byte: Byte) -> FieldInfo {
     let root = owner(byte);
     let (field, offset, size) = match name(root, root.ty.is_library, ALTERNATIVES) {
-        Some(Name { text, within, size }) => (Some(text), root.offset - within, size),
+        Some(Name { text, within, size }) => (Some(cut(text)), root.offset - within, size),
         None => (None, 0, root.ty.size),
     };
     FieldInfo {

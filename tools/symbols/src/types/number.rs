@@ -15,6 +15,8 @@ pub(super) struct Number {
     symbol: u32,
     /// Each index in `a[i].b[j]` has a stride of its own. Those that are not in use are 0.
     others: [u64; 2],
+    /// `x` is 0 or 1, and there is no other stride.
+    pub is_flag: bool,
 }
 
 pub(super) fn gcd(mut a: u64, mut b: u64) -> u64 {
@@ -27,12 +29,19 @@ pub(super) fn gcd(mut a: u64, mut b: u64) -> u64 {
 impl Number {
     pub const UNKNOWN: Self = Self::multiple_of(1);
 
+    /// The outcome of a comparison.
+    pub const FLAG: Self = Self {
+        is_flag: true,
+        ..Self::UNKNOWN
+    };
+
     pub const fn constant(offset: i64) -> Self {
         Self {
             offset,
             factor: 0,
             symbol: 0,
             others: [0; 2],
+            is_flag: false,
         }
     }
 
@@ -52,13 +61,14 @@ impl Number {
         self.strides().fold(0, gcd)
     }
 
-    pub fn strides(self) -> impl Iterator<Item = u64> {
+    pub fn strides(self) -> impl Iterator<Item = u64> + Clone {
         let all = [self.factor.unsigned_abs(), self.others[0], self.others[1]];
         all.into_iter().filter(|&stride| stride != 0)
     }
 
     /// Adds an unknown multiple of `stride`.
     fn or_step(mut self, stride: u64) -> Self {
+        self.is_flag &= stride == 0;
         let own = self.factor.unsigned_abs();
         let slot = self
             .others
@@ -105,6 +115,7 @@ impl Number {
             factor,
             symbol,
             others: self.others,
+            is_flag: self.is_flag && other.factor == 0 || other.is_flag && self.factor == 0,
         };
         other
             .others
@@ -127,6 +138,7 @@ impl Number {
                 factor: self.factor.checked_mul(by)?,
                 symbol: self.symbol,
                 others: [a?, b?],
+                is_flag: self.is_flag && by > 0,
             })
         };
         product().unwrap_or(Self::UNKNOWN)
@@ -165,6 +177,18 @@ mod tests {
         assert_eq!(x.times(8).minus(x).times(8).stride(), 56);
         assert!(x.times(24).plus(y.times(16)).strides().eq([24, 16]));
         assert!(x.minus(y.times(100)).times(4).strides().eq([4]));
+    }
+
+    #[test]
+    fn a_flag_has_two_values_until_another_unknown_is_added() {
+        let child = Number::constant(16).plus(Number::FLAG.times(8));
+        assert!(child.is_flag && (child.offset, child.stride()) == (16, 8));
+        let others = [
+            child.plus(child),
+            child.times(-1),
+            child.join(Number::constant(0)),
+        ];
+        assert!(others.iter().all(|other| !other.is_flag));
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 use super::callers::Callers;
 use super::catalog::Catalog;
+use super::enclosures::Enclosures;
 use super::flow::{Arguments, Flow, Operand, Uses};
 use super::shape::{Byte, Position};
 use super::statics::{global, Statics};
@@ -19,6 +20,7 @@ const MAX_CALL_DEPTH: usize = 3;
 
 pub(super) struct Program {
     pub catalog: Catalog,
+    enclosures: Enclosures,
     statics: Statics,
     image: Image,
     flows: HashMap<Die, Flow>,
@@ -32,6 +34,7 @@ impl Program {
         let units = Units::new(binary.whole_dwarf()?, |load| binary.split_unit(load));
         Some(Self {
             catalog: Catalog::new(units),
+            enclosures: Enclosures::default(),
             statics: Statics::read(&binary.image.elf)?,
             image: binary.image.clone(),
             flows: HashMap::default(),
@@ -47,7 +50,16 @@ impl Program {
     }
 
     fn flow(&mut self, die: Die) -> &Flow {
-        let follow = || Flow::of(&self.catalog, &self.statics, &self.image, die, &Vec::new());
+        let follow = || {
+            Flow::of(
+                &self.catalog,
+                &self.enclosures,
+                &self.statics,
+                &self.image,
+                die,
+                &Vec::new(),
+            )
+        };
         self.flows
             .entry(die)
             .or_insert_with(|| follow().unwrap_or_default())
@@ -96,7 +108,14 @@ impl Program {
         };
         let agreed = Vec::from_iter(passed.iter().filter(is_agreed).cloned());
         agreed.first()?;
-        let flow = Flow::of(&self.catalog, &self.statics, &self.image, die, &agreed)?;
+        let flow = Flow::of(
+            &self.catalog,
+            &self.enclosures,
+            &self.statics,
+            &self.image,
+            die,
+            &agreed,
+        )?;
         self.flows.insert(die, flow);
         Some(())
     }

@@ -3,7 +3,7 @@
 //! Makes one answer of all that is known of an address.
 
 use super::number::Number;
-use super::shape::{Byte, Position};
+use super::shape::{Byte, Kind, Position};
 use super::value::{Pointer, Target, Value};
 use std::cmp::Reverse;
 
@@ -34,11 +34,20 @@ fn has_left_member(pointer: &Pointer, address: &Value) -> bool {
     outers.any(|outer| outer.ty.size > ty.size && outer.contains(&start))
 }
 
+/// Whether it is in no struct, or only in a library's wrappers of a number. Rust moves any value as
+/// pieces such as `MaybeUninit<[u8; 8]>`.
+fn is_plain_data(position: &Position) -> bool {
+    let is_number = matches!(position.byte().leaf().ty.kind, Kind::Scalar);
+    let mut structs = position.byte().path().filter(|byte| byte.ty.is_struct());
+    structs.all(|byte| is_number && byte.ty.is_library && byte.ty.members().len() == 1)
+}
+
 /// The position in the outermost type, unless another contradicts it.
 pub(super) fn outermost(found: &[Position]) -> Option<&Position> {
     let best = found.iter().min_by_key(|position| {
         let (outer, is_exact) = (position.byte().without_arrays(), position.choice == 0);
         Reverse((
+            !is_plain_data(position),
             outer.ty.is_struct(),
             is_exact,
             outer.path().count(),
@@ -46,7 +55,7 @@ pub(super) fn outermost(found: &[Position]) -> Option<&Position> {
         ))
     })?;
     let agrees = |other: &Position| {
-        let says_little = !other.byte().without_arrays().ty.is_struct() || other.choice != 0;
+        let says_little = is_plain_data(other) || other.choice != 0;
         // Overlapping members end a path, so the type of one of them is not found in it.
         let in_union = best.byte().leaf().ty.is_struct() && other.ty.size <= best.ty.size;
         says_little || in_union || best.contains(other) || wrap_the_same(best, other)

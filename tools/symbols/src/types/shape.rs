@@ -19,6 +19,9 @@ pub(super) struct Type {
     pub identity: u64,
     /// It belongs to the standard library of C++ or Rust.
     pub is_library: bool,
+    pub is_float: bool,
+    /// How deep structs and arrays are nested in it.
+    pub depth: usize,
 }
 
 #[derive(Debug)]
@@ -194,11 +197,13 @@ impl<'a> Byte<'a> {
     /// Whether the byte at any multiple of `stride` from here, if it is in the same array, is the
     /// same byte of another element.
     fn repeats_every(self, stride: u64) -> bool {
-        let mut next_member = None;
+        // An array of arrays is one run of the innermost elements.
+        let (mut next_member, mut run) = (None, None::<&Type>);
         for byte in self.path() {
             let Kind::Array(element) = &byte.ty.kind else {
                 let end = byte.member().map(Member::end);
                 next_member = byte.ty.members().iter().find(|m| Some(m.offset) == end);
+                run = run.filter(|_| byte.member().is_some_and(|m| m.ty.size == byte.ty.size));
                 continue;
             };
             // The start of `b[i - 1]` looks like the end of the array before `b`.
@@ -209,7 +214,8 @@ impl<'a> Byte<'a> {
             {
                 return false;
             }
-            if stride.checked_rem(element.size) == Some(0) && byte.ty.has(stride) {
+            let run = run.get_or_insert(byte.ty);
+            if stride.checked_rem(element.size) == Some(0) && run.has(stride) {
                 return true;
             }
         }
@@ -225,6 +231,8 @@ pub(super) struct Position {
     /// If not 0, the code chooses at run time between fields of one type, such as a tree's `left`
     /// and `right`. They are a multiple of this apart, and `offset` is one of them.
     pub choice: u64,
+    /// The choice is only between `offset` and the next.
+    is_pair: bool,
 }
 
 impl Position {
@@ -233,6 +241,7 @@ impl Position {
             ty: byte.ty.clone(),
             offset: byte.offset,
             choice: 0,
+            is_pair: false,
         }
     }
 
@@ -249,7 +258,18 @@ impl Position {
         };
         let mut strides = at.strides().filter(|stride| !is_step(stride));
         let offset = u64::try_from(offset).ok().filter(|&at| ty.has(at))?;
-        let byte = Byte::new(ty, offset);
+        let mut byte = Byte::new(ty, offset);
+        // The start of `b[i - 1]` is in the field before `b`.
+        let step = strides
+            .clone()
+            .next()
+            .filter(|&s| s >= width && !at.is_flag);
+        if let Some(step) = step.filter(|_| !byte.path().any(|b| b.ty.is_array())) {
+            let next = Byte::new(ty, offset.saturating_add(step));
+            if ty.has(next.offset) && next.repeats_every(step) {
+                byte = next;
+            }
+        }
         let leaf = byte.leaf();
         let is_hole = leaf.ty.is_struct() && leaf.members().next().is_none();
         let straddles = leaf.offset != 0 && leaf.offset.saturating_add(width) > leaf.ty.size;
@@ -259,7 +279,7 @@ impl Position {
         let mut position = Self::exact(byte);
         if let Some(stride) = strides.find(|&s| s < width || !byte.repeats_every(s)) {
             (stride >= width && strides.next().is_none()).then_some(())?;
-            position.choice = stride;
+            (position.choice, position.is_pair) = (stride, at.is_flag);
             let is_whole = !byte.path().any(|b| b.ty.is_array()) && leaf.ty.size <= stride;
             position.choices().nth(1).filter(|_| is_whole)?;
         }
@@ -275,8 +295,13 @@ impl Position {
         /// Fields that are chosen between are seldom far apart.
         const REACH: u64 = 32;
         let (leaf, stride) = (self.byte().leaf(), self.choice.max(1));
-        let first = self.offset - (self.offset / stride).min(REACH) * stride;
-        let offsets = (0..=2 * REACH).map_while(move |i| first.checked_add(i.checked_mul(stride)?));
+        let (before, after) = match self.is_pair {
+            true => (0, 1),
+            false => ((self.offset / stride).min(REACH), REACH),
+        };
+        let first = self.offset - before * stride;
+        let offsets =
+            (0..=before + after).map_while(move |i| first.checked_add(i.checked_mul(stride)?));
         offsets.filter(move |&at| at < self.ty.size && Byte::new(&self.ty, at).leaf().is(leaf))
     }
 

@@ -5,6 +5,7 @@
 use super::code::RSP;
 use super::number::Number;
 use super::value::{Pointer, Target, Value};
+use super::variables::Base;
 use std::collections::BTreeMap;
 
 /// The most stack slots that are followed.
@@ -47,6 +48,18 @@ impl State {
         if is_known && self.slots.len() < MAX_SLOTS {
             self.slots.insert((base, at), (width, value));
         }
+    }
+
+    /// Notes what the word at some distance from `base` points to.
+    pub fn add_to_slot(&mut self, base: Base, distance: i64, pointer: &Pointer) {
+        let base = match base {
+            Base::Cfa => Value::from_iter([Pointer::new(Target::Frame(None), 0)]),
+            Base::Register(register) => self.registers[register].clone(),
+        };
+        let address = base.plus(&Number::constant(distance).into());
+        let mut value = self.load(&address, 8).cloned().unwrap_or(Value::UNKNOWN);
+        value.add(pointer.clone());
+        self.store(&address, 8, value);
     }
 
     /// A function that is called may store to a variable whose address it gets. That changes a

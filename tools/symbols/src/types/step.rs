@@ -2,8 +2,10 @@
 
 //! What one instruction does to a [`State`].
 
+use super::casts;
 use super::catalog::Catalog;
-use super::code::{number, writes, Op, RAX, RBP, RDI, RSP};
+use super::code::{number, Code, Op, RAX, RBP, RDI, RSP};
+use super::enclosures::Enclosures;
 use super::hints::Hints;
 use super::number::Number;
 use super::reconcile::{outermost, positions};
@@ -19,8 +21,12 @@ const MAX_RETURNED: u64 = 16;
 
 pub(super) struct Step<'a> {
     pub catalog: &'a Catalog,
+    pub enclosures: &'a Enclosures,
     pub statics: &'a Statics,
     pub hints: &'a Hints,
+    pub code: &'a Code,
+    /// That of `op` in `code`.
+    pub index: usize,
     pub op: &'a Op,
     pub state: &'a mut State,
 }
@@ -35,7 +41,7 @@ impl Step<'_> {
     }
 
     pub fn width(&self) -> u64 {
-        self.instruction().memory_size().size() as u64
+        self.op.width()
     }
 
     fn register(&self, register: Register) -> Value {
@@ -86,7 +92,20 @@ impl Step<'_> {
 
     fn positions(&self, address: &Value) -> Vec<Position> {
         let width = self.width();
+        if let Some(position) = casts::position(
+            self.catalog,
+            self.enclosures,
+            self.code,
+            &self.hints.variables,
+            self.index,
+            address,
+        ) {
+            return vec![position];
+        }
         let mut found = positions(address, width);
+        if found.is_empty() {
+            found = self.in_indexed_array(address);
+        }
         let thread_local = |pointer| self.statics.thread_local(self.catalog, pointer, width);
         found.extend(address.pointers.iter().filter_map(thread_local));
         if let Some((frame, at)) = address.in_frame() {
@@ -102,6 +121,26 @@ impl Step<'_> {
                     .in_frame(self.instruction().ip(), (at, width), base),
             );
         }
+        found
+    }
+
+    /// A displacement that leads to the first element of an array names that array, even if the index
+    /// is some `i - 1`, which seems to start before it.
+    fn in_indexed_array(&self, address: &Value) -> Vec<Position> {
+        let instruction = self.instruction();
+        let index = self.register(instruction.memory_index());
+        if index.number.offset >= 0 || index.number.stride() == 0 || !index.pointers.is_empty() {
+            return Vec::new();
+        }
+        let back = index
+            .number
+            .offset
+            .wrapping_mul(instruction.memory_index_scale().into());
+        let mut found = positions(&address.plus(&constant(back.wrapping_neg())), self.width());
+        found.retain(|position| {
+            let byte = position.byte();
+            byte.path().any(|byte| byte.ty.is_array()) && byte.first().is(byte)
+        });
         found
     }
 
@@ -141,6 +180,7 @@ impl Step<'_> {
                 let pointers = stored_at(self.catalog, position.byte());
                 pointers.into_iter().for_each(|pointer| value.add(pointer));
             }
+            value.follow_link(&address);
         }
         value
     }
@@ -165,6 +205,12 @@ impl Step<'_> {
             && instruction.op0_register() == instruction.op1_register();
         Some(match instruction.mnemonic() {
             Mov | Movsxd => second(),
+            Movzx if instruction.op1_register().is_gpr8() => {
+                let whole = self.state.registers[number(instruction.op1_register())?].number;
+                Some(whole)
+                    .filter(|whole| whole.unnamed() == Number::FLAG)?
+                    .into()
+            }
             Lea => self.address(),
             Xor | Sub if is_twice => constant(0),
             Add => first().plus(&second()),
@@ -265,13 +311,17 @@ impl Step<'_> {
                 results.extend(number(first).map(|to| (to, self.operand(1))));
                 results.extend(number(instruction.op1_register()).map(|to| (to, self.operand(0))));
             }
+            // A `set` instruction. The rest of its register is 0, or is cleared before it is used.
+            _ if first.is_gpr8() && instruction.condition_code() != ConditionCode::None => {
+                results.extend(number(first).map(|to| (to, Number::FLAG.into())));
+            }
             _ if first.is_gpr64() || first.is_gpr32() => {
                 let register = number(first).filter(|&register| self.op.changes(register));
                 results.extend(register.and_then(|register| Some((register, self.result()?))));
             }
             _ => {}
         }
-        if self.op.memory.is_some_and(writes) {
+        if self.op.is_written() {
             let address = self.address();
             if address.in_frame().is_some() {
                 let value = self.result().unwrap_or(Value::UNKNOWN);

@@ -3,11 +3,12 @@
 //! The entries of a binary's DWARF, wherever its units are stored.
 
 use crate::dwarf::Reader;
+use crate::text::cut;
 use addr2line::SplitDwarfLoad;
 use foldhash::HashMap;
 use gimli::{
     constants as dw, AttributeValue, DebugInfoOffset, DebuggingInformationEntry, DwAt, DwLang,
-    DwTag, Dwarf, Reader as _, UnitOffset, UnitRef, UnitType,
+    DwTag, Dwarf, UnitOffset, UnitRef, UnitType,
 };
 use std::ops::Range;
 use std::sync::Arc;
@@ -214,7 +215,7 @@ impl<'a> Entry<'a> {
     pub fn text(&self, name: DwAt) -> Option<String> {
         self.origins().find_map(|entry| {
             let name = entry.unit().attr_string(entry.value(name)?);
-            Some(name.ok()?.to_string_lossy().ok()?.into_owned())
+            Some(cut(&*name.ok()?))
         })
     }
 

@@ -3,6 +3,7 @@
 //! What is known of the content of a register: as a number, and as a pointer.
 
 use super::catalog::Catalog;
+use super::library;
 use super::number::{gcd, Number};
 use super::shape::{Byte, Elements, Kind, Position, Type};
 use std::rc::Rc;
@@ -35,9 +36,15 @@ pub(super) enum Target {
     Got(u64),
     /// What was returned by the call that ends at this address.
     Returned(u64),
+    /// What a `void *` points to.
+    Untyped,
 }
 
 impl Target {
+    pub fn is_untyped(&self) -> bool {
+        matches!(self, Self::Returned(_) | Self::Untyped)
+    }
+
     pub fn ty(&self) -> Option<&Rc<Type>> {
         match self {
             Self::Object(ty) | Self::End(ty) | Self::Variable(ty) => Some(ty),
@@ -157,6 +164,23 @@ impl Value {
         }
     }
 
+    /// This was loaded from `address`. If both are in the links of a library's list or tree, its node
+    /// has the same type of element.
+    pub fn follow_link(&mut self, address: &Self) {
+        let mut types = self.pointers.iter().filter_map(|p| p.target.ty());
+        let Some(link) = types.find(|ty| ty.is_library && library::is_link(&ty.name)) else {
+            return;
+        };
+        let start = (link.size as i64).wrapping_neg();
+        for pointer in &address.pointers {
+            if matches!(pointer.target, Target::Variable(_))
+                && (start..0).contains(&pointer.at.offset)
+            {
+                self.add(Pointer::new(pointer.target.clone(), start));
+            }
+        }
+    }
+
     pub fn plus(&self, other: &Self) -> Self {
         let moved =
             |a: &Self, b: &Self| Vec::from_iter(a.pointers.iter().map(|p| p.plus(b.number)));
@@ -199,9 +223,32 @@ impl Value {
             pointers: match (self.is_null(), other.is_null()) {
                 (true, false) => other.pointers.clone(),
                 (false, true) => self.pointers.clone(),
-                _ => self.pointers.iter().filter_map(common).collect(),
+                _ => (self.pointers.iter().filter_map(common))
+                    .chain(self.nodes_if_end(other))
+                    .chain(other.nodes_if_end(self))
+                    .collect(),
             },
         }
+    }
+
+    /// The elements of the library's nodes that this points to, if `other` is a container's `end()`.
+    /// That is a link within the container itself, and no element is accessed through it.
+    fn nodes_if_end<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Pointer> + 'a {
+        let is_node = |p: &&Pointer| matches!(p.target, Target::Variable(_)) && p.at.offset < 0;
+        let is_end = |position: Position| {
+            let is_other = |byte: &Byte| {
+                !matches!(byte.ty.kind, Kind::Struct(_, Some(Elements::AfterNode(_))))
+            };
+            let mut within = position.byte().path().skip_while(is_other);
+            within.any(|byte| byte.offset == 0 && library::is_link(&byte.ty.name))
+        };
+        let has_end = move || {
+            let mut positions = other.pointers.iter().filter_map(|p| p.position(1));
+            !other.pointers.iter().any(|p| is_node(&p)) && positions.any(is_end)
+        };
+        (self.pointers.iter().filter(is_node))
+            .filter(move |_| has_end())
+            .cloned()
     }
 
     /// If it points into the stack frame: from which base, and how far.
@@ -223,7 +270,7 @@ pub(super) fn stored_at(catalog: &Catalog, byte: Byte) -> Vec<Pointer> {
 fn stored_in_unions(catalog: &Catalog, byte: Byte, unions: usize) -> Vec<Pointer> {
     let leaf = byte.leaf();
     let pointee = match leaf.ty.kind {
-        Kind::Pointer(Some(target)) if leaf.offset == 0 => catalog.get(target),
+        Kind::Pointer(target) if leaf.offset == 0 => target.and_then(|target| catalog.get(target)),
         // A program that follows this pointer meant a member that is one.
         Kind::Struct(..) if unions > 0 => {
             let is_pointer = |byte: &Byte| !matches!(byte.leaf().ty.kind, Kind::Scalar);
@@ -232,10 +279,10 @@ fn stored_in_unions(catalog: &Catalog, byte: Byte, unions: usize) -> Vec<Pointer
             let common = each.reduce(|a, b| a.into_iter().filter(|p| b.contains(p)).collect());
             return common.unwrap_or_default();
         }
-        _ => None,
+        _ => return Vec::new(),
     };
     let Some(pointee) = pointee else {
-        return Vec::new();
+        return vec![Pointer::new(Target::Untyped, 0)];
     };
     let elements = byte.path().find_map(|byte| match byte.ty.kind {
         Kind::Struct(_, elements) => elements,
@@ -252,7 +299,7 @@ fn stored_in_unions(catalog: &Catalog, byte: Byte, unions: usize) -> Vec<Pointer
             .map(|ty| Pointer::new(Target::End(ty), 0)),
         Some(Elements::AfterNode(die)) => catalog.get(die).and_then(|ty| {
             // An element with a greater alignment would leave a gap after the node.
-            let fits = pointee.size % ty.alignment == 0;
+            let fits = library::is_link(&pointee.name) && pointee.size % ty.alignment == 0;
             let offset = -i64::try_from(pointee.size).ok().filter(|_| fits)?;
             Some(Pointer::new(Target::Variable(ty), offset))
         }),

@@ -4,7 +4,7 @@
 
 use super::catalog::Catalog;
 use super::shape::{Byte, Kind, Type};
-use super::units::Entry;
+use super::units::{Die, Entry};
 use crate::dwarf::Reader;
 use gimli::{constants as dw, AttributeValue, Expression, Operation, RawLocListEntry, Reader as _};
 use std::ops::Range;
@@ -12,6 +12,9 @@ use std::rc::Rc;
 
 /// How deep blocks and inlined functions may be nested.
 const MAX_DEPTH: usize = 256;
+
+/// How many variables, and how many places of them, are read for one function.
+const MAX_PIECES: usize = 1 << 17;
 
 /// The general registers in the order of their DWARF numbers, each by its number in an instruction.
 const REGISTERS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
@@ -31,6 +34,8 @@ pub(super) struct Piece {
     pub displacement: i64,
     /// Whether `base + displacement` is the piece's address, and not its value.
     pub in_memory: bool,
+    /// `code` is from a location list, and not just the variable's scope. So it has its value there.
+    pub is_listed: bool,
     pub ty: Rc<Type>,
     /// Which of the variable's bytes it has.
     pub bytes: Range<u64>,
@@ -39,6 +44,22 @@ pub(super) struct Piece {
 impl Piece {
     pub fn start(&self) -> Byte<'_> {
         Byte::new(&self.ty, self.bytes.start)
+    }
+}
+
+/// A variable of an inner block, such as the body of a loop, whether DWARF says where it is or not.
+pub(super) struct Variable {
+    pub ty: Die,
+    scope: Rc<[Range<u64>]>,
+    /// The code for which it has a [`Piece`].
+    located: Vec<Range<u64>>,
+}
+
+impl Variable {
+    /// Whether it is in scope at `ip`, and DWARF does not say where.
+    pub fn is_lost_at(&self, ip: u64) -> bool {
+        let has_it = |code: &Range<u64>| code.contains(&ip);
+        self.scope.iter().any(has_it) && !self.located.iter().any(has_it)
     }
 }
 
@@ -158,8 +179,8 @@ fn list(
 }
 
 /// The pieces of all variables in `function` and in what is inlined into it, as far as they are at a
-/// constant distance from a register.
-pub(super) fn pieces(catalog: &Catalog, function: &Entry) -> Vec<Piece> {
+/// constant distance from a register. The variables of its inner blocks come with them.
+pub(super) fn read(catalog: &Catalog, function: &Entry) -> (Vec<Piece>, Vec<Variable>) {
     let frame = function.value(dw::DW_AT_frame_base);
     let frame =
         frame.and_then(|value| terms(function, value.exprloc_value()?, Term::Unknown).pop());
@@ -167,9 +188,10 @@ pub(super) fn pieces(catalog: &Catalog, function: &Entry) -> Vec<Piece> {
         catalog,
         frame: frame.map_or(Term::Unknown, |(term, _)| term),
         found: Vec::new(),
+        variables: Vec::new(),
     };
     search.scope(function, 0);
-    search.found
+    (search.found, search.variables)
 }
 
 /// Whether DWARF does not say where one of the function's parameters is when it starts, and that
@@ -201,15 +223,28 @@ struct Search<'a> {
     catalog: &'a Catalog,
     frame: Term,
     found: Vec<Piece>,
+    variables: Vec<Variable>,
 }
 
 impl Search<'_> {
     fn scope(&mut self, scope: &Entry, depth: usize) {
-        let code = scope.ranges();
+        let code = Rc::<[_]>::from(scope.ranges());
         for child in scope.children() {
             match child.tag() {
-                dw::DW_TAG_variable | dw::DW_TAG_formal_parameter => {
-                    _ = self.variable(&child, &code)
+                dw::DW_TAG_variable | dw::DW_TAG_formal_parameter
+                    if self.found.len().max(self.variables.len()) < MAX_PIECES =>
+                {
+                    let first = self.found.len();
+                    self.variable(&child, &code);
+                    if depth == 0 || child.tag() != dw::DW_TAG_variable {
+                        continue;
+                    }
+                    self.variables.extend(child.ty().map(|ty| Variable {
+                        ty,
+                        scope: code.clone(),
+                        located:
+                            (self.found[first..].iter().map(|piece| piece.code.clone())).collect(),
+                    }));
                 }
                 dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine if depth < MAX_DEPTH => {
                     self.scope(&child, depth + 1);
@@ -222,6 +257,7 @@ impl Search<'_> {
     fn variable(&mut self, entry: &Entry, scope: &[Range<u64>]) -> Option<()> {
         let (location, declared) = (entry.value(dw::DW_AT_location)?, entry.ty()?);
         let ty = self.catalog.get(declared)?;
+        let is_listed = location.exprloc_value().is_none();
         let list = match location.exprloc_value() {
             Some(only) => scope
                 .iter()
@@ -248,6 +284,7 @@ impl Search<'_> {
                     base,
                     displacement,
                     in_memory,
+                    is_listed,
                     ty,
                     bytes,
                 });

@@ -115,7 +115,11 @@ fn a_name_that_is_too_deep_or_too_slow_stays_mangled() {
     let doubled = String::from_iter(doubled.map(|id| format!("S0_IS{id}_S{id}_E")));
     names.push(format!("_Z1fDp1QI1PIiiE{doubled}E"));
     let names = Vec::from_iter(names.iter().map(String::as_str));
-    assert!(shown(&names) == names);
+    let cut = |name: &str| match name.len() > 16 << 10 {
+        true => format!("{}…", &name[..16 << 10]),
+        false => name.into(),
+    };
+    assert!(shown(&names) == Vec::from_iter(names.iter().copied().map(cut)));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 //! Builds programs in a folder, and looks up their addresses as if they had run.
 
-use ibs_symbols::{AddressSpaces, Location, SearchPaths, Status, Symbolizer};
+use ibs_symbols::{AddressSpaces, FieldInfo, Location, SearchPaths, Status, Symbolizer, Types};
 use ibs_trace::{Mapping, Sample};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -105,6 +105,25 @@ impl Lab {
         let mut locate = |address| symbolizer.locate(symbolizer.site(&sample(BIAS + address)));
         let locations = addresses.iter().map(|&address| locate(address)).collect();
         (locations, symbolizer.objects([].into_iter())[0].status)
+    }
+
+    /// The fields that the instructions at the link-time `addresses` access, if any.
+    pub fn fields(&self, program: &Program, addresses: &[u64]) -> Vec<FieldInfo> {
+        let spaces = AddressSpaces::new(vec![program.0.clone().into()]);
+        let (mut symbolizer, mut types) =
+            (Symbolizer::new(&spaces, &self.search), Types::default());
+        let field = |address: &u64| {
+            let mut sample = sample(BIAS + address);
+            sample.exact_ip = Some(true);
+            let id = types.field(
+                &mut symbolizer,
+                &sample,
+                &spaces.place(&sample, 0x1000),
+                None,
+            )?;
+            Some(types.describe(id))
+        };
+        addresses.iter().filter_map(field).collect()
     }
 
     pub fn locate(&self, program: &Program, address: u64) -> Location {

@@ -8,5 +8,6 @@
 mod code;
 mod debug_files;
 mod demangling;
+mod fields;
 mod lab;
 mod variables;

@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0
+
+//! Fields behind casts and containers, as GCC and clang compile them, and the limits on types.
+
+use crate::lab::{hex, Lab};
+use std::collections::BTreeSet;
+
+/// The fields that the instructions of `function` in `prog` access: the library's, or the others.
+fn fields(lab: &Lab, function: &str, of_library: bool) -> String {
+    let listing = format!("objdump --disassemble={function} prog | grep -oP '^ *\\w+:(?=\\t)'");
+    let addresses = Vec::from_iter(lab.run(&listing).lines().map(hex));
+    let found = lab.fields(&lab.load("prog"), &addresses).into_iter();
+    let own = found.filter(|info| info.type_name.starts_with("std::") == of_library);
+    let names = own.filter_map(|info| Some(format!("{}.{}", info.type_name, info.field?)));
+    Vec::from_iter(BTreeSet::from_iter(names)).join(" ")
+}
+
+#[test]
+fn a_pointer_without_a_variable_has_a_type_if_only_one_fits() {
+    let expected = [
+        ("by_float", "Number.value"),
+        ("by_neighbour", "Binary.left Binary.right"),
+        ("in_array", "Call.arguments"),
+        ("from_link", "Timer.level"),
+        ("from_header", "Packet.length"),
+        ("before", "Page.keys"),
+        ("by_column", "Body.mass"),
+        ("untyped_array", "Body.mass"),
+        ("any_word", ""),
+        ("next_point", ""),
+        ("no_variable", "Array.data"),
+        ("owned", "Body.mass"),
+        ("order_list", "Order.id"),
+        ("stock_list", "Stock.count"),
+        ("order_table", "Order.id"),
+        ("stock_table", "Stock.count"),
+        ("order_map", "Order.id"),
+        ("stock_map", "Stock.count"),
+    ];
+    for compiler in ["c++ -fno-ipa-icf", "clang++-19"] {
+        let lab = Lab::new(&format!("{compiler} -O2 -g -fPIC -shared casts.cc -o prog"));
+        let found = expected.map(|(function, _)| (function, fields(&lab, function, false)));
+        assert_eq!(
+            found,
+            expected.map(|(f, all)| (f, all.into())),
+            "{compiler}"
+        );
+    }
+}
+
+#[test]
+fn libstdcxx_needs_no_dwarf_for_its_links() {
+    let lab = Lab::new("c++ -O2 -g -fPIC -shared -static-libstdc++ casts.cc -o prog");
+    let increment = "_ZSt18_Rb_tree_incrementPSt18_Rb_tree_node_base";
+    let links = ["_M_left", "_M_parent", "_M_right"];
+    let expected = links.map(|link| format!("std::_Rb_tree_node_base.{link}"));
+    assert_eq!(fields(&lab, increment, true), expected.join(" "));
+}
+
+#[test]
+fn a_long_name_of_a_function_type_or_field_is_cut() {
+    let lab = Lab::new(
+        r#"long() { head -c 300000 /dev/zero | tr '\0' "$1"; }
+        echo "struct $(long s) { long $(long m); };
+            long $(long f)(struct $(long s) *s) { return s->$(long m); }" >long.c
+        cc -O2 -g -fcf-protection=none -fPIC -shared long.c -o prog"#,
+    );
+    let (program, address) = (
+        lab.load("prog"),
+        hex(&lab.run("nm prog | grep ' T fff' | cut -c1-16")),
+    );
+    let cut = |start: &str, rest: &str| start.to_owned() + &rest.repeat(16384 - start.len()) + "…";
+    assert!(lab.name(&program, address) == Some(cut("", "f")));
+    let field = lab.fields(&program, &[address]).remove(0);
+    assert!(field.type_name == cut("struct ", "s") && field.field == Some(cut("", "m")));
+}
+
+#[test]
+fn deep_inlining_keeps_the_innermost_and_the_outermost_functions() {
+    let lab = Lab::new(
+        r#"inline='static inline __attribute__((always_inline)) long'
+        echo "$inline f0(long *p) { return *p; }" >deep.c
+        for i in {1..300}; do echo "$inline f$i(long *p) { return f$((i - 1))(p); }"; done >>deep.c
+        echo 'long outer(long *p) { return f300(p); }' >>deep.c
+        clang-19 -O2 -g -fPIC -shared deep.c -o prog"#,
+    );
+    let frames = (lab.locate(&lab.load("prog"), lab.address("prog", "outer"))).frames;
+    let names = [0, 253, 254, 255].map(|index| frames[index].function.as_deref().unwrap());
+    assert_eq!((frames.len(), names), (256, ["f0", "f253", "…", "outer"]));
+}
