@@ -25,10 +25,12 @@ const BRANCHES: usize = 17;
 const MISPREDICTED: usize = 18;
 const TAKEN: usize = 19;
 
+/// A multiple of 4, for [`Tally::merge`].
+const COUNTERS: usize = 20;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
-    /// An array, so that one vector instruction adds most of them.
-    counters: [u8; TAKEN + 1],
+    counters: [u8; COUNTERS],
     tlb_refill_cycles: u32,
     cycles: u64,
 }
@@ -88,8 +90,11 @@ impl Tally {
     /// `self` must not be full, and `one` must be of one sample.
     #[inline]
     pub fn merge(&mut self, one: &Self) {
-        for (counter, more) in self.counters.iter_mut().zip(&one.counters) {
-            *counter += more;
+        // No counter overflows into the next, so four at a time can be added as one number.
+        let word = |bytes: &[u8]| u32::from_ne_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]);
+        for (own, more) in (self.counters.chunks_exact_mut(4)).zip(one.counters.chunks_exact(4)) {
+            let sum = word(own) + word(more);
+            own.copy_from_slice(&sum.to_ne_bytes());
         }
         self.tlb_refill_cycles += one.tlb_refill_cycles;
         self.cycles += one.cycles;
