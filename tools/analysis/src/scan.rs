@@ -113,6 +113,9 @@ impl Scanner<'_> {
             self.scan(worker, job, symbols.as_ref());
             if worker.sums.rows() >= THREAD_ROWS {
                 lock(&total).merge(take(&mut worker.sums));
+            } else {
+                // These are just the tallies that have filled up, which in time all do.
+                lock(&total).ops.merge(take(&mut worker.sums.ops));
             }
         };
         let finish = |job: &mut Job| {
