@@ -36,6 +36,7 @@ bench: machine tools
 	@tests/bench/backends/run
 	@tests/bench/tools/run
 	@tests/bench/tools/report
+	@tests/bench/tools/growth
 	@tests/bench/tools/perf-data
 	@tests/bench/tools/compression
 	@tests/bench/fields/run
