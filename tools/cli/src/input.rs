@@ -173,7 +173,14 @@ fn explain(error: Error) -> anyhow::Error {
 
 /// Whether `path` holds samples. Naming one as the output is an easy slip, and would destroy it.
 pub fn is_recording(path: &Path) -> bool {
-    // An export can be made again, as a table can.
-    let is_original = |reader: Reader| reader.format() != Format::PerfExport;
-    path.is_file() && Reader::open(path, &Options::default()).is_ok_and(is_original)
+    path.is_file()
+        && match Reader::open(path, &Options::default()) {
+            // An export can be made again, as a table can.
+            Ok(reader) => reader.format() != Format::PerfExport,
+            // One that this program cannot read may still be of use.
+            Err(error) => !matches!(
+                error,
+                Error::Io(_) | Error::Empty | Error::Foreign(_) | Error::Unknown
+            ),
+        }
 }

@@ -86,6 +86,9 @@ fn another_recording_is_not_overwritten() {
     let before = fs::read(&other).unwrap();
     assert_fails(command(&input, "-o").arg(&other), "it is a recording");
     assert_eq!(fs::read(&other).unwrap(), before);
+
+    fs::write(&other, &before[..20]).unwrap();
+    assert_fails(command(&input, "-o").arg(&other), "it is a recording");
 }
 
 #[test]
