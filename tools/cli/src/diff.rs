@@ -33,8 +33,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
-    /// Exit with 1 if total load latency rose by more than this, and by more than sampling noise;
-    /// an error exits with 2
+    /// Exit with 1 if total load latency rose by more than this; an error exits with 2
     #[arg(long, value_name = "PERCENT", value_parser = percentage, allow_negative_numbers = true)]
     fail_above: Option<f64>,
 
@@ -120,15 +119,13 @@ fn check_limit(diff: &Diff, limit: f64) -> Result<ExitCode> {
         Some(percent) => format!("by {percent:.1}%"),
         None => "from nothing".into(),
     };
-    if latency.verdict == Verdict::Noise {
-        errors::warn(format_args!(
-            "load latency rose {rise}, but that is within sampling noise; record for longer, or \
-             with a shorter --period"
-        ));
-        return Ok(ExitCode::SUCCESS);
-    }
     errors::note(format_args!(
         "load latency rose {rise}, which is more than {limit}%"
     ));
+    if latency.verdict == Verdict::Noise {
+        errors::warn(
+            "that is within sampling noise; record for longer, or with a shorter --period",
+        );
+    }
     Ok(ROSE.into())
 }

@@ -119,7 +119,7 @@ fn only_a_real_rise_above_the_limit_has_the_status_1() {
         ("slow fast --fail-above 0", 0, ""),
         (
             "few-fast few-slow --fail-above 5",
-            0,
+            1,
             "within sampling noise",
         ),
         ("untimed untimed --fail-above 5", 2, "neither trace has any"),
