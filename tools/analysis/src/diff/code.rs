@@ -43,15 +43,13 @@ type Position = (Option<String>, String, u32);
 pub(super) type LineKey = (FunctionKey, Position, bool);
 
 pub(super) fn plain_name(function: &str) -> &str {
-    let ends_word = |at: &usize| !function[*at..].starts_with(char::is_alphabetic);
+    let ends_word = |at: usize| !function[at..].starts_with(char::is_alphabetic);
     let find = |suffix: &&str| {
-        let at = function.rfind(suffix)?;
-        (suffix.ends_with('.') || ends_word(&(at + suffix.len()))).then_some(at)
+        let mut starts = function.match_indices(suffix).map(|(at, _)| at);
+        starts.find(|&at| at > 0 && (suffix.ends_with('.') || ends_word(at + suffix.len())))
     };
-    match CLONE_SUFFIXES.iter().filter_map(find).min() {
-        Some(at) if at > 0 => plain_name(&function[..at]),
-        _ => function,
-    }
+    let end = CLONE_SUFFIXES.iter().filter_map(find).min();
+    &function[..end.unwrap_or(function.len())]
 }
 
 fn file_name(path: &str) -> &str {
