@@ -55,7 +55,15 @@ expect_text() {
     on_host check "$1" report_matches "$2" "$3"
 }
 
-keep() { [ -e "$TEST_DIR/$1.data" ] || cp "$1.data" "$TEST_DIR"; }
+# keep TRACE: copies it for the host, once. Two cases of a boot must not give their traces one name.
+keep() {
+    local owner=$stage/$1.owner
+    if [ ! -e "$TEST_DIR/$1.data" ]; then
+        cp "$1.data" "$TEST_DIR" && echo "$0 $current_case" >"$owner"
+    elif [[ -e $owner && $(<"$owner") != "$0 $current_case" ]]; then
+        check "no other case has a trace called $1" cmp "$1.data" "$TEST_DIR/$1.data"
+    fi
+}
 
 host_report() { COLUMNS=0 "$checkout/target/release/ibs" report --symfs "$symfs" "$@"; }
 
