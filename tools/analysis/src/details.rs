@@ -79,24 +79,24 @@ impl Replay<'_> {
             Some(part) => self.log.read(part, &mut job.encoded).map(|()| true),
             None => Ok(false),
         };
-        let work =
-            |(maps, locator): &mut (Maps, Locator), job: &mut Job| self.decode(job, maps, locator);
+        let work = |(maps, locator, ops): &mut (Maps, Locator, Vec<MemOp>), job: &mut Job| {
+            self.decode(&job.encoded, ops, maps, locator);
+            pipeline::hand_over(ops, &mut job.ops);
+        };
         let finish = |job: &mut Job| in_order(&job.ops);
-        let new_worker = || (maps.clone(), Locator::new(self.spaces));
-        for (more, _) in pipeline::run(self.threads, new_worker, read, work, finish)? {
+        let new_worker = || (maps.clone(), Locator::new(self.spaces), Vec::new());
+        for (more, ..) in pipeline::run(self.threads, new_worker, read, work, finish)? {
             maps.pages.merge(more.pages);
             maps.heat.merge(&more.heat);
         }
         Ok(())
     }
 
-    fn decode(&self, job: &mut Job, maps: &mut Maps, locator: &mut Locator) {
-        job.ops.clear();
-        for packed in op_log::decode(&job.encoded) {
+    fn decode(&self, encoded: &[u8], ops: &mut Vec<MemOp>, maps: &mut Maps, locator: &mut Locator) {
+        for packed in op_log::decode(encoded) {
             let sample = packed.to_sample();
-            job.ops
-                .push(packed.locate(&sample, locator.site(&sample), locator, self.heap));
-            let op = &job.ops[job.ops.len() - 1];
+            ops.push(packed.locate(&sample, locator.site(&sample), locator, self.heap));
+            let op = &ops[ops.len() - 1];
             maps.pages.add(op);
             maps.heat.add(op);
         }

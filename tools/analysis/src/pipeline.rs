@@ -7,18 +7,28 @@ use std::panic::resume_unwind;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-/// A thread can start another job while its last one waits for its turn.
-const JOBS_PER_THREAD: usize = 2;
+/// A thread can start another job while its last ones wait for their turn.
+const JOBS_PER_THREAD: usize = 3;
+/// The number of the thread that calls [`run`].
+const CALLER: usize = 0;
 
 /// [`run`] passes on the panic that has poisoned a lock.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Moves a thread's results into its job. The caller's core has read the job's memory since it was
+/// last filled, so single stores to it would each wait for that core's cache, which one copy does not.
+pub(crate) fn hand_over<T>(results: &mut Vec<T>, job: &mut Vec<T>) {
+    job.clear();
+    job.append(results);
+}
+
 struct Queue<Job> {
-    unused: Vec<Job>,
-    /// By their numbers in the order of reading.
-    done: BTreeMap<u64, Job>,
+    /// Each thread has its own, so that their memory stays in its core's cache.
+    unused: Vec<Vec<Job>>,
+    /// By their numbers in the order of reading, with those of their threads.
+    done: BTreeMap<u64, (usize, Job)>,
     /// The number of jobs, once the input has ended. It is 0 after an error or a panic.
     end: Option<u64>,
 }
@@ -28,7 +38,7 @@ struct Pipeline<Job, Read, Work> {
     read: Mutex<Option<(Read, u64)>>,
     work: Work,
     queue: Mutex<Queue<Job>>,
-    has_unused: Condvar,
+    has_unused: Vec<Condvar>,
     has_done: Condvar,
 }
 
@@ -36,12 +46,17 @@ impl<Job, Read, Work> Pipeline<Job, Read, Work> {
     fn end_at(&self, jobs: u64) {
         let end = &mut lock(&self.queue).end;
         *end = Some(end.map_or(jobs, |end| end.min(jobs)));
-        self.has_unused.notify_all();
+        self.has_unused.iter().for_each(Condvar::notify_one);
         self.has_done.notify_one();
     }
 
     /// Fills `job`, works on it and queues it, unless the input has ended.
-    fn step<State, Error>(&self, state: &mut State, mut job: Job) -> Result<(), Error>
+    fn step<State, Error>(
+        &self,
+        thread: usize,
+        state: &mut State,
+        mut job: Job,
+    ) -> Result<(), Error>
     where
         Read: FnMut(&mut Job) -> Result<bool, Error>,
         Work: Fn(&mut State, &mut Job),
@@ -58,26 +73,27 @@ impl<Job, Read, Work> Pipeline<Job, Read, Work> {
         *source = Some((read, number + 1));
         drop(source);
         (self.work)(state, &mut job);
-        lock(&self.queue).done.insert(number, job);
+        lock(&self.queue).done.insert(number, (thread, job));
         self.has_done.notify_one();
         Ok(())
     }
 
     /// Waits for an unused job, or for the end.
-    fn unused(&self) -> Option<Job> {
-        let must_wait = |queue: &mut Queue<Job>| queue.end.is_none() && queue.unused.is_empty();
-        let mut queue = (self.has_unused.wait_while(lock(&self.queue), must_wait)).ok()?;
-        queue.end.is_none().then(|| queue.unused.pop())?
+    fn unused(&self, thread: usize) -> Option<Job> {
+        let must_wait =
+            |queue: &mut Queue<Job>| queue.end.is_none() && queue.unused[thread].is_empty();
+        let mut queue = (self.has_unused[thread].wait_while(lock(&self.queue), must_wait)).ok()?;
+        queue.end.is_none().then(|| queue.unused[thread].pop())?
     }
 
     /// Waits until job `number` is done, or there is an unused one to fill meanwhile.
     fn next(&self, number: u64) -> Option<Turn<Job>> {
         let mut queue = lock(&self.queue);
         while queue.end.is_none_or(|end| number < end) {
-            if let Some(job) = queue.done.remove(&number) {
-                return Some(Turn::Finish(job));
-            } else if queue.end.is_none() && !queue.unused.is_empty() {
-                return queue.unused.pop().map(Turn::Fill);
+            if let Some((thread, job)) = queue.done.remove(&number) {
+                return Some(Turn::Finish(thread, job));
+            } else if queue.end.is_none() && !queue.unused[CALLER].is_empty() {
+                return queue.unused[CALLER].pop().map(Turn::Fill);
             }
             queue = self.has_done.wait(queue).ok()?;
         }
@@ -86,7 +102,7 @@ impl<Job, Read, Work> Pipeline<Job, Read, Work> {
 }
 
 enum Turn<Job> {
-    Finish(Job),
+    Finish(usize, Job),
     Fill(Job),
 }
 
@@ -113,38 +129,46 @@ pub(crate) fn run<Job: Default + Send, State: Send, Error: Send>(
     work: impl Fn(&mut State, &mut Job) + Sync,
     mut finish: impl FnMut(&mut Job),
 ) -> Result<Vec<State>, Error> {
+    let threads = threads.max(1);
+    let jobs = |_| Vec::from_iter((0..JOBS_PER_THREAD).map(|_| Job::default()));
     let pipeline = &Pipeline {
         read: Mutex::new(Some((read, 0))),
         work,
         queue: Mutex::new(Queue {
-            unused: Vec::from_iter((0..JOBS_PER_THREAD * threads.max(1)).map(|_| Job::default())),
+            unused: Vec::from_iter((0..threads).map(jobs)),
             done: BTreeMap::new(),
             end: None,
         }),
-        has_unused: Condvar::new(),
+        has_unused: Vec::from_iter((0..threads).map(|_| Condvar::new())),
         has_done: Condvar::new(),
     };
-    let worker = || {
+    let worker = &|thread| {
         let (_guard, mut state) = (EndOnPanic(pipeline), new_state());
-        while let Some(job) = pipeline.unused() {
-            pipeline.step(&mut state, job)?;
+        while let Some(job) = pipeline.unused(thread) {
+            pipeline.step(thread, &mut state, job)?;
         }
         Ok(state)
     };
     thread::scope(|scope| {
         let _guard = EndOnPanic(pipeline);
         // A limit on the user's processes can refuse some threads, or all.
-        let spawn = |_| thread::Builder::new().spawn_scoped(scope, worker).ok();
+        let spawn = |number| {
+            thread::Builder::new()
+                .spawn_scoped(scope, move || worker(number))
+                .ok()
+        };
         let workers = Vec::from_iter((1..threads).map_while(spawn));
         let (mut state, mut finished) = (new_state(), 0);
         while let Some(turn) = pipeline.next(finished) {
             match turn {
-                Turn::Fill(job) => pipeline.step(&mut state, job)?,
-                Turn::Finish(mut job) => {
+                Turn::Fill(job) => pipeline.step(CALLER, &mut state, job)?,
+                Turn::Finish(thread, mut job) => {
                     finish(&mut job);
                     finished += 1;
-                    lock(&pipeline.queue).unused.push(job);
-                    pipeline.has_unused.notify_one();
+                    lock(&pipeline.queue).unused[thread].push(job);
+                    if thread != CALLER {
+                        pipeline.has_unused[thread].notify_one();
+                    }
                 }
             }
         }

@@ -76,6 +76,7 @@ struct Worker<'a> {
     locator: Locator<'a>,
     selector: Selector,
     sums: Sums,
+    ops: Vec<MemOp>,
     encoded: Vec<u8>,
 }
 
@@ -107,6 +108,7 @@ impl Scanner<'_> {
             locator: Locator::new(self.spaces),
             selector: Selector::new(selection, header),
             sums: Sums::default(),
+            ops: Vec::new(),
             encoded: Vec::new(),
         };
         let work = |worker: &mut Worker, job: &mut Job| {
@@ -139,8 +141,7 @@ impl Scanner<'_> {
 
     /// There are `symbols` only if there are filters.
     fn scan(&self, worker: &mut Worker, job: &mut Job, symbols: Option<&Mutex<Symbolizer>>) {
-        let (ops, kept) = (&mut job.ops, &mut job.kept);
-        ops.clear();
+        let (ops, kept) = (&mut take(&mut worker.ops), &mut job.kept);
         kept.clear();
         for batch in &mut job.batches {
             match (batch.unpack(), symbols) {
@@ -163,6 +164,8 @@ impl Scanner<'_> {
             op_log::encode(ops.iter().map(|op| &op.packed), &mut worker.encoded);
             job.logged = Some(self.log.write(&worker.encoded));
         }
+        pipeline::hand_over(ops, &mut job.ops);
+        worker.ops = take(ops);
     }
 
     #[inline(never)]
