@@ -19,6 +19,7 @@
 /* A thread waits so long for a recorder that makes no room, and looks so often. */
 #define PATIENCE_NS 3000000000
 #define WAIT_NS 20000000
+#define PREFETCH_WORDS 64
 
 struct process *process;
 struct header *shared;
@@ -144,6 +145,8 @@ static inline __attribute__((always_inline)) bool send(enum kind kind, const uin
 	data = ring_data + (ring - rings) * ring_words;
 	head = READ_ONCE(ring->head);
 	before = used(ring);
+	/* The recorder's core has these lines, and the next lock would wait until a store had fetched one. */
+	__asm__("prefetchw %0" : : "m"(data[(head + PREFETCH_WORDS) & mask]));
 	data[head & mask] = pid << 32 | total << 8 | kind;
 	data[(head + 1) & mask] = now();
 #pragma GCC unroll 3
