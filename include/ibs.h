@@ -434,7 +434,7 @@ struct ibs_stats {
 	__u64 filtered[16];	/* by IBS_FILTERED_* */
 	__u64 discarded[8];	/* by IBS_DISCARDED_* */
 	__u64 throttles;	/* times that sampling was suspended to limit its load */
-	__u64 throttled_ns;	/* for how long in all; 0 for PEBS */
+	__u64 throttled_ns;	/* for how long in all; PEBS has only the turns that it gave */
 	__u64 wakeups;		/* times that the interrupt handler woke a reader */
 	__u64 signals;
 	__u64 events;		/* PEBS: how often the sampled event has occurred */
@@ -727,12 +727,14 @@ struct ibs_task_record {
 /* ibs_gap_record.cause */
 #define IBS_GAP_UNFOLLOWED	1	/* from `tsc` on, the thread is not sampled */
 #define IBS_GAP_SHARED		2	/* up to `tsc`, it had `device` for only a part of its time */
+#define IBS_GAP_LATE		3	/* it was found only at `tsc`, and may have run unsampled */
 
 /*
- * Says which thread lacks samples. It is left out if the task ring is half full,
- * or if a search of a cgroup or of CPUs found the thread, since the next search
- * tries again. A later task record of the thread ends IBS_GAP_UNFOLLOWED.
- * struct ibs_recording_stats has the totals in any case.
+ * Says which thread lacks samples. struct ibs_recording_stats has the totals of
+ * the first two causes, so their records are left out if the task ring is half
+ * full. IBS_GAP_UNFOLLOWED is also left out if a search of a cgroup or of CPUs
+ * found the thread, since the next search tries again. A later task record of
+ * the thread ends that gap.
  */
 struct ibs_gap_record {
 	struct ibs_header header;

@@ -24,6 +24,7 @@ mod gaps;
 mod host;
 mod interrupt;
 mod maps;
+mod newcomers;
 mod output;
 mod report;
 mod sample;

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "program_copy.h"
 #include "trace.h"
 
 #define WORK 40
@@ -291,6 +292,8 @@ TEST(cgroup_and_those_below_it)
 	CHECK_ENOUGH(spin_samples(trace, *started), WORK);
 	CHECK_ENOUGH(spin_samples(trace, below), WORK);
 	CHECK(!mentions(trace, outside) && !mentions(trace, gettid()));
+	CHECK(!gap_record(trace, inside) && !gap_record(trace, *started));
+	CHECK_EQ(trace->stats.missed_threads, 0);
 }
 
 TEST(cgroup_that_a_task_enters_and_leaves)
@@ -319,6 +322,76 @@ TEST(cgroup_that_a_task_enters_and_leaves)
 	CHECK_EQ(mix_samples(trace, child), 0);
 	CHECK_EQ(count_task_records(trace, IBS_RECORD_EXIT, child), 2);
 	CHECK_EQ(trace->tasks[trace->task_count - 1]->header.misc, IBS_MISC_DETACHED);
+}
+
+static bool is_late(const struct trace *trace, pid_t tid)
+{
+	const struct ibs_gap_record *gap = gap_record(trace, tid);
+
+	return gap && gap->cause == IBS_GAP_LATE;
+}
+
+/* The program is far too short to wait for a search. */
+TEST(cgroup_newcomer_is_followed_from_its_exec)
+{
+	int fd = RECORD(OF_CGROUP(make_cgroup("entered")));
+	pid_t children[3];
+	struct trace *trace;
+
+	install_copy("/run/newcomer", 0, 0755);
+	FOR_EACH(child, children) {
+		*child = IN_CHILD(move_to_cgroup("entered", getpid()); exec_copy("/run/newcomer", WORK, 0));
+		join_child(*child);
+	}
+	trace = stop_recording(fd);
+	FOR_EACH(child, children) {
+		CHECK_ENOUGH(mix_samples(trace, *child), WORK);
+		CHECK(is_late(trace, *child));
+	}
+	CHECK_EQ(trace->stats.missed_threads, 0);
+}
+
+/* Each child is either found by a search, or ends before the next. */
+TEST(cgroup_newcomer_is_late_or_missed)
+{
+	int fd = RECORD(OF_CGROUP(make_cgroup("passed")));
+	pid_t found = HELD_CHILD(hold()), brief[5];
+	struct trace *trace;
+	unsigned int late = 0;
+
+	move_to_cgroup("passed", found);
+	WAIT_UNTIL(recording_stats(fd).threads == 1);
+	finish_child(found);
+	FOR_EACH(child, brief) {
+		*child = IN_CHILD(move_to_cgroup("passed", getpid()));
+		join_child(*child);
+	}
+	join_child(IN_CHILD());
+	trace = stop_recording(fd);
+	CHECK(is_late(trace, found));
+	FOR_EACH(child, brief)
+		late += is_late(trace, *child);
+	CHECK_EQ(late + trace->stats.missed_threads, ARRAY_SIZE(brief));
+}
+
+/* As after a login: the child is root's, and so hidden, until it runs a program as the opener. */
+TEST(cpus_with_a_newcomer_that_drops_its_privileges)
+{
+	struct trace *trace;
+	pid_t alice, bob;
+	int fd;
+
+	install_copy("/run/newcomer", 0, 0755);
+	alice = HELD_CHILD(hold(); become_user(ALICE); exec_copy("/run/newcomer", WORK, 0));
+	bob = HELD_CHILD(hold(); become_user(BOB); exec_copy("/run/newcomer", WORK, 0));
+	log_in(ALICE);
+	fd = RECORD(OF_CPUS);
+	finish_child(alice);
+	finish_child(bob);
+	trace = stop_recording(fd);
+	CHECK_ENOUGH(mix_samples(trace, alice), WORK);
+	CHECK(is_late(trace, alice) && !mentions(trace, bob));
+	CHECK_EQ(trace->stats.missed_threads, 0);
 }
 
 TEST(cgroup_that_is_removed)

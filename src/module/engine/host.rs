@@ -3,11 +3,12 @@
 //! Ties the core's sampler to this kernel.
 
 use crate::os::context::{IrqContext, OnCpu};
-use crate::os::{perf::EventStateRef, task::TaskRef, timer::Timer};
+use crate::os::{perf::EventStateRef, timer::Timer};
 use ibs_core::late::LateNmis;
 use ibs_core::sampler::{self, EventState, Sampler};
 use ibs_core::stats::EngineStats;
 use ibs_core::subscriber;
+use ibs_core::writer::Interrupted;
 use kernel::sync::Arc;
 
 /// Takes an engine's samples, in this kernel's interrupts.
@@ -91,8 +92,7 @@ impl<'a> sampler::Host for Host<'a> {
     }
 
     fn interrupted_ip(self) -> Option<u64> {
-        let task = TaskRef::interrupted(self.context.on_cpu());
-        (!task.is_in_vcpu()).then(|| self.context.ip())
+        (!self.context.in_vcpu()).then(|| self.context.ip())
     }
 
     #[inline]

@@ -6,6 +6,7 @@ use core::cell::UnsafeCell;
 use core::marker::PhantomData;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
+use kernel::error::Result;
 use kernel::sync::lock::{mutex::MutexBackend, Guard};
 use kernel::sync::{Arc, ArcBorrow};
 
@@ -88,5 +89,14 @@ impl<T> Spare<T> {
         let result = work(unsafe { &mut *self.value.get() });
         self.in_use.store(false, Ordering::Release);
         Some(result)
+    }
+
+    /// Gives it a value from `create`, which may sleep, if it has none and is not in use.
+    pub(crate) fn refill(&self, create: impl FnOnce() -> Result<T>) -> Result {
+        if self.try_with(|value| value.is_none()) == Some(true) {
+            let new = create()?;
+            self.try_with(|value| *value = Some(new));
+        }
+        Ok(())
     }
 }

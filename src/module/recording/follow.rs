@@ -2,6 +2,7 @@
 
 //! Finds the threads that a recording follows: those that exist, and those that they start.
 
+use super::newcomers::follow_at_exec;
 use super::session::{request, Origin, Session, Thread};
 use super::thread::Farewell;
 use crate::failure::Failure;
@@ -65,7 +66,7 @@ pub(super) fn follow_existing(session: &Arc<Session>, targets: &Targets) -> Resu
         Follow::Threads => {
             for task in targets.values().filter_map(Pid::task) {
                 if !task.with(|task| task.is_exiting()) {
-                    follow(session, task, Origin::Found)?;
+                    follow(session, task, Origin::Found { is_late: false })?;
                 }
             }
         }
@@ -117,8 +118,9 @@ fn search(session: &Arc<Session>, is_wanted: impl Fn(&Task) -> bool) -> Found {
         if !(is_new && is_wanted(&task)) {
             continue;
         }
+        let is_late = task.with(|task| session.has_missed(task));
         match task.with(|task| session.creds.may_follow(task)) {
-            true => match follow(session, task, Origin::Found) {
+            true => match follow(session, task, Origin::Found { is_late }) {
                 Ok(()) => found.new += 1,
                 Err(_) => found.failed += 1,
             },
@@ -197,9 +199,10 @@ impl TaskHooks for Session {
         }
     }
 
-    fn exec(&self, task: TaskRef<'_>) {
-        if let Some(thread) = self.thread(task, &rcu::read_lock()) {
-            thread.queue();
+    fn exec(this: &Arc<Self>, task: TaskRef<'_>) {
+        match this.thread(task, &rcu::read_lock()) {
+            Some(thread) => thread.queue(),
+            None => follow_at_exec(this, task),
         }
     }
 
@@ -208,6 +211,8 @@ impl TaskHooks for Session {
         fence(Ordering::SeqCst);
         if let Some(thread) = self.thread(exiting.task(), &rcu::read_lock()) {
             thread.queue_at_exit(exiting);
+        } else if self.has_missed(exiting.task()) {
+            self.census.missed.fetch_add(1, Relaxed);
         }
     }
 }

@@ -5,9 +5,8 @@
 use super::session::{Origin, Thread};
 use crate::os::perf::Reading;
 use crate::platform::SLOTS;
-use ibs_core::abi::{IBS_GAP_SHARED, IBS_GAP_UNFOLLOWED, IBS_RECORD_GAP};
+use ibs_core::abi::{IBS_GAP_LATE, IBS_GAP_SHARED, IBS_GAP_UNFOLLOWED, IBS_RECORD_GAP};
 use ibs_core::device::Device;
-use ibs_core::recording::plan::Follow;
 use ibs_core::recording::records::GapRecord;
 
 /// A thread that has lacked its engine for no longer than this gets no record.
@@ -17,8 +16,7 @@ impl Thread {
     /// Says that it is not sampled from now on.
     pub(super) fn report_unfollowed(&self, ids: u64) {
         // These recordings search again and again, and each search would report the same threads.
-        let searches = matches!(self.session.plan.follow, Follow::Cgroup | Follow::Cpus);
-        if searches && matches!(self.origin, Origin::Found) {
+        if self.session.plan.follow.searches() && matches!(self.origin, Origin::Found { .. }) {
             return;
         }
         self.report_gap(GapRecord {
@@ -26,6 +24,17 @@ impl Thread {
             cause: IBS_GAP_UNFOLLOWED,
             ..Default::default()
         });
+    }
+
+    /// Says that it was not sampled until `tsc`. No total counts this, so the record is never left out.
+    pub(super) fn report_late(&self, ids: u64, tsc: u64) {
+        let gap = GapRecord {
+            tsc,
+            ids,
+            cause: IBS_GAP_LATE,
+            ..Default::default()
+        };
+        self.write((IBS_RECORD_GAP, 0), gap.words().into_iter());
     }
 
     /// Says which engines it has had for only a part of its time, given its events' last `readings`.

@@ -4,9 +4,9 @@
 
 use super::session::CpuEngine;
 use crate::os::context::{IrqContext, OnCpu};
-use crate::os::task::TaskRef;
 use ibs_core::sampler::{self, EventState};
 use ibs_core::stats::EngineStats;
+use ibs_core::writer::Interrupted;
 
 /// This CPU, while one of the recording's events is on `engine`. Its two words travel in registers.
 #[derive(Clone, Copy)]
@@ -53,8 +53,7 @@ impl<'a> sampler::Host for Host<'a> {
     }
 
     fn interrupted_ip(self) -> Option<u64> {
-        let task = TaskRef::interrupted(self.context.on_cpu());
-        (!task.is_in_vcpu()).then(|| self.context.ip())
+        (!self.context.in_vcpu()).then(|| self.context.ip())
     }
 
     #[inline]

@@ -46,8 +46,8 @@ impl Thread {
         let kind = match self.origin {
             _ if told.has_name => return,
             Origin::Forked(_) => IBS_RECORD_FORK,
-            Origin::Found if self.session.output.has_task_room() => IBS_RECORD_NAME,
-            Origin::Found | Origin::Parent => return,
+            Origin::Found { .. } if self.session.output.has_task_room() => IBS_RECORD_NAME,
+            Origin::Found { .. } | Origin::Parent => return,
         };
         self.write((kind, 0), told.record.words().into_iter());
         told.has_name = true;

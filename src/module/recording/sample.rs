@@ -110,6 +110,10 @@ impl Writing<'_> {
         let has_left = task.is_exiting() && !task.is_kernel_thread();
         let named = [record.ids, record.name[0], record.name[1]];
         let pairs = || cpu.last_named.iter().zip(named);
+        if record.ids != 0 && !self.writer.context.in_kernel() {
+            // Nothing will report this sample's mappings.
+            self.session().output.tasks.lost.fetch_add(1, Relaxed);
+        }
         if record.ids == 0 || has_left || pairs().all(|(last, word)| last.load(Relaxed) == word) {
             return;
         }

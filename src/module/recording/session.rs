@@ -57,7 +57,11 @@ pub(super) struct Session {
     #[pin]
     pub(super) threads: Rcu<Arc<Table<Thread>>>,
     pub(super) is_stopped: AtomicBool,
+    /// Whether the threads that existed at the start have been found.
+    pub(super) has_started: AtomicBool,
     pub(super) has_new_workers: AtomicBool,
+    /// For the next thread that is found at its exec, where nothing can be allocated.
+    pub(super) newcomer: Spare<Memory<ThreadState>>,
     pub(super) processes: Arc<Registry<Pid, Maps>>,
     pub(super) census: Census,
     /// Those of the threads' events.
@@ -207,7 +211,10 @@ pub(super) type Thread = ThreadWork<ThreadState>;
 /// How a thread came to a recording.
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
-    Found,
+    Found {
+        /// It may have run for a while without being sampled.
+        is_late: bool,
+    },
     /// A followed thread has started it, as this record says.
     Forked(TaskRecord),
     /// It is not sampled. Only the processes that it starts are.

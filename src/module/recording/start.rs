@@ -17,8 +17,9 @@ use crate::driver::{Driver, EnginesInUse};
 use crate::failure::Failure;
 use crate::os::cgroup::{Cgroup, MemoryCgroup};
 use crate::os::cpu;
+use crate::os::sync::{SetOnce, Spare};
 use crate::os::task::{self, Hooks, OpenerCreds, Pid, Scope, Task};
-use crate::os::{node::Node, perf::LastEvents, rcu::Rcu, sync::SetOnce};
+use crate::os::{node::Node, perf::LastEvents, rcu::Rcu};
 use crate::os::{uaccess::UserPtr, workqueue::DelayedWork};
 use crate::task::Registry;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -190,7 +191,9 @@ fn create_session(
         cpus,
         threads <- Rcu::new(),
         is_stopped: AtomicBool::new(false),
+        has_started: AtomicBool::new(false),
         has_new_workers: AtomicBool::new(false),
+        newcomer: Spare::new(),
         processes,
         census: Census {
             holders: AtomicU32::new(1),
@@ -227,7 +230,9 @@ impl Running {
             )),
         };
         let session = &running.session;
+        session.prepare_for_exec()?;
         follow_existing(session, &request.targets)?;
+        session.has_started.store(true, Relaxed);
         if session.plan.is_per_cpu {
             for cpu in session.cpus() {
                 let renewed = cpu.renew_events(session, driver);
@@ -235,7 +240,7 @@ impl Running {
                 renewed.or_else(|error| (error == EINVAL).then_some(()).ok_or(error))?;
             }
         }
-        if !matches!(session.plan.follow, Follow::Cgroup | Follow::Cpus) {
+        if !session.plan.follow.searches() {
             session.release();
         }
         running.tick.iter().for_each(DelayedWork::start);

@@ -168,6 +168,9 @@ impl Thread {
         drop(threads);
         self.introduce(&mut new);
         if is_new {
+            if matches!(self.origin, Origin::Found { is_late: true }) {
+                self.report_late(found.ids, found.tsc);
+            }
             session
                 .census
                 .followed
@@ -178,12 +181,10 @@ impl Thread {
     }
 
     fn prepare_for_fork(&self) -> Result {
-        let is_needed = self.session.plan.follow != Follow::Threads;
-        if is_needed && self.child.try_with(|child| child.is_none()) == Some(true) {
-            let memory = Memory::new()?;
-            self.child.try_with(|child| *child = Some(memory));
+        match self.session.plan.follow {
+            Follow::Threads => Ok(()),
+            _ => self.child.refill(Memory::new),
         }
-        Ok(())
     }
 
     /// Gives it events, unless it has some that work or needs none.
@@ -300,9 +301,11 @@ impl Thread {
         self.session.census.registered.fetch_add(change, Relaxed);
     }
 
-    /// The work of a thread that has just been forked.
+    /// The work of a thread that has just been forked, or been found at its exec.
     fn attach_itself(&self) {
         let session = &self.session;
+        // If this fails, the next search finds the threads that it would have served.
+        let _ = session.prepare_for_exec();
         let is_covered = self.task().with(|task| session.covers(task));
         if is_covered && self.is_visible() {
             // A failure is counted, and there is nobody else to tell.

@@ -12,7 +12,6 @@ use core::sync::atomic::{
     AtomicUsize,
     Ordering::{Acquire, Relaxed},
 };
-use ibs_core::recording::plan::Follow;
 use kernel::{prelude::*, sync::Arc};
 
 /// A search of more threads than this waits for as many more intervals.
@@ -46,8 +45,9 @@ impl Tick {
 
     fn check(&self) {
         let (session, count) = (&self.session, self.count.fetch_add(1, Relaxed));
-        let searches = matches!(session.plan.follow, Follow::Cgroup | Follow::Cpus);
-        if searches && count >= self.next_search.load(Relaxed) {
+        // If this fails, the search finds the threads that it would have served.
+        let _ = session.prepare_for_exec();
+        if session.plan.follow.searches() && count >= self.next_search.load(Relaxed) {
             let threads = search_again(session);
             self.next_search
                 .store(count + 1 + threads / THREADS_PER_INTERVAL, Relaxed);

@@ -169,6 +169,7 @@ pub const IBS_REGISTER_SP: u32 = 7;
 pub const IBS_MISC_DETACHED: u32 = 1;
 pub const IBS_GAP_UNFOLLOWED: u32 = 1;
 pub const IBS_GAP_SHARED: u32 = 2;
+pub const IBS_GAP_LATE: u32 = 3;
 pub const IBS_MAPPING_READ: u32 = 1;
 pub const IBS_MAPPING_WRITE: u32 = 2;
 pub const IBS_MAPPING_EXEC: u32 = 4;

@@ -23,6 +23,13 @@ pub enum Follow {
     Cpus,
 }
 
+impl Follow {
+    /// Whether tasks can join it at any time, so that the driver must search for them.
+    pub fn searches(self) -> bool {
+        matches!(self, Self::Cgroup | Self::Cpus)
+    }
+}
+
 /// A `struct ibs_recording` that has been checked, with its defaults filled in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "see the struct")]

@@ -136,6 +136,15 @@ impl OpenerCreds {
         self.may_follow(task) || task.is_exiting() && self.passes(task, || true)
     }
 
+    /// Whether the opener may learn that `task` exists. That leaves out the test of dumpability, which
+    /// takes the task's lock and has no answer for a task that is exiting.
+    pub(crate) fn may_count(&self, task: TaskRef<'_>) -> bool {
+        match self.is_confined {
+            true => self.passes(task, || true),
+            false => self.ids(task) != 0,
+        }
+    }
+
     /// Whether the opener could watch `task` even if confined. This takes the task's lock.
     pub(crate) fn owns(&self, task: TaskRef<'_>) -> bool {
         // SAFETY: RCU keeps the task valid, and `passes` holds the read lock.

@@ -37,7 +37,7 @@ pub(crate) trait TaskHooks: Send + Sync + 'static {
     fn start_worker(&self, task: TaskRef<'_>);
 
     /// `task` has loaded a new program.
-    fn exec(&self, task: TaskRef<'_>);
+    fn exec(this: &Arc<Self>, task: TaskRef<'_>);
 
     fn exit(&self, task: Exiting<'_>);
 }
@@ -93,7 +93,7 @@ impl<T: TaskHooks> Hooks<T> {
     unsafe extern "C" fn exec(raw: *mut c::ibs_task_hooks) {
         // SAFETY: Only a `Hooks<T>` has this hook, and its `drop` waits for the call.
         let handler: &Arc<T> = unsafe { Container::container_of(raw) };
-        handler.exec(TaskRef::calling(&rcu::read_lock()));
+        T::exec(handler, TaskRef::calling(&rcu::read_lock()));
     }
 
     /// # Safety

@@ -198,6 +198,15 @@ impl<'a> TaskRef<'a> {
         NonNull::new(read_once!(self, real_parent)).map(|parent| Self(parent, PhantomData))
     }
 
+    /// The leader of its process. A task that has been reaped has only a stale pointer to one.
+    pub(crate) fn leader(self) -> Option<Self> {
+        if self.thread() == PidKey::NONE {
+            return None;
+        }
+        // INVARIANT: A leader is unhashed after its other threads, or after one has taken its place.
+        NonNull::new(read_once!(self, group_leader)).map(|leader| Self(leader, PhantomData))
+    }
+
     /// Changes if it is switched out, execs or changes its credentials.
     pub(crate) fn snapshot(self) -> TaskSnapshot {
         let switches = read_once!(self, nvcsw).wrapping_add(read_once!(self, nivcsw));

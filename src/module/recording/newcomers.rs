@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Threads that a recording wants, but that no followed thread has forked: one that enters the cgroup
+//! or drops its privileges, and those that the kernel starts.
+//!
+//! Such a thread is found at its next exec or by the next search. The reader is told that it was found
+//! late. If it exits before either, it counts as missed.
+
+use super::session::{request, Origin, Session, Thread};
+use crate::os::thread_work::Memory;
+use crate::os::{rcu, task::TaskRef};
+use core::sync::atomic::Ordering::Relaxed;
+use ibs_core::abi::IBS_REQUIRE_USER;
+use ibs_core::recording::plan::Follow;
+use kernel::{prelude::*, sync::Arc};
+
+impl Session {
+    /// Whether `task`, which is not followed, lacks samples because of that. This takes no lock.
+    pub(super) fn has_missed(&self, task: TaskRef<'_>) -> bool {
+        // The events of a CPU sample every task, followed or not.
+        let is_sampling_threads = !self.plan.is_per_cpu
+            && self.has_started.load(Relaxed)
+            && !self.is_stopped.load(Relaxed)
+            && !self.template.is_paused.load(Relaxed);
+        if !is_sampling_threads {
+            return false;
+        }
+        let is_wanted = match self.plan.follow {
+            Follow::Threads => false,
+            Follow::Processes | Follow::Children => {
+                task.is_user_worker() && self.follows_children_of(task.leader())
+            }
+            Follow::Cgroup | Follow::Cpus => self.covers(task),
+        };
+        let could_have_samples = || match task.is_kernel_thread() || task.is_user_worker() {
+            true => self.samples_kernel(),
+            // A followed thread's child attaches itself before its first instruction in user mode.
+            false => {
+                !self.follows_children_of(task.leader()) && !self.follows_children_of(task.parent())
+            }
+        };
+        is_wanted && could_have_samples() && self.creds.may_count(task)
+    }
+
+    fn follows_children_of(&self, task: Option<TaskRef<'_>>) -> bool {
+        let guard = rcu::read_lock();
+        (task.filter(|task| !task.is_kernel_thread()))
+            .and_then(|task| self.thread(task, &guard))
+            .is_some_and(|thread| thread.is_sampled())
+    }
+
+    fn samples_kernel(&self) -> bool {
+        let mut engines = self.template.setup.engines.iter().flatten();
+        !self.creds.is_confined()
+            && engines.any(|engine| engine.settings.config().require & IBS_REQUIRE_USER == 0)
+    }
+
+    /// Sets memory aside for the next call of [`follow_at_exec`], which cannot allocate.
+    pub(super) fn prepare_for_exec(&self) -> Result {
+        match self.plan.follow.searches() {
+            true => self.newcomer.refill(Memory::new),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Has the calling `task`, which is not followed, attach itself before its new program runs, if it is
+/// wanted. Without memory for that, it is left to the next search.
+pub(super) fn follow_at_exec(session: &Arc<Session>, task: TaskRef<'_>) {
+    let is_wanted = session.plan.follow.searches()
+        && !session.output.has_ended()
+        && session.covers(task)
+        && session.creds.may_count(task);
+    if let Some(Some(Some(memory))) = is_wanted.then(|| session.newcomer.try_with(Option::take)) {
+        let is_late = session.has_missed(task);
+        let origin = Origin::Found { is_late };
+        let thread = Thread::new(memory, session.clone(), task.into(), origin);
+        thread.requests.store(request::ATTACH, Relaxed);
+        thread.queue();
+    }
+}
