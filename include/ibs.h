@@ -615,7 +615,7 @@ struct ibs_recording_stats {
 	__s32 cpu;		/* or IBS_ALL_CPUS */
 	__u32 threads;		/* followed now. This and the next four are of the whole recording */
 	__u64 missed_threads;	/* could not be followed, or gained privileges and were let go */
-	__u64 lost_task_records;	/* found the task ring full */
+	__u64 lost_task_records;	/* found the task ring full, or could not be made */
 	__u64 waits;		/* IBS_LOSSLESS: times that a thread waited for the reader */
 	__u64 waited_ns;
 	/*

@@ -351,46 +351,64 @@ TEST(cgroup_newcomer_is_followed_from_its_exec)
 	CHECK_EQ(trace->stats.missed_threads, 0);
 }
 
-/* Each child is either found by a search, or ends before the next. */
+TEST(cgroup_newcomer_is_late_with_all_its_threads)
+{
+	int fd = RECORD(OF_CGROUP(make_cgroup("joined")));
+	pid_t *tids = shared_memory(2 * sizeof(*tids));
+	pid_t child = HELD_CHILD({
+		start_waiting_thread(&tids[0]);
+		hold();
+		OK(sem_post(&go));
+		tids[1] = work_in_thread();
+	});
+	struct trace *trace;
+
+	move_to_cgroup("joined", child);
+	WAIT_UNTIL(recording_stats(fd).threads == 2);
+	finish_child(child);
+	trace = stop_recording(fd);
+	CHECK(is_late(trace, child) && is_late(trace, tids[0]) && !is_late(trace, tids[1]));
+	CHECK_EQ(trace->stats.missed_threads, 0);
+}
+
+/* A search finds each child, or it ends before the next. One that ends during a search can be both. */
 TEST(cgroup_newcomer_is_late_or_missed)
 {
 	int fd = RECORD(OF_CGROUP(make_cgroup("passed")));
-	pid_t found = HELD_CHILD(hold()), brief[5];
+	pid_t brief[5];
 	struct trace *trace;
 	unsigned int late = 0;
 
-	move_to_cgroup("passed", found);
-	WAIT_UNTIL(recording_stats(fd).threads == 1);
-	finish_child(found);
 	FOR_EACH(child, brief) {
 		*child = IN_CHILD(move_to_cgroup("passed", getpid()));
 		join_child(*child);
 	}
-	join_child(IN_CHILD());
 	trace = stop_recording(fd);
-	CHECK(is_late(trace, found));
 	FOR_EACH(child, brief)
 		late += is_late(trace, *child);
-	CHECK_EQ(late + trace->stats.missed_threads, ARRAY_SIZE(brief));
+	CHECK_GE(late + trace->stats.missed_threads, ARRAY_SIZE(brief));
+	CHECK_LE(trace->stats.missed_threads, ARRAY_SIZE(brief));
 }
 
 /* As after a login: the child is root's, and so hidden, until it runs a program as the opener. */
 TEST(cpus_with_a_newcomer_that_drops_its_privileges)
 {
 	struct trace *trace;
-	pid_t alice, bob;
+	pid_t alice, bob, hidden;
 	int fd;
 
 	install_copy("/run/newcomer", 0, 0755);
 	alice = HELD_CHILD(hold(); become_user(ALICE); exec_copy("/run/newcomer", WORK, 0));
 	bob = HELD_CHILD(hold(); become_user(BOB); exec_copy("/run/newcomer", WORK, 0));
+	hidden = HELD_CHILD(become_user(ALICE); prctl(PR_SET_DUMPABLE, 0); hold());
 	log_in(ALICE);
 	fd = RECORD(OF_CPUS);
+	finish_child(hidden);
 	finish_child(alice);
 	finish_child(bob);
 	trace = stop_recording(fd);
 	CHECK_ENOUGH(mix_samples(trace, alice), WORK);
-	CHECK(is_late(trace, alice) && !mentions(trace, bob));
+	CHECK(is_late(trace, alice) && !mentions(trace, bob) && !mentions(trace, hidden));
 	CHECK_EQ(trace->stats.missed_threads, 0);
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The driver and perf share the engines of CPU 1, and never each other's samples. */
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "perf_ibs.h"
 #include "recording.h"
@@ -188,6 +189,23 @@ TEST(enable_is_busy_while_perfs_task_is_off_the_cpu)
 			OK(close(elsewhere));
 		}
 	}
+}
+
+/* A member of a group runs only while its leader is enabled. */
+TEST(an_event_in_a_disabled_group_is_not_in_the_way)
+{
+	struct perf_event_attr attributes = perf_ibs_attributes(OP, PERF_PERIOD);
+	struct perf_event_attr dummy = { .size = sizeof(dummy), .type = PERF_TYPE_SOFTWARE,
+					 .config = PERF_COUNT_SW_DUMMY, .disabled = 1 };
+	pid_t child = HELD_CHILD(pin(1); hold());
+	int fd = open_device(1, OP), leader = OK(syscall(SYS_perf_event_open, &dummy, child, -1, -1, 0));
+
+	OK(syscall(SYS_perf_event_open, &attributes, child, -1, leader, 0));
+	OK(ioctl(fd, IBS_ENABLE));
+	OK(ioctl(fd, IBS_DISABLE));
+	OK(ioctl(leader, PERF_EVENT_IOC_ENABLE, 0));
+	CHECK_ERRNO(ioctl(fd, IBS_ENABLE), EBUSY);
+	finish_child(child);
 }
 
 TEST(a_client_of_the_fork_keeps_its_engine_between_samples)

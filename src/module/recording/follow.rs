@@ -211,8 +211,8 @@ impl TaskHooks for Session {
         fence(Ordering::SeqCst);
         if let Some(thread) = self.thread(exiting.task(), &rcu::read_lock()) {
             thread.queue_at_exit(exiting);
-        } else if self.has_missed(exiting.task()) {
-            self.census.missed.fetch_add(1, Relaxed);
+        } else {
+            self.count_if_missed(exiting.task());
         }
     }
 }

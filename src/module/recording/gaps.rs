@@ -26,7 +26,7 @@ impl Thread {
         });
     }
 
-    /// Says that it was not sampled until `tsc`. No total counts this, so the record is never left out.
+    /// Says that it was not sampled until `tsc`. No total counts this, so it needs the ring as much as a name.
     pub(super) fn report_late(&self, ids: u64, tsc: u64) {
         let gap = GapRecord {
             tsc,

@@ -28,25 +28,43 @@ impl Session {
         let is_wanted = match self.plan.follow {
             Follow::Threads => false,
             Follow::Processes | Follow::Children => {
-                task.is_user_worker() && self.follows_children_of(task.leader())
+                task.is_user_worker() && self.sampled_since(task.leader()).is_some()
             }
             Follow::Cgroup | Follow::Cpus => self.covers(task),
         };
         let could_have_samples = || match task.is_kernel_thread() || task.is_user_worker() {
             true => self.samples_kernel(),
             // A followed thread's child attaches itself before its first instruction in user mode.
-            false => {
-                !self.follows_children_of(task.leader()) && !self.follows_children_of(task.parent())
-            }
+            false => ![task.leader(), task.parent()]
+                .into_iter()
+                .filter_map(|maker| self.sampled_since(maker))
+                .any(|since_ns| since_ns <= task.start_ns()),
         };
         is_wanted && could_have_samples() && self.creds.may_count(task)
     }
 
-    fn follows_children_of(&self, task: Option<TaskRef<'_>>) -> bool {
+    /// Since when `task` has been followed, if it is a sampled thread whose children are too.
+    fn sampled_since(&self, task: Option<TaskRef<'_>>) -> Option<u64> {
         let guard = rcu::read_lock();
         (task.filter(|task| !task.is_kernel_thread()))
             .and_then(|task| self.thread(task, &guard))
-            .is_some_and(|thread| thread.is_sampled())
+            .filter(|thread| thread.is_sampled())
+            .map(|thread| thread.followed_ns.load(Relaxed))
+    }
+
+    /// Counts the calling `task`, which is exiting and is not followed, if it should have been.
+    pub(super) fn count_if_missed(&self, task: TaskRef<'_>) {
+        let guard = rcu::read_lock();
+        let was_let_go = |thread: &Thread| thread.was_let_go.load(Relaxed);
+        let is_counted = || {
+            let table = self.threads.get(&guard);
+            table.is_some_and(|table| table.find(task.address(), was_let_go).is_some())
+        };
+        // A user always has some hidden tasks, such as an ssh-agent, and a recording of CPUs never wanted those.
+        let is_hidden = || self.plan.follow == Follow::Cpus && !self.creds.may_see_calling();
+        if self.has_missed(task) && !is_counted() && !is_hidden() {
+            self.census.missed.fetch_add(1, Relaxed);
+        }
     }
 
     fn samples_kernel(&self) -> bool {
@@ -70,7 +88,8 @@ pub(super) fn follow_at_exec(session: &Arc<Session>, task: TaskRef<'_>) {
     let is_wanted = session.plan.follow.searches()
         && !session.output.has_ended()
         && session.covers(task)
-        && session.creds.may_count(task);
+        && session.creds.may_count(task)
+        && session.creds.may_see_calling();
     if let Some(Some(Some(memory))) = is_wanted.then(|| session.newcomer.try_with(Option::take)) {
         let is_late = session.has_missed(task);
         let origin = Origin::Found { is_late };

@@ -235,6 +235,10 @@ pub(super) struct ThreadState {
     pub(super) session: Arc<Session>,
     pub(super) origin: Origin,
     pub(super) is_followed: AtomicBool,
+    /// When that was set.
+    pub(super) followed_ns: AtomicU64,
+    /// Whether it was detached for a reason that its exit must not count again.
+    pub(super) was_let_go: AtomicBool,
     /// Whether it holds one of the [`Census::holders`].
     pub(super) is_holder: AtomicBool,
     pub(super) visibility: Visibility,

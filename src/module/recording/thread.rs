@@ -66,6 +66,8 @@ impl Thread {
             session,
             origin,
             is_followed: AtomicBool::new(false),
+            followed_ns: AtomicU64::new(0),
+            was_let_go: AtomicBool::new(false),
             is_holder: AtomicBool::new(true),
             visibility: Default::default(),
             reported: Default::default(),
@@ -163,6 +165,7 @@ impl Thread {
         let is_new = known.is_none();
         if is_new {
             Table::add(&mut threads, self.to_arc())?;
+            self.followed_ns.store(time::now_ns(), Relaxed);
             self.is_followed.store(true, Relaxed);
         }
         drop(threads);
@@ -273,6 +276,7 @@ impl Thread {
             };
             self.write((IBS_RECORD_EXIT, misc), record.words().into_iter());
         }
+        self.was_let_go.store(farewell != Farewell::Left, Relaxed);
         self.is_followed.store(false, Relaxed);
         drop(told);
         self.set_registered(false);

@@ -117,6 +117,14 @@ impl OpenerCreds {
         !self.is_confined || self.passes(TaskRef::interrupted(on), is_dumpable)
     }
 
+    /// The same for the calling task. This takes no lock. Before Linux kept dumpability in the task
+    /// itself, one that is exiting and has lost its memory does not pass.
+    pub(crate) fn may_see_calling(&self) -> bool {
+        // SAFETY: `passes` holds the RCU read lock.
+        let is_dumpable = || unsafe { c::ibs_current_is_dumpable() };
+        !self.is_confined || self.passes(TaskRef::calling(&rcu::read_lock()), is_dumpable)
+    }
+
     /// Whether the opener may watch `task`. This takes the task's lock.
     pub(crate) fn may_see_task(&self, task: TaskRef<'_>) -> bool {
         !self.is_confined || self.owns(task)

@@ -126,6 +126,11 @@ impl<'a> TaskRef<'a> {
         read_once!(self, flags) & bindings::PF_USER_WORKER != 0
     }
 
+    /// When it was made, in nanoseconds of `CLOCK_MONOTONIC`.
+    pub(crate) fn start_ns(self) -> u64 {
+        read_once!(self, start_time)
+    }
+
     /// A number that no other task has, for as long as this one is valid.
     #[inline]
     pub(crate) fn address(self) -> usize {
@@ -212,7 +217,7 @@ impl<'a> TaskRef<'a> {
         let switches = read_once!(self, nvcsw).wrapping_add(read_once!(self, nivcsw));
         [
             self.address() as u64,
-            read_once!(self, start_time),
+            self.start_ns(),
             switches as u64,
             self.exec_id(),
             read_once!(self, mm).addr() as u64,
