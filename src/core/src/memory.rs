@@ -45,6 +45,21 @@ pub enum Source {
 }
 
 impl Source {
+    /// All of them, in the order of their bits.
+    pub const ALL: [Self; 11] = [
+        Self::L1,
+        Self::L2,
+        Self::L3,
+        Self::PeerCache,
+        Self::RemoteCache,
+        Self::LocalDram,
+        Self::RemoteDram,
+        Self::Persistent,
+        Self::Cxl,
+        Self::Io,
+        Self::Other,
+    ];
+
     /// The bits of all sources.
     pub const ALL_BITS: u32 = (Self::Other as u32) * 2 - 1;
 

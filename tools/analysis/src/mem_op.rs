@@ -41,20 +41,7 @@ bitflags! {
 
 /// By the number of each one's bit, after `None`.
 const SOURCES: [Option<Source>; 12] = {
-    use Source::*;
-    let all = [
-        L1,
-        L2,
-        L3,
-        PeerCache,
-        RemoteCache,
-        LocalDram,
-        RemoteDram,
-        Persistent,
-        Cxl,
-        Io,
-        Other,
-    ];
+    let all = Source::ALL;
     let (mut table, mut index) = ([None; 12], 0);
     while index < all.len() {
         table[source_number(all[index]) as usize] = Some(all[index]);

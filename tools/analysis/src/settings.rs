@@ -56,23 +56,7 @@ pub(crate) fn filters(stream: &Stream) -> Vec<String> {
         (abi::IBS_KIND_LOCKED, "locked ops"),
         (abi::IBS_KIND_STREAMING_STORE, "streaming stores"),
     ];
-    let sources = {
-        use Source::*;
-        [
-            L1,
-            L2,
-            L3,
-            PeerCache,
-            RemoteCache,
-            LocalDram,
-            RemoteDram,
-            Persistent,
-            Cxl,
-            Io,
-            Other,
-        ]
-    };
-    let sources = sources.map(|source| (source as u32, source_name(source)));
+    let sources = Source::ALL.map(|source| (source as u32, source_name(source)));
     let names = |bits: u32, all: &[(u32, &str)], joint| {
         let set = all.iter().filter(|(bit, _)| bits & bit != 0);
         set.map(|(_, name)| *name).collect::<Vec<_>>().join(joint)

@@ -26,7 +26,7 @@ const USUAL: [(&str, &str); 5] = [
 
 /// What compilers append to the name of a part or a specialised copy of a function.
 const CLONES: [&str; 7] = [
-    " [clone ",
+    " [clone .",
     ".cold",
     ".constprop.",
     ".isra.",
@@ -46,6 +46,17 @@ enum Piece<'a> {
     Parameters(&'a str),
     /// The same, where the brackets are a part of a path: Rust's `<T as Trait>` or Go's `(*T)`.
     Scope(char, &'a str),
+}
+
+/// The name of the function that `function` is a part or a copy of, or else its own.
+pub(crate) fn plain_name(function: &str) -> &str {
+    let ends_word = |at: usize| !function[at..].starts_with(char::is_alphabetic);
+    let find = |suffix: &&str| {
+        let mut starts = function.match_indices(suffix).map(|(at, _)| at);
+        starts.find(|&at| at > 0 && (suffix.ends_with('.') || ends_word(at + suffix.len())))
+    };
+    let end = CLONES.iter().filter_map(find).min();
+    &function[..end.unwrap_or(function.len())]
 }
 
 /// The length of the `operator<<` or the like that `text` starts with, or else 0.
@@ -228,8 +239,7 @@ pub fn is_called(name: &str, typed: &str) -> bool {
         let rest = rest.strip_suffix(&typed);
         rest.is_some_and(|rest| rest.is_empty() || rest.ends_with("::"))
     };
-    let clone = CLONES.iter().filter_map(|suffix| name.find(suffix)).min();
-    let names = [&*name, &name[..clone.unwrap_or(name.len())]];
+    let names = [&*name, plain_name(&name)];
     names.iter().any(|&name| {
         let pieces = without_return_type(pieces(name));
         let whole = |pieces: &[Piece]| join(pieces, (usize::MAX, usize::MAX), false);
@@ -334,6 +344,19 @@ mod tests {
     fn deep_brackets_need_no_deep_stack() {
         let name = "<".repeat(100_000) + &">".repeat(100_000);
         assert_eq!(short_name(&name), "<<..>>");
+    }
+
+    #[test]
+    fn only_a_compilers_suffixes_are_dropped() {
+        for (name, expected) in [
+            ("scan.constprop.0.isra.0", "scan"),
+            ("scan.part.0.cold", "scan"),
+            ("scan(int) [clone .isra.0] [clone .cold]", "scan(int)"),
+            ("app::scan.llvm.123456", "app::scan"),
+            ("main.coldStart", "main.coldStart"),
+        ] {
+            assert_eq!(plain_name(name), expected);
+        }
     }
 
     #[test]

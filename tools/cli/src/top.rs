@@ -13,16 +13,16 @@ mod watch;
 
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{ensure, Result};
 use clap::ValueHint;
-use ibs_record::{BackendChoice, CpuList, Options, SampleEvent, Scope};
+use ibs_record::{BackendChoice, Options, SampleEvent};
 
 use crate::record::filters::Filters;
-use crate::record::values::{self, merged, Ids};
+use crate::record::targets::Targets;
+use crate::record::values;
 use crate::search::Search;
 use crate::selection::NameArgs;
 use crate::{number, record};
@@ -41,21 +41,8 @@ pub struct Args {
     #[arg(short, long, group = "scope")]
     all_cpus: bool,
 
-    /// Watch these processes and their descendants, such as 1234,1240
-    #[arg(short, long, group = "scope", value_name = "PIDS", value_parser = values::ids)]
-    pid: Vec<Ids>,
-
-    /// Watch these threads alone
-    #[arg(short, long, group = "scope", value_name = "TIDS", value_parser = values::ids)]
-    tid: Vec<Ids>,
-
-    /// Watch the tasks in and below this cgroup: a directory, or a name as in /proc/PID/cgroup
-    #[arg(short = 'G', long, group = "scope", value_name = "PATH")]
-    cgroup: Option<PathBuf>,
-
-    /// Sample only on these CPUs, such as 0-3,8
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
-    cpus: Option<CpuList>,
+    #[command(flatten)]
+    targets: Targets,
 
     /// What to sample, as for `ibs record` [default: op on AMD, loads,stores on Intel]
     #[arg(short, long = "event", value_name = "EVENTS", value_delimiter = ',', value_parser = values::event)]
@@ -147,14 +134,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
 
     let mut options = Options::default();
-    options.scope = match args.cgroup {
-        Some(path) => Scope::Cgroup(path),
-        None if !args.pid.is_empty() => Scope::Processes(merged(args.pid)),
-        None if !args.tid.is_empty() => Scope::Threads(merged(args.tid)),
-        None if args.all_cpus || args.command.is_empty() => Scope::System,
-        None => Scope::Command,
-    };
-    (options.command, options.cpus, options.events) = (args.command, args.cpus, args.events);
+    let all_cpus = args.all_cpus || args.command.is_empty();
+    args.targets.apply(&mut options, all_cpus);
+    (options.command, options.events) = (args.command, args.events);
     (options.period, options.frequency) = (args.period, args.frequency);
     (options.backend, options.duration) = (args.backend, args.duration);
     (options.filters, options.leave_orphans) = (args.filters.into(), true);

@@ -11,17 +11,7 @@ use serde::Serialize;
 use super::align::align;
 use super::profile::Profile;
 use super::tally::Matched;
-
-/// What compilers append to the name of a copy or a part of a function.
-const CLONE_SUFFIXES: &[&str] = &[
-    " [clone .",
-    ".cold",
-    ".constprop.",
-    ".isra.",
-    ".llvm.",
-    ".lto_priv.",
-    ".part.",
-];
+use crate::short_names::plain_name;
 
 /// A function, with the copies and parts that a compiler made of it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -41,16 +31,6 @@ type Position = (Option<String>, String, u32);
 
 /// A line by its position in the second build. The flag marks one that only the first build has.
 pub(super) type LineKey = (FunctionKey, Position, bool);
-
-pub(super) fn plain_name(function: &str) -> &str {
-    let ends_word = |at: usize| !function[at..].starts_with(char::is_alphabetic);
-    let find = |suffix: &&str| {
-        let mut starts = function.match_indices(suffix).map(|(at, _)| at);
-        starts.find(|&at| at > 0 && (suffix.ends_with('.') || ends_word(at + suffix.len())))
-    };
-    let end = CLONE_SUFFIXES.iter().filter_map(find).min();
-    &function[..end.unwrap_or(function.len())]
-}
 
 fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
@@ -173,20 +153,4 @@ fn likeness(left: &[u32], right: &[u32]) -> f32 {
         rest.next_if_eq(&item).is_some()
     });
     2.0 * common.count() as f32 / (left.len() + right.len()) as f32
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_a_compilers_suffixes_are_dropped() {
-        for (name, expected) in [
-            ("scan.constprop.0.isra.0", "scan"),
-            ("scan.part.0.cold", "scan"),
-            ("scan(int) [clone .isra.0] [clone .cold]", "scan(int)"),
-            ("app::scan.llvm.123456", "app::scan"),
-            ("main.coldStart", "main.coldStart"),
-        ] {
-            assert_eq!(super::plain_name(name), expected);
-        }
-    }
 }

@@ -7,10 +7,10 @@ use std::collections::BTreeMap;
 use ibs_symbols::FieldInfo;
 
 use super::align::align;
-use super::code::plain_name;
 use super::profile::{Allocated, Profile};
 use super::tally::Matched;
 use crate::heap::AllocationSite;
+use crate::short_names::plain_name;
 
 /// A field keeps its row when it moves within its struct.
 pub(super) fn fields(profiles: &[Profile; 2]) -> Matched<(String, Option<String>), FieldInfo> {

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueHint;
-use ibs_record::{BackendChoice, Control, CpuList, Delay, Options, SampleEvent, Scope};
+use ibs_record::{BackendChoice, Control, Delay, Options, SampleEvent};
 
 use super::call_graph;
 use super::filters::Filters;
-use super::values::{self, event, merged, Ids};
+use super::targets::Targets;
+use super::values::{self, event};
 use crate::number;
 
 #[derive(clap::Args)]
@@ -36,21 +37,8 @@ pub struct Args {
     #[arg(short, long, group = "scope")]
     all_cpus: bool,
 
-    /// Sample these processes and their descendants, such as 1234,1240
-    #[arg(short, long, group = "scope", value_name = "PIDS", value_parser = values::ids)]
-    pid: Vec<Ids>,
-
-    /// Sample these threads alone
-    #[arg(short, long, group = "scope", value_name = "TIDS", value_parser = values::ids)]
-    tid: Vec<Ids>,
-
-    /// Sample the tasks in and below this cgroup: a directory, or a name as in /proc/PID/cgroup
-    #[arg(short = 'G', long, group = "scope", value_name = "PATH")]
-    cgroup: Option<PathBuf>,
-
-    /// Sample only on these CPUs, such as 0-3,8
-    #[arg(short = 'C', long = "cpu", value_name = "CPUS")]
-    cpus: Option<CpuList>,
+    #[command(flatten)]
+    targets: Targets,
 
     /// What to sample: op, fetch, loads, stores, rHEX for a raw PEBS event, or cpu-clock for a
     /// timer that any machine has [default: op on AMD, loads,stores on Intel]
@@ -132,16 +120,9 @@ pub struct Args {
 impl From<Args> for Options {
     fn from(args: Args) -> Self {
         let mut options = Self::default();
-        options.scope = match args.cgroup {
-            Some(path) => Scope::Cgroup(path),
-            None if !args.pid.is_empty() => Scope::Processes(merged(args.pid)),
-            None if !args.tid.is_empty() => Scope::Threads(merged(args.tid)),
-            // -C alone implies -a.
-            None if args.all_cpus || args.command.is_empty() && args.cpus.is_some() => {
-                Scope::System
-            }
-            None => Scope::Command,
-        };
+        // -C alone implies -a.
+        let all_cpus = args.all_cpus || args.command.is_empty() && args.targets.cpus.is_some();
+        args.targets.apply(&mut options, all_cpus);
         options.output = args.output;
         if options.output.as_os_str() == "-" {
             options.output = "standard output".into();
@@ -150,7 +131,6 @@ impl From<Args> for Options {
         options.compress = (args.compress || args.no_compress).then_some(args.compress);
         options.backend = args.backend;
         options.command = args.command;
-        options.cpus = args.cpus;
         options.events = args.events;
         options.period = args.period;
         options.frequency = args.frequency;

@@ -6,6 +6,7 @@ mod args;
 mod call_graph;
 mod explain;
 pub mod filters;
+pub mod targets;
 pub mod values;
 
 use std::ffi::OsStr;
