@@ -2,13 +2,14 @@
 /*
  * Usage: bpf NAME RUNS [pin]
  * Runs the program that is pinned under that name, or else loads it from programs.o. With `pin`, it
- * stays loaded.
+ * stays loaded. With RUNS below 0, it only loads and unloads so many empty programs.
  */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static int load(const char *name)
 {
@@ -24,6 +25,15 @@ static int load(const char *name)
 	return bpf_program__fd(bpf_object__find_program_by_name(object, name));
 }
 
+static void come_and_go(int count)
+{
+	const struct bpf_insn code[] = { { .code = BPF_ALU64 | BPF_MOV }, { .code = BPF_JMP | BPF_EXIT } };
+
+	while (count--)
+		if (close(bpf_prog_load(BPF_PROG_TYPE_SOCKET_FILTER, "empty", "GPL", code, 2, NULL)))
+			err(1, "cannot load an empty program");
+}
+
 int main(int argc, char **argv)
 {
 	char path[64], packet[64] = {};
@@ -32,6 +42,10 @@ int main(int argc, char **argv)
 
 	if (argc < 3)
 		errx(2, "give a name and a number of runs");
+	if (atoi(argv[2]) < 0) {
+		come_and_go(-atoi(argv[2]));
+		return 0;
+	}
 	snprintf(path, sizeof(path), "/sys/fs/bpf/%s", argv[1]);
 	fd = bpf_obj_get(path);
 	if (fd < 0)

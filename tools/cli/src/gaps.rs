@@ -31,7 +31,7 @@ pub fn effect(gap: &GapTotal, has_estimate: bool) -> Option<&'static str> {
         GapCause::Collision | GapCause::Throttled | GapCause::Evicted => "no total is estimated",
         _ if !has_estimate => return None,
         GapCause::Lost | GapCause::Shared => "only estimates allow for that",
-        GapCause::Offline | GapCause::Unfollowed | GapCause::Truncated => {
+        GapCause::Offline | GapCause::Unfollowed | GapCause::Late | GapCause::Truncated => {
             "estimates leave that out"
         }
         _ => return None,
@@ -71,6 +71,12 @@ fn what(gap: &GapTotal) -> String {
         GapCause::Sleep => format!("the machine was asleep{length}"),
         GapCause::Unfollowed => format!(
             "threads that gained privileges, or could not be followed, are left out: {count}"
+        ),
+        GapCause::Late => format!(
+            "tasks that joined the recording while it ran may lack their first samples: {count}"
+        ),
+        GapCause::Unscanned => format!(
+            "processes that ended before their mappings were read may lack some names: {count}"
         ),
         GapCause::LostTaskRecords => format!(
             "{count} records of mappings and tasks were lost, so some names may be missing or wrong"

@@ -49,7 +49,7 @@ enum Command {
     Diff(Box<diff::Args>),
     /// Show the hot functions, data and cache lines, live
     Top(Box<top::Args>),
-    /// Convert a trace to CSV, Parquet or folded stacks
+    /// Convert a trace to CSV, Parquet, perf.data or a viewer's format
     Export(Box<export::Args>),
     /// Pack a trace with its binaries, so that it reports the same on another machine
     Archive(archive::Args),

@@ -184,6 +184,7 @@ fn gap(record: &[u8], tsc: u64, tid: i32) -> Gap {
         abi::IBS_GAP_UNFOLLOWED => {
             (gap.cause, gap.start, gap.count) = (GapCause::Unfollowed, tsc, 1)
         }
+        abi::IBS_GAP_LATE => (gap.cause, gap.end, gap.count) = (GapCause::Late, tsc, 1),
         abi::IBS_GAP_SHARED => {
             (gap.cause, gap.end) = (GapCause::Shared, tsc);
             gap.engine = Some(match get!(record, ibs_gap_record, device as u32) {
@@ -316,6 +317,7 @@ mod tests {
         assert_eq!(gap(2), (shared, Some(7), fetch, 0..9, 30));
         let (cause, _, _, time, _) = gap(1);
         assert_eq!((cause, time.start), (GapCause::Unfollowed, 9));
+        assert_eq!(gap(3), (GapCause::Late, Some(7), None, 0..9, 0));
     }
 
     #[test]

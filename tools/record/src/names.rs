@@ -105,10 +105,10 @@ impl Names {
             (names.events(addresses).into_iter()).for_each(|event| output.event(event));
             (watch, addresses) = (Some(late), names.unnamed);
         }
-        let last = watch.map(|watch| watch.last_events(addresses));
+        let last = watch.map(|watch| watch.last_replies(addresses));
         // Of two symbols of one time the later holds, so those that were sent before go first.
         let replies = self.replies.try_iter();
-        for reply in replies.chain(last.into_iter().flatten().map(Reply::Event)) {
+        for reply in replies.chain(last.into_iter().flatten()) {
             deliver(reply, &self.timebase, output, warn);
         }
         wait(&self.replies, |reply| {
@@ -139,7 +139,7 @@ fn deliver(reply: Reply, timebase: &Timebase, output: &Output, warn: Warn) {
         }
         Reply::Event(event) => output.event(event),
         Reply::Warning(warning) => {
-            if let Warning::JitFileIgnored { .. } = warning {
+            if let Warning::JitFileIgnored { .. } | Warning::KernelCodeUnnamed { .. } = warning {
                 let mut gap = Gap::default();
                 (gap.cause, gap.detail) = (GapCause::Names, warning.to_string());
                 output.event(gap);

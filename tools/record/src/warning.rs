@@ -85,6 +85,12 @@ pub enum Warning {
         /// The reason.
         why: &'static str,
     },
+    /// Not all BPF programs, trampolines and kprobes could be followed.
+    #[error("some of the kernel's generated code, such as BPF programs, may have no names: {why}")]
+    KernelCodeUnnamed {
+        /// The reason.
+        why: &'static str,
+    },
     /// A binary that has been deleted, or is in another mount namespace, could not be copied to
     /// the cache. This is said once.
     #[error("no copy of {} is kept, so a report will need --symfs: {why}", path.display())]

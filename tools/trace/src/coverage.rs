@@ -161,7 +161,11 @@ impl Coverage {
             gaps.extend((count > 0).then_some(GapTotal { count, ..total }));
         }
         for &(cause, engine) in self.extents.keys() {
-            if matches!(cause, Offline | Sleep | Names | Truncated | Damaged | Other) {
+            let has_statistics = matches!(
+                cause,
+                Lost | Collision | Throttled | Shared | Evicted | Unfollowed | LostTaskRecords
+            );
+            if !has_statistics {
                 gaps.push(self.total(cause, engine, clock));
             }
         }

@@ -29,12 +29,16 @@ pub enum GapCause {
     Unfollowed,
     /// Records of mappings, names, forks and exits found a ring full.
     LostTaskRecords,
-    /// A file with the names of generated code was not read.
+    /// The names of generated code could not be read.
     Names,
     /// The file ends early. Only a reader can know that.
     Truncated,
     /// Parts of the file are damaged. Only a reader can know that.
     Damaged,
+    /// A thread was found only some time after it had entered the cgroup, or become the user's to see.
+    Late,
+    /// A process ended before the recorder could read the mappings that perf had not reported.
+    Unscanned,
     /// A cause that a later release has added.
     #[default]
     #[serde(other)]

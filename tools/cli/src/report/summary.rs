@@ -23,7 +23,7 @@ const LEGEND: &[&str] = &[
     "lost: the ring buffer was full",
     "filtered: failed a filter, or was another task's or not this user's to see",
     "discarded: taken while sampling was being started or stopped, or spoiled by a CPU erratum",
-    "throttles: times that the driver slowed sampling, to stay within its rate limit",
+    "throttles: times that sampling was slowed, because it was too fast or took too long",
 ];
 
 pub struct Summary {

@@ -14,6 +14,7 @@ use super::modules::{self, Modules};
 use super::worker::{symbol_events, Reply, Task};
 use crate::kallsyms::{self, SortedLines};
 use crate::kernel::{self, has_any};
+use crate::warning::Warning;
 
 /// Looking for new symbols takes at most one part in so many of the time.
 const SHARE: u32 = 100;
@@ -65,12 +66,23 @@ impl KernelWatch {
         symbol_events(&CodeSymbols::default(), more)
     }
 
-    /// The last symbols, so that a report can be made after a reboot.
-    pub fn last_events(mut self, sampled: Vec<u64>) -> Vec<Event> {
+    /// The last symbols, so that a report can be made after a reboot, and a warning if any are missing.
+    pub fn last_replies(mut self, sampled: Vec<u64>) -> Vec<Reply> {
         self.sampled.extend(sampled);
-        let mut events = kernel::symbol_events(&self.modules.lasting(&self.sampled));
+        let lasting = self.modules.lasting(&self.sampled);
+        let in_modules = lasting
+            .iter()
+            .flat_map(|s| self.sampled.range(s.start..s.end));
+        let has_other_code = BTreeSet::from_iter(in_modules).len() < self.sampled.len();
+        let why = match &self.ksymbols {
+            None => Some("perf refused to report it"),
+            Some(known) => (known.has_lost_any).then_some("too much of it came and went"),
+        };
+        let warning = why.filter(|_| has_other_code);
+        let warning = warning.map(|why| Reply::Warning(Warning::KernelCodeUnnamed { why }));
+        let mut events = kernel::symbol_events(&lasting);
         events.extend(self.new_code(Vec::new()));
-        events
+        Vec::from_iter(events.into_iter().map(Reply::Event).chain(warning))
     }
 }
 

@@ -37,6 +37,8 @@ pub struct Ksymbols {
     present: HashMap<u64, usize>,
     /// The highest id of a BPF program whose lines have been read.
     last_program: u32,
+    /// A ring has overflowed or the limit was reached, so some code was never named.
+    pub has_lost_any: bool,
 }
 
 impl Ksymbols {
@@ -58,6 +60,7 @@ impl Ksymbols {
             symbols: Vec::new(),
             present: HashMap::default(),
             last_program: 0,
+            has_lost_any: false,
         })
     }
 
@@ -120,7 +123,7 @@ impl Ksymbols {
     fn forget_all(&mut self, since: u64) {
         self.add(CodeSymbol::new(0, u64::MAX, String::new(), since));
         self.present.clear();
-        self.last_program = 0;
+        (self.last_program, self.has_lost_any) = (0, true);
     }
 
     /// Asks for the sizes and lines of the BPF programs that are new. That needs `CAP_SYS_ADMIN`.

@@ -169,9 +169,9 @@ impl Follower {
         if let Some(&pid) = pids.iter().find(|pid| !alive.contains(pid)) {
             return Err(Error::NoTask(Task::Process(pid)));
         }
-        followed
-            .into_iter()
-            .for_each(|(pid, tid)| self.tasks.describe(pid, tid));
+        for (pid, tid) in followed {
+            self.tasks.describe(pid, tid);
+        }
         Ok(())
     }
 

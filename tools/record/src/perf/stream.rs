@@ -51,7 +51,8 @@ struct Store {
     /// The period that the trace has now.
     period: u64,
     max_period: u64,
-    last_tid: i32,
+    /// The thread of the last sample, and whether that was of user mode.
+    last_noted: Option<(i32, bool)>,
     /// If perf steers the period: this pass's first time, its samples, and the sum of their periods.
     steered: Option<(u64, u64, u64)>,
 }
@@ -91,7 +92,7 @@ impl Stream {
                 stacks: stacks::Encoder::of(&sampler.spec.0[0].attr),
                 period: config.period,
                 max_period: setup.info.max_period,
-                last_tid: 0,
+                last_noted: None,
                 steered: is_steered.then_some((u64::MAX, 0, 0)),
             },
             sampler,
@@ -211,8 +212,9 @@ impl Store {
             Record::Fetch(fetch) => sinks.kernel.note([fetch.fetch_lin_ad]),
             _ => sinks.kernel.note([fields.ip, fields.addr]),
         }
-        if std::mem::replace(&mut self.last_tid, fields.tid) != fields.tid {
-            sinks.tasks.note_sample(fields.pid, fields.tid);
+        let is_user = fields.ip as i64 >= 0;
+        if self.last_noted.replace((fields.tid, is_user)) != Some((fields.tid, is_user)) {
+            sinks.tasks.note_sample(fields.pid, fields.tid, is_user);
         }
         if let Some((first, samples, periods)) = &mut self.steered {
             (*first, *samples, *periods) = (
@@ -245,7 +247,7 @@ impl Store {
     }
 
     fn finish_pass(&mut self, engine: Engine, sinks: &mut Sinks) {
-        self.last_tid = 0;
+        self.last_noted = None;
         if !self.batch.is_empty() {
             self.write(sinks);
         }

@@ -4,10 +4,9 @@
 //!
 //! perf says nothing of what a process mapped before it was followed, nor of `munmap` and `mremap`.
 
-use std::collections::hash_map::Entry;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use ibs_trace::perf::sample_type::{TID, TIME};
 use ibs_trace::perf::{Attr, Decoded, Decoder};
 use ibs_trace::{Engine, Event, Gap, GapCause, Name};
@@ -43,8 +42,12 @@ pub struct Tasks {
     /// The name of each thread that is alive.
     names: HashMap<i32, String>,
     described: HashMap<i32, Process>,
-    /// A thread of each process that has had a sample since the last scan.
-    sampled: HashMap<i32, i32>,
+    /// The described processes that have exited since the last scan, and before that. Their last
+    /// samples can arrive after their exit.
+    exited: [HashSet<i32>; 2],
+    /// A thread of each process that has had a sample since the last scan, and whether any of those
+    /// samples was of user mode.
+    sampled: HashMap<i32, (i32, bool)>,
     next_scan: Instant,
     pub followed: Followed,
     /// The lost records that the rings have told of.
@@ -79,6 +82,7 @@ impl Tasks {
             pending: Vec::new(),
             names: HashMap::default(),
             described: HashMap::default(),
+            exited: Default::default(),
             sampled: HashMap::default(),
             next_scan: Instant::now(),
             followed: Followed::default(),
@@ -122,21 +126,28 @@ impl Tasks {
     }
 
     /// Reports the names and mappings that the process of thread `tid` has now, unless it has already.
-    pub fn describe(&mut self, pid: i32, tid: i32) {
-        if let Entry::Vacant(entry) = self.described.entry(pid) {
-            entry.insert(Process::default());
-            self.report(pid, tid, self.has_data);
+    /// Says whether the trace has its mappings, of which a process that has ended shows none.
+    pub fn describe(&mut self, pid: i32, tid: i32) -> bool {
+        let has_mappings =
+            self.described.contains_key(&pid) || self.report(pid, tid, self.has_data);
+        // A kernel thread has none either, and need not be asked again.
+        if has_mappings || procfs::name(tid).is_some() {
+            self.described.entry(pid).or_default();
         }
+        has_mappings
     }
 
     /// Reports the names and the executable mappings that a process has now.
     pub fn describe_code(&mut self, pid: i32) {
-        self.report(pid, pid, false);
+        match self.has_data {
+            true => self.report(pid, pid, false),
+            false => self.describe(pid, pid),
+        };
     }
 
-    fn report(&mut self, pid: i32, tid: i32, with_data: bool) {
+    fn report(&mut self, pid: i32, tid: i32, with_data: bool) -> bool {
         if !self.can_scan {
-            return;
+            return false;
         }
         let (tsc, threads) = (self.clock.now(), procfs::threads(pid));
         for &tid in &threads {
@@ -149,12 +160,15 @@ impl Tasks {
             .into_iter()
             .chain(threads)
             .map(|tid| maps::scan(pid, tid, tsc));
-        let mut mappings = scans.find(|found| !found.is_empty()).unwrap_or_default();
+        let Some(mut mappings) = scans.find(|found| !found.is_empty()) else {
+            return false;
+        };
         mappings.retain(|mapping| with_data || mapping.executable);
         for mut mapping in mappings {
             self.files.identify(&mut mapping);
             self.pending.push(mapping.into());
         }
+        true
     }
 
     fn name(&mut self, pid: i32, tid: i32, tsc: u64, text: String) {
@@ -164,9 +178,10 @@ impl Tasks {
         self.pending.push(name.into());
     }
 
-    pub fn note_sample(&mut self, pid: i32, tid: i32) {
+    pub fn note_sample(&mut self, pid: i32, tid: i32, is_user: bool) {
         if pid > 0 {
-            self.sampled.insert(pid, tid);
+            let noted = self.sampled.entry(pid).or_default();
+            *noted = (tid, is_user || noted.1);
         }
     }
 
@@ -232,7 +247,9 @@ impl Tasks {
             }
             Event::Exit(exit) => {
                 self.names.remove(&exit.tid);
-                self.described.remove(&exit.tid);
+                if self.described.remove(&exit.tid).is_some() && self.can_scan {
+                    self.exited[0].insert(exit.tid);
+                }
             }
             _ => {}
         }
@@ -250,24 +267,33 @@ impl Tasks {
     /// Looks at the processes that have had samples, if that is due.
     pub fn scan_sampled(&mut self) {
         let start = Instant::now();
-        if start >= self.next_scan && self.can_scan {
-            for (pid, tid) in std::mem::take(&mut self.sampled) {
-                self.scan(pid, tid);
+        if (start >= self.next_scan || self.is_stopped) && self.can_scan {
+            for (pid, (tid, is_user)) in std::mem::take(&mut self.sampled) {
+                let was_described = self.exited.iter().any(|exited| exited.contains(&pid));
+                if !self.scan(pid, tid) && is_user && !was_described {
+                    let mut gap = Gap::default();
+                    (gap.cause, gap.tid, gap.count) = (GapCause::Unscanned, Some(tid), 1);
+                    gap.end = self.clock.now();
+                    self.pending.push(gap.into());
+                }
             }
+            self.exited[1] = std::mem::take(&mut self.exited[0]);
             self.next_scan = start + SCAN_INTERVAL.max(SCAN_SHARE * start.elapsed());
         }
     }
 
-    /// Finds what has gone or moved, or all of a process that has not been described.
-    fn scan(&mut self, pid: i32, tid: i32) {
+    /// Finds what has gone or moved, or all of a process that has not been described. Says whether
+    /// the trace has the process's mappings.
+    fn scan(&mut self, pid: i32, tid: i32) -> bool {
         match self.described.get_mut(&pid) {
             Some(process) if self.has_data => {
                 let mappings = maps::scan(pid, tid, self.clock.now());
                 self.pending.extend(process.changes(&mappings));
             }
-            None if procfs::name(tid).is_some() => self.describe(pid, tid),
-            _ => {}
+            Some(_) => {}
+            None => return self.describe(pid, tid),
         }
+        true
     }
 
     /// How many records have found a ring full.

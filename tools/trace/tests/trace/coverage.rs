@@ -64,6 +64,9 @@ fn every_cause_is_told_even_one_from_a_later_release() {
     use GapCause::*;
     let gaps = gaps(&[
         (GAP, r#"{"cause":"gremlins"}"#),
+        (GAP, r#"{"cause":"unscanned","count":1}"#),
+        (GAP, r#"{"cause":"late","tid":5,"count":1}"#),
+        (GAP, r#"{"cause":"late","tid":6,"count":1}"#),
         (GAP, r#"{"cause":"names","detail":"why"}"#),
         (GAP, r#"{"cause":"sleep","missing_ns":9}"#),
         (GAP, r#"{"cause":"offline","cpu":2}"#),
@@ -79,6 +82,8 @@ fn every_cause_is_told_even_one_from_a_later_release() {
         (Unfollowed, 2),
         (LostTaskRecords, 3),
         (Names, 0),
+        (Late, 2),
+        (Unscanned, 1),
         (Other, 0),
     ];
     let found = Vec::from_iter(gaps.iter().map(|gap| (gap.cause, gap.count)));
