@@ -87,7 +87,7 @@ function print_group(prefix, title, key, heading, format,    names, count, i, ro
 
 function share_at_most(what, row, limit) {
     if (row in ran && perf_row(row) in ran)
-        at_most(what ": share of perf's instructions", "%.2f", of_perf(row), limit)
+        at_most(what ": share of perf's instructions", "%.3f", of_perf(row), limit)
 }
 
 function switch_at_most(what, followed) {
