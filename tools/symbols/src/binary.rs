@@ -3,7 +3,7 @@
 //! The names in one binary, from all the sources that it has.
 
 use crate::bytes::Bytes;
-use crate::dwarf::{self, Dwarf, Reader};
+use crate::dwarf::{Dwarf, Reader, Sections};
 use crate::eh_frame::Fdes;
 use crate::elf::Elf;
 use crate::gopclntab::GoTable;
@@ -29,6 +29,7 @@ pub(crate) struct Binary {
     is_stripped: bool,
     fdes: Fdes,
     go: Option<GoTable>,
+    sections: OnceCell<Sections>,
     dwarf: OnceCell<Option<Dwarf>>,
     search: Search,
 }
@@ -71,6 +72,7 @@ impl Binary {
             is_stripped,
             fdes,
             go,
+            sections: OnceCell::new(),
             dwarf: OnceCell::new(),
             search,
         }
@@ -129,10 +131,15 @@ impl Binary {
         debug.iter().chain([elf]).find(|elf| elf.has_dwarf)
     }
 
+    fn sections(&self) -> Option<&Sections> {
+        let elf = self.dwarf_file()?;
+        Some((self.sections).get_or_init(|| Sections::new(elf, &self.search)))
+    }
+
     /// Its DWARF with the sections that only types need.
     pub fn whole_dwarf(&self) -> Option<gimli::Dwarf<Reader>> {
         let macros = [SectionId::DebugMacinfo, SectionId::DebugMacro];
-        dwarf::sections(self.dwarf_file()?, &self.search, &macros).ok()
+        self.sections()?.load(&macros).ok()
     }
 
     pub fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<gimli::Dwarf<Reader>> {
@@ -145,7 +152,7 @@ impl Binary {
 
     pub fn dwarf(&self) -> Option<&Dwarf> {
         let note = |error| self.note_unreadable(error);
-        let load = || (Dwarf::load(self.dwarf_file()?, &self.search).map_err(note)).ok();
+        let load = || Dwarf::load(self.sections()?).map_err(note).ok();
         self.dwarf.get_or_init(load).as_ref()
     }
 

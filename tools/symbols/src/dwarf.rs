@@ -3,8 +3,8 @@
 //! Source lines and inlined functions, from DWARF that may be spread over several files.
 
 mod checksums;
+mod sections;
 
-use crate::bytes::Bytes;
 use crate::demangle::demangle;
 use crate::elf::{to_path, Elf};
 use crate::location::Frame;
@@ -12,13 +12,12 @@ use crate::search::{missing, Search};
 use crate::text::{cut, CUT};
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{
-    AbbreviationsCacheStrategy, DwarfPackage, EndianReader, LittleEndian, SectionId, UnitOffset,
-};
+use gimli::{DwarfPackage, SectionId, UnitOffset};
+use sections::section;
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-pub(crate) type Reader = EndianReader<LittleEndian, Bytes>;
+pub(crate) use sections::{Reader, Sections};
 
 /// The most functions that are shown for one instruction, with those that are inlined.
 const MAX_FRAMES: usize = 256;
@@ -39,32 +38,11 @@ pub(crate) struct Dwarf {
     packages: OnceCell<Vec<(Elf, DwarfPackage<Reader>)>>,
 }
 
-/// A section that the file lacks is empty.
-fn section(elf: &Elf, name: Option<&str>) -> gimli::Result<Reader> {
-    let data = name.and_then(|name| Some(elf.section(name)?.data));
-    Ok(Reader::new(data.unwrap_or_default(), LittleEndian))
-}
-
-/// The sections of a file and of its supplement, but for the `unused` ones.
-pub(crate) fn sections(
-    elf: &Elf,
-    search: &Search,
-    unused: &[SectionId],
-) -> gimli::Result<gimli::Dwarf<Reader>> {
-    let name = |id: SectionId| (!unused.contains(&id)).then(|| id.name());
-    let mut dwarf = gimli::Dwarf::load(|id| section(elf, name(id)))?;
-    if let Some(supplement) = search.supplement(elf) {
-        dwarf.load_sup(|id| section(&supplement, name(id)))?;
-    }
-    dwarf.populate_abbreviations_cache(AbbreviationsCacheStrategy::Duplicates);
-    Ok(dwarf)
-}
-
 impl Dwarf {
-    pub fn load(elf: &Arc<Elf>, search: &Search) -> gimli::Result<Self> {
-        let dwarf = sections(elf, search, &UNUSED_SECTIONS)?;
+    pub fn load(sections: &Sections) -> gimli::Result<Self> {
+        let dwarf = sections.load(&UNUSED_SECTIONS)?;
         Ok(Self {
-            elf: elf.clone(),
+            elf: sections.elf.clone(),
             context: Context::from_dwarf(dwarf)?,
             packages: OnceCell::new(),
         })

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use object::{Object, ObjectSymbol, SymbolKind};
 
 use crate::bytes::Bytes;
-use crate::dwarf::Dwarf;
+use crate::dwarf::{Dwarf, Sections};
 use crate::elf::Elf;
 use crate::location::{Frame, KERNEL};
 use crate::region::File;
@@ -109,7 +109,7 @@ impl DebugFile {
         }
         Some(Self {
             functions,
-            dwarf: Dwarf::load(&elf, &search).ok()?,
+            dwarf: Dwarf::load(&Sections::new(&elf, &search)).ok()?,
             elf: elf.clone(),
             search,
         })
