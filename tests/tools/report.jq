@@ -21,3 +21,7 @@ def ran($name; $rounds): samples($name) / (2 * $rounds / 4096) | between(1; 1.35
 def planted($cause):
     .frames[0] | (.file | endswith("/planted.c")) and
         (($source / "\n")[.line - 1] | contains("/* planted \($cause) */"));
+
+# The only samples that are missing are those of a CPU without events. perf has not reported what was
+# mapped there meanwhile either, so a process of that time may also have ended unscanned.
+def was_offline($cpu): [.recording.gaps[] | select(.cause != "unscanned") | [.cause, .cpus]] == [["offline", [$cpu]]];

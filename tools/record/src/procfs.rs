@@ -68,6 +68,14 @@ pub fn name(tid: i32) -> Option<String> {
     read_value(format!("/proc/{tid}/comm"))
 }
 
+/// Whether a thread is one of the kernel's own.
+pub(crate) fn is_kernel_thread(tid: i32) -> bool {
+    let stat = read_value(format!("/proc/{tid}/stat")).unwrap_or_default();
+    // The name, in brackets, can hold anything. The flags are the seventh field after it.
+    let flags = (stat.rsplit_once(") ")).and_then(|(_, rest)| rest.split(' ').nth(6)?.parse().ok());
+    flags.is_some_and(|flags: i64| flags & i64::from(libc::PF_KTHREAD) != 0)
+}
+
 /// The process that a thread belongs to.
 pub(crate) fn process_of(tid: i32) -> Option<i32> {
     id_in_status(tid, "Tgid:")

@@ -212,7 +212,7 @@ impl Store {
             Record::Fetch(fetch) => sinks.kernel.note([fetch.fetch_lin_ad]),
             _ => sinks.kernel.note([fields.ip, fields.addr]),
         }
-        let is_user = fields.ip as i64 >= 0;
+        let is_user = fields.ip as i64 > 0;
         if self.last_noted.replace((fields.tid, is_user)) != Some((fields.tid, is_user)) {
             sinks.tasks.note_sample(fields.pid, fields.tid, is_user);
         }

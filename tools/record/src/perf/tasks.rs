@@ -128,13 +128,13 @@ impl Tasks {
     /// Reports the names and mappings that the process of thread `tid` has now, unless it has already.
     /// Says whether the trace has its mappings, of which a process that has ended shows none.
     pub fn describe(&mut self, pid: i32, tid: i32) -> bool {
-        let has_mappings =
-            self.described.contains_key(&pid) || self.report(pid, tid, self.has_data);
-        // A kernel thread has none either, and need not be asked again.
-        if has_mappings || procfs::name(tid).is_some() {
+        let is_described = self.described.contains_key(&pid)
+            || self.report(pid, tid, self.has_data)
+            || procfs::is_kernel_thread(tid);
+        if is_described {
             self.described.entry(pid).or_default();
         }
-        has_mappings
+        is_described
     }
 
     /// Reports the names and the executable mappings that a process has now.
