@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use ibs_client::{abi, Engine, Record};
+use ibs_core::decode::is_kernel_address;
 use ibs_core::device::Unit;
 use ibs_core::registers::PERIOD_STEP;
 use ibs_core::stats::{combine, Discarded, EngineStats};
@@ -207,12 +208,13 @@ impl Store {
             return;
         };
 
-        match &record {
-            Record::Op(op) => sinks.kernel.note([op.op_rip, op.dc_lin_ad, op.br_target]),
-            Record::Fetch(fetch) => sinks.kernel.note([fetch.fetch_lin_ad]),
-            _ => sinks.kernel.note([fields.ip, fields.addr]),
-        }
-        let is_user = fields.ip as i64 > 0;
+        let addresses @ [code, ..] = match &record {
+            Record::Op(op) => [op.op_rip, op.dc_lin_ad, op.br_target],
+            Record::Fetch(fetch) => [fetch.fetch_lin_ad, 0, 0],
+            _ => [fields.ip, fields.addr, 0],
+        };
+        sinks.kernel.note(addresses);
+        let is_user = code != 0 && !is_kernel_address(code);
         if self.last_noted.replace((fields.tid, is_user)) != Some((fields.tid, is_user)) {
             sinks.tasks.note_sample(fields.pid, fields.tid, is_user);
         }
