@@ -28,8 +28,8 @@ const BPF: &str = "bpf";
 const OTHERS: [&str; 2] = ["__builtin__ftrace", "__builtin__kprobes"];
 
 pub struct Ksymbols {
-    /// One for each CPU.
-    rings: Vec<Ring>,
+    /// One for each CPU. They hold no descriptors, of which a large machine would need hundreds.
+    rings: Vec<Ring<()>>,
     /// How far the recorder's `CLOCK_MONOTONIC` is ahead of perf's.
     clock_offset: i64,
     symbols: Vec<CodeSymbol>,
@@ -52,7 +52,7 @@ impl Ksymbols {
         attr.set_use_clockid(1);
         let open = |cpu| {
             let event = Event::open(&attr, Target::All, Some(cpu), None).ok()?;
-            Ring::map(event, RING_SIZE).ok()
+            Ring::map_and_close(event, RING_SIZE).ok()
         };
         Some(Self {
             rings: (CpuList::online().ok()?.iter().map(open)).collect::<Option<_>>()?,

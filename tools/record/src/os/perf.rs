@@ -117,8 +117,8 @@ pub struct TscScale {
 /// The ring of an event.
 //
 // Invariant: `page` starts a mapping of `owner`, of one page and then `size` bytes of records.
-pub struct Ring {
-    owner: Event,
+pub struct Ring<Owner = Event> {
+    owner: Owner,
     page: NonNull<perf_event_mmap_page>,
     size: usize,
     /// Holds a record that wraps round the end.
@@ -126,16 +126,29 @@ pub struct Ring {
 }
 
 // SAFETY: The mapping belongs to this value alone, and to no thread.
-unsafe impl Send for Ring {}
+unsafe impl<Owner: Send> Send for Ring<Owner> {}
 
 impl Ring {
     /// `size` must be a power of two, and at least a page.
-    pub fn map(owner: Event, size: usize) -> Result<Self> {
+    pub fn map(event: Event, size: usize) -> Result<Self> {
+        Self::map_keeping(event, size, |event| event)
+    }
+}
+
+impl Ring<()> {
+    /// The same, but frees the event's descriptor. The mapping alone keeps the event running.
+    pub fn map_and_close(event: Event, size: usize) -> Result<Self> {
+        Self::map_keeping(event, size, drop)
+    }
+}
+
+impl<Owner> Ring<Owner> {
+    fn map_keeping(event: Event, size: usize, keep: fn(Event) -> Owner) -> Result<Self> {
         let access = ProtFlags::READ | ProtFlags::WRITE;
         // SAFETY: The kernel chooses the address, so no other mapping is replaced.
-        let page = unsafe { mmap(null_mut(), PAGE + size, access, MapFlags::SHARED, &owner, 0) }?;
+        let page = unsafe { mmap(null_mut(), PAGE + size, access, MapFlags::SHARED, &event, 0) }?;
         Ok(Self {
-            owner,
+            owner: keep(event),
             page: NonNull::new(page.cast()).ok_or(Errno::NOMEM)?,
             size,
             joined: Vec::new(),
@@ -208,9 +221,9 @@ impl AsFd for Ring {
     }
 }
 
-impl Drop for Ring {
+impl<Owner> Drop for Ring<Owner> {
     fn drop(&mut self) {
-        // SAFETY: This is the mapping that `map` made, and nothing borrows from it any more.
+        // SAFETY: This is the mapping that `map_keeping` made, and nothing borrows from it any more.
         let _ = unsafe { munmap(self.page.as_ptr().cast(), PAGE + self.size) };
     }
 }
