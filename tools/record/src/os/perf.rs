@@ -114,9 +114,9 @@ pub struct TscScale {
     pub shift: u32,
 }
 
-/// The ring of an event.
+/// The ring of an event. `Owner` is that event, or `()` if its descriptor has been closed.
 //
-// Invariant: `page` starts a mapping of `owner`, of one page and then `size` bytes of records.
+// Invariant: `page` starts a mapping of the event, of one page and then `size` bytes of records.
 pub struct Ring<Owner = Event> {
     owner: Owner,
     page: NonNull<perf_event_mmap_page>,
@@ -159,7 +159,7 @@ impl<Owner> Ring<Owner> {
     pub fn tsc_scale(&self) -> Option<TscScale> {
         const CAP_USER_TIME_ZERO: u64 = 1 << 4;
         // SAFETY: The first page is mapped, and any bytes make a valid struct. The kernel changes
-        // it only while `owner` is enabled, which it never is here.
+        // it only while the event is enabled, which it never is here.
         let page = unsafe { self.page.read_volatile() };
         // SAFETY: Both members of the union are the same 64 bits.
         let capabilities = unsafe { page.__bindgen_anon_1.capabilities };
