@@ -4,7 +4,7 @@
 
 #![expect(unsafe_code, reason = "mmap, and a marker trait that gimli needs")]
 
-use memmap2::Mmap;
+use memmap2::{Mmap, UncheckedAdvice};
 use std::fs::{self, File};
 use std::ops::{Deref, Range};
 use std::path::Path;
@@ -12,15 +12,14 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 /// A file that is mapped into memory, a buffer, or a part of either. A clone shares the memory.
+// This is a single pointer, because gimli keeps a clone in each name that it has parsed.
 #[derive(Clone)]
-pub struct Bytes {
-    whole: Arc<Memory>,
-    range: Range<usize>,
-}
+pub struct Bytes(Arc<Memory>);
 
 enum Memory {
     Mapped(Mmap),
     Buffer(Vec<u8>),
+    Part(Bytes, Range<usize>),
 }
 
 impl Bytes {
@@ -34,30 +33,28 @@ impl Bytes {
         // SAFETY: The file must not change while it is mapped. Linkers and package managers put a
         // new file in the place of a binary, because running programs have it mapped too.
         let map = unsafe { Mmap::map(&file) }?;
-        Ok(Self {
-            range: 0..map.len(),
-            whole: Arc::new(Memory::Mapped(map)),
-        })
+        Ok(Self(Arc::new(Memory::Mapped(map))))
     }
 
     /// The part at `range`, unless that reaches past the end.
     pub fn slice(&self, range: Range<u64>) -> Option<Self> {
-        let start = usize::try_from(range.start).ok()?;
-        let length = self.get(start..range.end.try_into().ok()?)?.len();
-        let start = self.range.start + start;
-        Some(Self {
-            whole: self.whole.clone(),
-            range: start..start + length,
-        })
+        let range = usize::try_from(range.start).ok()?..range.end.try_into().ok()?;
+        self.get(range.clone())?;
+        Some(Self(Arc::new(Memory::Part(self.clone(), range))))
+    }
+
+    /// Lets go of the pages that have been read of a mapped file. They are read again if needed.
+    pub(crate) fn release_pages(&self) {
+        if let Memory::Mapped(map) = &*self.0 {
+            // SAFETY: The mapping is shared and read-only, so its pages come back with the same bytes.
+            let _ = unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) };
+        }
     }
 }
 
 impl From<Vec<u8>> for Bytes {
     fn from(buffer: Vec<u8>) -> Self {
-        Self {
-            range: 0..buffer.len(),
-            whole: Arc::new(Memory::Buffer(buffer)),
-        }
+        Self(Arc::new(Memory::Buffer(buffer)))
     }
 }
 
@@ -72,9 +69,10 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &*self.whole {
-            Memory::Mapped(map) => &map[self.range.clone()],
-            Memory::Buffer(buffer) => &buffer[self.range.clone()],
+        match &*self.0 {
+            Memory::Mapped(map) => map,
+            Memory::Buffer(buffer) => buffer,
+            Memory::Part(whole, range) => &whole[range.clone()],
         }
     }
 }
@@ -91,7 +89,7 @@ impl fmt::Debug for Bytes {
     }
 }
 
-// SAFETY: The memory is behind an `Arc` and the range never changes, so a move keeps its address.
+// SAFETY: The memory is behind an `Arc` and never changes, so a move keeps its address.
 unsafe impl gimli::StableDeref for Bytes {}
-// SAFETY: A clone has the same `Arc` and the same range.
+// SAFETY: A clone has the same `Arc`.
 unsafe impl gimli::CloneStableDeref for Bytes {}

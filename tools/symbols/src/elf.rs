@@ -115,7 +115,9 @@ impl Elf {
             let end = stored.offset.checked_add(stored.compressed_size)?;
             self.bytes.slice(stored.offset..end)?
         } else if stored.uncompressed_size <= MAX_SECTION_BYTES {
-            section.uncompressed_data().ok()?.into_owned().into()
+            let unpacked = section.uncompressed_data().ok()?.into_owned();
+            self.bytes.release_pages();
+            unpacked.into()
         } else {
             return None;
         };

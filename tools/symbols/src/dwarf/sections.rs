@@ -55,19 +55,16 @@ impl Sections {
         Ok(dwarf)
     }
 
-    /// A table that cannot be read is left for the reader of its unit to report.
+    /// A table that cannot be read counts as empty, so the readers of its units fail at once.
     fn share_abbreviations(&self, dwarf: &mut gimli::Dwarf<Reader>) {
         let (mut tables, mut units) = (self.abbreviations.borrow_mut(), dwarf.units());
         while let Ok(Some(unit)) = units.next() {
             let offset = unit.debug_abbrev_offset();
-            let table = match tables.entry(offset.0) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => match dwarf.debug_abbrev.abbreviations(offset) {
-                    // A copy has no spare capacity, which is a third of the original's memory.
-                    Ok(table) => new.insert(table.clone().into()),
-                    Err(_) => continue,
-                },
-            };
+            let table = tables.entry(offset.0).or_insert_with(|| {
+                let table = dwarf.debug_abbrev.abbreviations(offset).unwrap_or_default();
+                // A copy has no spare capacity, which is a third of the original's memory.
+                table.clone().into()
+            });
             (dwarf.abbreviations_cache).set::<Reader>(offset, table.clone());
         }
     }
