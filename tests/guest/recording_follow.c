@@ -331,6 +331,22 @@ static bool is_late(const struct trace *trace, pid_t tid)
 	return gap && gap->cause == IBS_GAP_LATE;
 }
 
+TEST(cgroup_child_that_comes_back_is_late)
+{
+	int fd = RECORD(OF_CGROUP(make_cgroup("home")));
+	pid_t child;
+
+	move_to_cgroup("home", getpid());
+	WAIT_UNTIL(recording_stats(fd).threads == 1);
+	child = HELD_CHILD(hold());
+	WAIT_UNTIL(recording_stats(fd).threads == 2);
+	move_to_cgroup("", child);
+	WAIT_UNTIL(recording_stats(fd).threads == 1);
+	move_to_cgroup("home", child);
+	WAIT_UNTIL(recording_stats(fd).threads == 2);
+	CHECK(is_late(stop_recording(fd), child));
+}
+
 /* The program is far too short to wait for a search. */
 TEST(cgroup_newcomer_is_followed_from_its_exec)
 {

@@ -3,7 +3,7 @@
 //! Finds the threads that a recording follows: those that exist, and those that they start.
 
 use super::newcomers::follow_at_exec;
-use super::session::{request, Origin, Session, Thread};
+use super::session::{Origin, Session, Thread};
 use super::thread::Farewell;
 use crate::failure::Failure;
 use crate::os::rcu;
@@ -179,8 +179,7 @@ impl TaskHooks for Session {
             parent_ids: self.creds.ids(task),
             name: child.task().name(),
         });
-        let thread = Thread::new(memory, parent.session.clone(), child.task().into(), origin);
-        thread.requests.store(request::ATTACH, Relaxed);
+        let thread = Thread::to_attach_itself(memory, parent.session.clone(), child.task(), origin);
         thread.queue_for_child(child);
         if !parent.is_sampled() {
             // The child now keeps the stream from ending, so this wakes nobody.

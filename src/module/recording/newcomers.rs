@@ -6,9 +6,9 @@
 //! Such a thread is found at its next exec or by the next search. The reader is told that it was found
 //! late. If it exits before either, it counts as missed.
 
-use super::session::{request, Origin, Session, Thread};
+use super::session::{Origin, Session, Thread};
 use crate::os::thread_work::Memory;
-use crate::os::{rcu, task::TaskRef};
+use crate::os::{rcu, task::TaskRef, time};
 use core::sync::atomic::Ordering::Relaxed;
 use ibs_core::abi::IBS_REQUIRE_USER;
 use ibs_core::recording::plan::Follow;
@@ -34,13 +34,26 @@ impl Session {
         };
         let could_have_samples = || match task.is_kernel_thread() || task.is_user_worker() {
             true => self.samples_kernel(),
-            // A followed thread's child attaches itself before its first instruction in user mode.
-            false => ![task.leader(), task.parent()]
-                .into_iter()
-                .filter_map(|maker| self.sampled_since(maker))
-                .any(|since_ns| since_ns <= task.start_ns()),
+            false => !self.attaches_itself(task),
         };
         is_wanted && could_have_samples() && self.creds.may_count(task)
+    }
+
+    /// Whether `task` is a followed thread's new child. Such a one attaches itself before its first
+    /// instruction in user mode.
+    fn attaches_itself(&self, task: TaskRef<'_>) -> bool {
+        // An older child may be one that has been outside the cgroup, and is now back.
+        let is_new = task.start_ns() > self.census.last_outsider_ns.load(Relaxed);
+        is_new
+            && [task.leader(), task.parent()]
+                .into_iter()
+                .filter_map(|maker| self.sampled_since(maker))
+                .any(|since_ns| since_ns <= task.start_ns())
+    }
+
+    /// Notes that a thread is not followed, because it is outside the cgroup.
+    pub(super) fn note_outsider(&self) {
+        (self.census.last_outsider_ns).fetch_max(time::now_ns(), Relaxed);
     }
 
     /// Since when `task` has been followed, if it is a sampled thread whose children are too.
@@ -93,8 +106,6 @@ pub(super) fn follow_at_exec(session: &Arc<Session>, task: TaskRef<'_>) {
     if let Some(Some(Some(memory))) = is_wanted.then(|| session.newcomer.try_with(Option::take)) {
         let is_late = session.has_missed(task);
         let origin = Origin::Found { is_late };
-        let thread = Thread::new(memory, session.clone(), task.into(), origin);
-        thread.requests.store(request::ATTACH, Relaxed);
-        thread.queue();
+        Thread::to_attach_itself(memory, session.clone(), task, origin).queue();
     }
 }

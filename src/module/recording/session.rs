@@ -87,6 +87,8 @@ pub(super) struct Census {
     pub(super) followed: AtomicU32,
     pub(super) registered: AtomicU32,
     pub(super) missed: AtomicU64,
+    /// When a thread last left the cgroup, or a followed thread's child started outside it.
+    pub(super) last_outsider_ns: AtomicU64,
     pub(super) waits: AtomicU64,
     pub(super) waited_ns: AtomicU64,
 }
@@ -268,7 +270,8 @@ impl Entry for Thread {
 
     #[inline]
     fn is_live(&self) -> bool {
-        self.is_followed.load(Ordering::Relaxed)
+        // This pairs with the stores that follow those of `followed_ns` and `was_let_go`.
+        self.is_followed.load(Ordering::Acquire)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::os::task::{Pid, Scope, Task, TaskRef};
 use crate::os::thread_work::{Memory, ThreadWorkItem};
 use crate::os::time;
 use crate::task::{Entry, Shared, Table};
-use core::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{compiler_fence, fence, AtomicBool, AtomicU32, AtomicU64};
 use ibs_core::abi::{IBS_MISC_DETACHED, IBS_RECORD_EXIT};
 use ibs_core::recording::plan::Follow;
@@ -82,6 +82,18 @@ impl Thread {
             told <- new_mutex!(None::<Told>),
         });
         memory.fill(task, state)
+    }
+
+    /// One that attaches itself once its work is queued. A hook cannot attach it, since that sleeps.
+    pub(super) fn to_attach_itself(
+        memory: Memory<ThreadState>,
+        session: Arc<Session>,
+        task: TaskRef<'_>,
+        origin: Origin,
+    ) -> Arc<Self> {
+        let thread = Self::new(memory, session, task.into(), origin);
+        thread.requests.store(request::ATTACH, Relaxed);
+        thread
     }
 
     pub(super) fn is_sampled(&self) -> bool {
@@ -166,7 +178,7 @@ impl Thread {
         if is_new {
             Table::add(&mut threads, self.to_arc())?;
             self.followed_ns.store(time::now_ns(), Relaxed);
-            self.is_followed.store(true, Relaxed);
+            self.is_followed.store(true, Release);
         }
         drop(threads);
         self.introduce(&mut new);
@@ -276,8 +288,11 @@ impl Thread {
             };
             self.write((IBS_RECORD_EXIT, misc), record.words().into_iter());
         }
+        if farewell == Farewell::Left {
+            self.session.note_outsider();
+        }
         self.was_let_go.store(farewell != Farewell::Left, Relaxed);
-        self.is_followed.store(false, Relaxed);
+        self.is_followed.store(false, Release);
         drop(told);
         self.set_registered(false);
         self.cancel();
@@ -315,6 +330,9 @@ impl Thread {
             // A failure is counted, and there is nobody else to tell.
             let _ = self.attach();
         } else {
+            if !is_covered {
+                session.note_outsider();
+            }
             session.census.missed.fetch_add(is_covered.into(), Relaxed);
             self.release();
         }

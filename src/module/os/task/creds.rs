@@ -112,17 +112,12 @@ impl OpenerCreds {
 
     /// Whether the opener may watch the task that is on this CPU. An NMI may call this.
     pub(crate) fn may_see(&self, on: OnCpu<'_>) -> bool {
-        // SAFETY: `passes` holds the RCU read lock.
-        let is_dumpable = || unsafe { c::ibs_current_is_dumpable() };
-        !self.is_confined || self.passes(TaskRef::interrupted(on), is_dumpable)
+        !self.is_confined || self.owns_current(TaskRef::interrupted(on))
     }
 
-    /// The same for the calling task. This takes no lock. Before Linux kept dumpability in the task
-    /// itself, one that is exiting and has lost its memory does not pass.
+    /// The same for the calling task.
     pub(crate) fn may_see_calling(&self) -> bool {
-        // SAFETY: `passes` holds the RCU read lock.
-        let is_dumpable = || unsafe { c::ibs_current_is_dumpable() };
-        !self.is_confined || self.passes(TaskRef::calling(&rcu::read_lock()), is_dumpable)
+        !self.is_confined || self.owns_current(TaskRef::calling(&rcu::read_lock()))
     }
 
     /// Whether the opener may watch `task`. This takes the task's lock.
@@ -157,6 +152,13 @@ impl OpenerCreds {
     pub(crate) fn owns(&self, task: TaskRef<'_>) -> bool {
         // SAFETY: RCU keeps the task valid, and `passes` holds the read lock.
         self.passes(task, || unsafe { c::ibs_is_dumpable(task.0.as_ptr()) })
+    }
+
+    /// The same for the `current` task, without a lock. Before Linux kept dumpability in the task
+    /// itself, one that is exiting and has lost its memory does not pass.
+    fn owns_current(&self, current: TaskRef<'_>) -> bool {
+        // SAFETY: `passes` holds the RCU read lock.
+        self.passes(current, || unsafe { c::ibs_current_is_dumpable() })
     }
 
     /// Applies ptrace's tests of ids, capabilities and dumpability, which are not exported.
