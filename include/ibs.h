@@ -422,7 +422,7 @@ struct ibs_config {
 /* Indices of ibs_stats.discarded: why the driver dropped a sample before the filters. */
 #define IBS_DISCARDED_STOPPED	0	/* it came while or after the engine was stopped */
 #define IBS_DISCARDED_ERRATUM	1	/* it was a false sample: IBS_ERRATUM_1197 */
-#define IBS_DISCARDED_COLLISION	2	/* perf delivered it while the device was being changed */
+#define IBS_DISCARDED_COLLISION	2	/* it came during a change to the device, or perf dropped it */
 
 /* Statistics since open. taken = stored + lost + all of filtered + all of discarded. */
 struct ibs_stats {
@@ -620,8 +620,8 @@ struct ibs_recording_stats {
 	__u64 waited_ns;
 	/*
 	 * How long the threads or CPUs ran while they were to be sampled, and for how
-	 * much of that they had the engine. For threads, these two and `samples.events`
-	 * are given only with IBS_ALL_CPUS.
+	 * much of that they had the engine. For threads, only IBS_ALL_CPUS gives these
+	 * two, `samples.events`, PEBS stalls and the PEBS records that perf has dropped.
 	 */
 	__u64 enabled_ns;
 	__u64 running_ns;

@@ -52,8 +52,9 @@ static inline struct ibs_stats stop_pebs(int fd)
 	OK(ioctl(fd, IBS_DISABLE));
 	stats = balanced_stats(fd);
 	by_hardware = model_read(get_info(fd).cpu, MODEL_PEBS_RECORDS);
-	CHECK_LE(stats.taken, by_hardware);
-	CHECK_LE(by_hardware - stats.taken, 2);
+	/* A period that ends with no record, as in a stall, is a collision too. */
+	CHECK_LE(stats.taken - stats.discarded[IBS_DISCARDED_COLLISION], by_hardware);
+	CHECK_LE(by_hardware, stats.taken + 2);
 	return stats;
 }
 

@@ -9,6 +9,7 @@
 #define COUNTERS 4
 #define MSR_PEBS_ENABLE 0x3f1
 #define MSR_FIRST_COUNTER 0x4c1
+#define INSTRUCTIONS 0xc0
 #define BRANCHES 0xc4
 
 static uint64_t words[4];
@@ -32,6 +33,47 @@ TEST(no_short_period_stalls_kernel_sampling)
 		CHECK_EQ(stats.throttles, 0);
 		close(fd);
 	}
+}
+
+/* The interrupt itself takes several such periods, so that the next one finds several records. */
+#define PILING ((struct ibs_config){ .event_type = PEBS_EVENT_RAW, .event = INSTRUCTIONS, .period = 512 })
+
+static void check_dropped(struct ibs_stats stats)
+{
+	const uint64_t by_hardware = model_read(0, MODEL_PEBS_RECORDS);
+
+	CHECK_GE(stats.discarded[IBS_DISCARDED_COLLISION], 20);
+	CHECK_LE(stats.taken, by_hardware + 1);
+	CHECK_LE(by_hardware, stats.taken + 2);
+}
+
+TEST(records_that_perf_drops_are_counted)
+{
+	int fd;
+
+	pin(0);
+	set_perf_rate("1000");
+	fd = start_pebs(0, PILING);
+	while (queued_records(fd) < 100)
+		mix(10000, words);
+	OK(ioctl(fd, IBS_DISABLE));
+	set_perf_rate("100000");
+	check_dropped(balanced_stats(fd));
+}
+
+TEST(records_that_perf_drops_are_counted_for_a_cpu)
+{
+	int fd;
+
+	pin(0);
+	set_perf_rate("1000");
+	model_write(0, MODEL_PEBS_RECORDS, 0);
+	fd = record_engine(IBS_DEVICE_PEBS, PILING, (struct ibs_recording){ OF_CPUS, ON_CPU(0) });
+	while (stats_on_cpu(fd, IBS_DEVICE_PEBS, 0).samples.stored < 100)
+		mix(10000, words);
+	OK(ioctl(fd, IBS_PAUSE));
+	set_perf_rate("100000");
+	check_dropped(stats_on_cpu(fd, IBS_DEVICE_PEBS, 0).samples);
 }
 
 /* A counter at 0 counts on, and never overflows. */

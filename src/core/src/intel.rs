@@ -2,5 +2,6 @@
 
 //! Intel Processor Event-Based Sampling. perf programs the hardware, so there are no registers here.
 
+pub mod drops;
 pub mod event;
 pub(crate) mod pebs;

@@ -119,6 +119,12 @@ pub fn combine(engine: &EngineStats, subscriber: &SubscriberStats) -> abi::ibs_s
     }
 }
 
+/// Adds `count` PEBS records that perf has dropped. No interrupt handler has seen those.
+pub fn add_dropped(sum: &mut abi::ibs_stats, count: u64) {
+    sum.taken += count;
+    sum.discarded[Discarded::Collision as usize] += count;
+}
+
 /// Adds the totals in `part` to those in `sum`.
 pub fn add(sum: &mut abi::ibs_stats, part: &abi::ibs_stats) {
     sum.taken += part.taken;

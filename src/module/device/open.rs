@@ -11,7 +11,7 @@ use crate::os::{task::ExitWatch, time};
 use crate::output::End;
 use crate::task::TaskFilter;
 use ibs_core::abi::{self, ibs_config, ibs_stats};
-use ibs_core::{settings::Settings, when};
+use ibs_core::{settings::Settings, stats, when};
 use kernel::{prelude::*, sync::Arc};
 
 /// A device that has given way keeps its engine for at least this long afterwards.
@@ -154,11 +154,14 @@ impl OpenDevice {
             | when(is_full, abi::IBS_STATE_FULL))
     }
 
-    pub(crate) fn stats(&self) -> ibs_stats {
-        ibs_stats {
-            events: self.engine.events(),
+    pub(crate) fn stats(&mut self) -> ibs_stats {
+        let pebs = self.engine.pebs_totals();
+        let mut totals = ibs_stats {
+            events: pebs.events,
             ..self.stream.stats()
-        }
+        };
+        stats::add_dropped(&mut totals, pebs.dropped);
+        totals
     }
 }
 
@@ -213,7 +216,7 @@ impl OpenDevice {
 
     /// Restarts a PEBS event that has stalled.
     pub(crate) fn restart_if_stalled(&mut self) {
-        self.engine.restart_if_stalled(|| self.stream.stats().taken);
+        self.engine.restart_if_stalled();
     }
 
     pub(crate) fn set_paused(&mut self, paused: bool) -> Result {

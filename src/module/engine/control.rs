@@ -5,7 +5,7 @@
 use super::claim::{self, RivalSearch};
 use super::handle::SamplerHandle;
 use super::host::Subscriber;
-use super::pebs::PebsEvent;
+use super::pebs::{PebsEvent, PebsTotals};
 use crate::failure::Failure;
 use crate::os::perf::{EventStateRef, SamplingEvent};
 use crate::os::{cpu, timer::Timer};
@@ -39,7 +39,7 @@ pub(crate) struct Engine<S> {
     /// Kept from one start to the next, since the fork's clients stop and start at every sample.
     event: Option<PerfEvent>,
     /// What earlier PEBS events have counted.
-    events_before: u64,
+    pebs_before: PebsTotals,
     rivals: RivalSearch,
     paused: bool,
 }
@@ -52,7 +52,7 @@ impl<S: Subscriber> Engine<S> {
             sampler,
             throttle_timer: Arc::new(throttle_timer, GFP_KERNEL_ACCOUNT)?,
             event: None,
-            events_before: 0,
+            pebs_before: PebsTotals::default(),
             rivals: RivalSearch::default(),
             paused: false,
         })
@@ -97,9 +97,12 @@ impl<S: Subscriber> Engine<S> {
         self.event_is(EventState::Error)
     }
 
-    /// How often a PEBS engine's event has occurred.
-    pub(crate) fn events(&self) -> u64 {
-        self.events_before + self.pebs().map_or(0, PebsEvent::count)
+    /// What all of a PEBS engine's events have counted.
+    pub(crate) fn pebs_totals(&mut self) -> PebsTotals {
+        match &mut self.event {
+            Some(PerfEvent::Pebs(pebs)) => pebs.totals(self.pebs_before),
+            _ => self.pebs_before,
+        }
     }
 
     fn pebs(&self) -> Option<&PebsEvent> {
@@ -126,7 +129,7 @@ impl<S: Subscriber> Engine<S> {
 
     /// Lets go of the event of a stopped engine. A CPU that goes offline ends its events for good.
     pub(crate) fn release_event(&mut self) {
-        self.events_before = self.events();
+        self.pebs_before = self.pebs_totals();
         self.event = None;
     }
 }
@@ -241,11 +244,11 @@ impl<S: Subscriber> Engine<S> {
         Ok(())
     }
 
-    /// Restarts a PEBS event that counts while the total of its `samples` stays the same.
-    pub(crate) fn restart_if_stalled(&mut self, samples: impl Fn() -> u64) {
+    /// Restarts a PEBS event that counts but gives no samples.
+    pub(crate) fn restart_if_stalled(&mut self) {
         let is_counting = self.event_is(EventState::Active) && self.is_started();
         if let (Some(PerfEvent::Pebs(pebs)), true) = (&mut self.event, is_counting) {
-            pebs.restart_if_stalled(samples, &self.sampler.stats);
+            pebs.restart_if_stalled(&self.sampler.stats);
         }
     }
 }

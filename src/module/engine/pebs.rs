@@ -7,6 +7,6 @@ mod record;
 mod stall;
 
 pub(crate) use event::attr;
-pub(super) use event::PebsEvent;
+pub(super) use event::{PebsEvent, PebsTotals};
 pub(crate) use record::record;
 pub(crate) use stall::StallDetector;

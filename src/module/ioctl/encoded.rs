@@ -31,7 +31,7 @@ pub(super) fn call(file: &File, command: u32, address: UserPtr) -> Result {
             stream.notifier.signal.threads.remove_caller();
             Ok(())
         }),
-        _ if is(command, IBS_GET_INFO) => report(file, address, describe),
+        _ if is(command, IBS_GET_INFO) => report(file, address, |device| describe(device)),
         _ if is(command, IBS_GET_CONFIG) => {
             report(file, address, |device| Ok(*device.settings().config()))
         }
@@ -75,7 +75,7 @@ fn widening(file: &File, work: impl FnOnce() -> Result) -> Result {
 fn report<T: Extensible + Plain>(
     file: &File,
     address: UserPtr,
-    describe: impl FnOnce(&OpenDevice) -> Result<T>,
+    describe: impl FnOnce(&mut OpenDevice) -> Result<T>,
 ) -> Result {
     let output = Output::new(address)?;
     output.write(&file.with_device(|device, _| describe(device))?)

@@ -9,6 +9,7 @@ use crate::os::time;
 use crate::platform::SLOTS;
 use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use ibs_core::device::Device;
+use ibs_core::intel::drops::DropCounter;
 use kernel::{prelude::*, sync::Arc};
 
 /// A sum of [`Reading`]s.
@@ -52,6 +53,14 @@ pub(super) struct Totals {
     pub(super) counters: [Total; COUNTERS],
     /// The times that each engine's PEBS event has stalled.
     pub(super) stalls: [AtomicU64; SLOTS],
+    /// The PEBS records of each engine that perf has not passed on.
+    pub(super) dropped: [AtomicU64; SLOTS],
+}
+
+/// What an event's callbacks go to.
+pub(super) trait Handler: MultiplexedHandler {
+    /// How many it has had.
+    fn callbacks(&self) -> u64;
 }
 
 /// What all of a recording's events are to be like. [`Events::update`] makes them so.
@@ -84,9 +93,11 @@ struct Sampling<T> {
     gives_way: Option<u64>,
     gave_way_ns: u64,
     stall: StallDetector,
+    /// `None` with IBS, where the driver takes the samples itself.
+    drops: Option<DropCounter>,
 }
 
-impl<T> Sampling<T> {
+impl<T: Handler> Sampling<T> {
     fn events(&self) -> impl Iterator<Item = &MultiplexedEvent<T>> {
         [Some(&self.flexible), self.pinned.as_ref()]
             .into_iter()
@@ -120,6 +131,27 @@ impl<T> Sampling<T> {
         self.was_starved
     }
 
+    /// [`Self::read`], but with a count that can be trusted. It adds the PEBS records that perf has
+    /// dropped meanwhile to `dropped`.
+    fn read_count(&mut self, dropped: &AtomicU64) -> Reading {
+        let before = self.callbacks();
+        let reading = self.read();
+        let after = self.callbacks();
+        let Some(drops) = &mut self.drops else {
+            return reading;
+        };
+        dropped.fetch_add(
+            drops.update(self.period, before, reading.value, after),
+            Relaxed,
+        );
+        let value = drops.events();
+        Reading { value, ..reading }
+    }
+
+    fn callbacks(&self) -> u64 {
+        self.flexible.handler().callbacks()
+    }
+
     fn end_giving_way(&mut self) {
         if self.gives_way.is_some() {
             self.last_reading = self.read();
@@ -144,7 +176,7 @@ pub(super) struct Events<T> {
     counters: KVec<(Counter, bool, Reading)>,
 }
 
-impl<T: MultiplexedHandler> Events<T> {
+impl<T: Handler> Events<T> {
     /// They are disabled until [`Self::update`]. `handler` gives the one for an engine.
     pub(super) fn new(
         template: &Template<T>,
@@ -175,6 +207,8 @@ impl<T: MultiplexedHandler> Events<T> {
                 gives_way: None,
                 gave_way_ns: 0,
                 stall: StallDetector::default(),
+                drops: (engine.settings.device() == Device::Pebs)
+                    .then(|| DropCounter::new(engine.attr.pmu.kinds_of_core())),
             });
         }
         for counter in template.setup.counters.iter().flatten() {
@@ -210,6 +244,7 @@ impl<T: MultiplexedHandler> Events<T> {
                     .all(|event| event.set_period(period).is_ok())
             {
                 engine.period = period;
+                (engine.drops.iter_mut()).for_each(DropCounter::period_changed);
             }
             // PEBS has several counters, so both events would sample.
             let is_ibs = setup.settings.device() != Device::Pebs;
@@ -246,9 +281,10 @@ impl<T: MultiplexedHandler> Events<T> {
 
     /// Adds to `totals` what they have counted since the last call.
     pub(super) fn collect(&mut self, totals: &Totals) {
-        for (engine, total) in self.engines.iter_mut().zip(&totals.engines) {
+        for (slot, engine) in self.engines.iter_mut().enumerate() {
             if let Some(engine) = engine {
-                total.add_news(engine.read(), &mut engine.collected);
+                let reading = engine.read_count(&totals.dropped[slot]);
+                totals.engines[slot].add_news(reading, &mut engine.collected);
             }
         }
         for ((counter, _, collected), total) in self.counters.iter_mut().zip(&totals.counters) {
@@ -288,21 +324,19 @@ impl<T: MultiplexedHandler> Events<T> {
         }
     }
 
-    /// Restarts a PEBS event that has stalled, given how to read its total of `samples`.
-    pub(super) fn restart_if_stalled(&mut self, samples: impl Fn(&T) -> u64, totals: &Totals) {
-        for (engine, stalls) in self.engines.iter_mut().zip(&totals.stalls) {
+    /// Restarts a PEBS event that has stalled.
+    pub(super) fn restart_if_stalled(&mut self, totals: &Totals) {
+        for (slot, engine) in self.engines.iter_mut().enumerate() {
             let Some(engine) = engine.as_mut().filter(|engine| engine.is_enabled) else {
                 continue;
             };
-            let event = &engine.flexible;
-            if (engine.stall).check(
-                engine.period,
-                || samples(event.handler()),
-                || event.read().value,
-            ) {
-                event.disable();
-                stalls.fetch_add(1, Relaxed);
-                event.enable();
+            let before = engine.callbacks();
+            let count = engine.read_count(&totals.dropped[slot]).value;
+            let after = engine.callbacks();
+            if engine.stall.check(engine.period, before, count, after) {
+                engine.flexible.disable();
+                totals.stalls[slot].fetch_add(1, Relaxed);
+                engine.flexible.enable();
             }
         }
     }

@@ -5,6 +5,7 @@
 //! The first sample after perf has put an event on an engine comes through the callback. Later ones
 //! are taken in this driver's own handler, which costs half as much.
 
+use super::events;
 use super::host::Host;
 use super::sample::Writer;
 use super::session::{SessionCpu, Source};
@@ -122,6 +123,12 @@ impl perf::Handler for Source {
                 engine.engine_stats.discard(Discarded::Collision);
             }
         }
+    }
+}
+
+impl events::Handler for Source {
+    fn callbacks(&self) -> u64 {
+        self.overflows.get()
     }
 }
 

@@ -5,7 +5,8 @@
 use super::events::Totals;
 use super::session::{Session, SessionCpu};
 use crate::os::perf::Reading;
-use core::sync::atomic::Ordering::Relaxed;
+use crate::platform::SLOTS;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use ibs_core::abi::{ibs_recording_stats, ibs_stats};
 use ibs_core::device::Device;
 use ibs_core::stats;
@@ -73,13 +74,15 @@ impl Session {
             ..loads
         });
         let reading = reading.unwrap_or_default();
-        let totals = (self.cpus_or(only).map(|cpu| &cpu.totals))
-            .chain(only.is_none().then_some(&self.totals));
-        let stalls =
-            totals.flat_map(|totals| slots().map(|slot| totals.stalls[slot].load(Relaxed)));
+        let sum = |figure: fn(&Totals) -> &[AtomicU64; SLOTS]| {
+            (self.cpus_or(only).map(|cpu| &cpu.totals))
+                .chain(only.is_none().then_some(&self.totals))
+                .flat_map(|totals| slots().map(move |slot| figure(totals)[slot].load(Relaxed)))
+                .sum()
+        };
         let mut samples = ibs_stats {
             size: size_of::<ibs_stats>() as u32,
-            throttles: stalls.sum(),
+            throttles: sum(|totals| &totals.stalls),
             events: if device == Device::Pebs {
                 reading.value
             } else {
@@ -87,6 +90,7 @@ impl Session {
             },
             ..Default::default()
         };
+        stats::add_dropped(&mut samples, sum(|totals| &totals.dropped));
         for cpu in self.cpus_or(only) {
             for engine in slots().map(|slot| &cpu.engines[slot]) {
                 stats::add(

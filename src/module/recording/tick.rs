@@ -3,7 +3,7 @@
 //! What a recording checks at intervals, because nothing tells it.
 
 use super::follow::{search_again, search_workers};
-use super::session::{Session, Source};
+use super::session::Session;
 use super::thread::Farewell;
 use super::turns::{self, Calendars, Turns};
 use crate::driver::Driver;
@@ -74,7 +74,7 @@ impl Tick {
             if let Some(events) = &mut thread.events.lock().events {
                 thread.note_starvation(events);
                 if checks_stalls {
-                    events.restart_if_stalled(overflows, &self.session.totals);
+                    events.restart_if_stalled(&self.session.totals);
                 }
             }
             if let Some(told) = &mut *thread.told.lock() {
@@ -111,15 +111,11 @@ impl Tick {
                 }
                 events.take_turns();
                 if checks_stalls {
-                    events.restart_if_stalled(overflows, &cpu.totals);
+                    events.restart_if_stalled(&cpu.totals);
                 }
             });
         }
     }
-}
-
-fn overflows(source: &Source) -> u64 {
-    source.overflows.get()
 }
 
 impl PeriodicWorkItem for Tick {

@@ -5,10 +5,11 @@
 use std::collections::BTreeMap;
 
 use ibs_client::Engine;
+use ibs_core::abi::{ibs_stats, IBS_DISCARDED_COLLISION};
 use ibs_trace::{Account, Gap, GapCause, RecordingStats};
 use rustix::time::ClockId;
 
-use crate::backend::ThreadTime;
+use crate::backend::{ThreadTime, Totals};
 use crate::clock;
 
 /// Less missing time than this is not worth a gap. The statistics still have it.
@@ -87,11 +88,19 @@ impl GapWatch {
         }
     }
 
-    /// So many of `engine`'s throttles are of no CPU. The driver counts a thread's PEBS stalls so.
-    pub fn add_stalls(&mut self, engine: Engine, count: u64) {
-        let mut stalls = gap(GapCause::Throttled, Some(engine), None);
-        stalls.count = count;
-        self.add(stalls);
+    /// Takes what `totals` has beyond its CPUs' own. The driver knows no CPU for a thread's PEBS
+    /// stalls, or for the records of a thread that perf has dropped.
+    pub fn add_threads(&mut self, engine: Engine, totals: &Totals) {
+        let mut add = |cause, field: fn(&ibs_stats) -> u64| {
+            let of_cpus = totals.cpus.iter().map(|cpu| field(&cpu.samples)).sum();
+            let mut total = gap(cause, Some(engine), None);
+            total.count = field(&totals.all.samples).saturating_sub(of_cpus);
+            self.add(total);
+        };
+        add(GapCause::Throttled, |stats| stats.throttles);
+        add(GapCause::Collision, |stats| {
+            stats.discarded[IBS_DISCARDED_COLLISION as usize]
+        });
     }
 
     /// `cpu` was not sampled for some of this interval, because of hotplug.

@@ -66,8 +66,7 @@ impl<'a> StatsWriter<'a> {
 
             let (all, samples) = (RecordingStats::new(engine, &totals.all), totals.all.samples);
             (self.gaps).add_totals(&all, backend.samples_whole_cpus(&self.options.scope));
-            let of_cpus = totals.cpus.iter().map(|cpu| cpu.samples.throttles).sum();
-            (self.gaps).add_stalls(engine, samples.throttles.saturating_sub(of_cpus));
+            self.gaps.add_threads(engine, &totals);
             stats.taken += samples.taken;
             stats.lost += samples.lost;
             stats.filtered += samples.filtered.iter().sum::<u64>();

@@ -192,7 +192,10 @@ impl Coverage {
         let sum = |field: fn(&Account) -> u64| {
             (self.accounts(engine).map(field)).fold(0, u64::saturating_add)
         };
-        let (lost, collisions) = (sum(|a| a.lost), sum(Account::collisions));
+        let lost = sum(|a| a.lost);
+        // The PEBS records that perf has dropped for a thread are in no CPU's statistics.
+        let in_gaps = self.total(GapCause::Collision, Some(engine), clock).count;
+        let collisions = sum(Account::collisions).max(in_gaps);
         let of_samples = |cause, count: u64| GapTotal {
             count,
             part: Some(count as f64 / (count as f64 + sum(|a| a.stored) as f64)),

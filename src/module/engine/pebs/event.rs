@@ -9,10 +9,10 @@ use crate::engine::host::Subscriber;
 use crate::os::context::InNmi;
 use crate::os::perf::{self, Attr, Overflow, SamplingEvent};
 use crate::platform::Platform;
-use ibs_core::intel::event;
+use ibs_core::intel::{drops::DropCounter, event};
 use ibs_core::refusal::Refusal;
 use ibs_core::settings::Settings;
-use ibs_core::stats::EngineStats;
+use ibs_core::stats::{EngineStats, Stat};
 use kernel::{prelude::*, sync::Arc};
 
 /// What perf is asked for, to sample with `settings`.
@@ -26,11 +26,23 @@ pub(crate) fn attr(platform: &Platform, settings: &Settings) -> Result<Attr, Ref
     })
 }
 
+/// What only perf's count of an event tells.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PebsTotals {
+    /// How often the event has occurred.
+    pub(crate) events: u64,
+    /// The records that perf has not passed on.
+    pub(crate) dropped: u64,
+}
+
 pub(crate) struct PebsEvent {
     pub(crate) event: Arc<SamplingEvent>,
+    callbacks: Arc<Stat>,
     period: u64,
     confined: bool,
     stall: StallDetector,
+    drops: DropCounter,
+    dropped: u64,
 }
 
 impl PebsEvent {
@@ -39,23 +51,41 @@ impl PebsEvent {
         sampler: &Arc<SamplerHandle<S>>,
         settings: &Settings,
     ) -> Result<Self> {
-        let handler = Arc::new(Handler(sampler.clone()), GFP_KERNEL_ACCOUNT)?;
+        let callbacks = Arc::new(Stat::default(), GFP_KERNEL_ACCOUNT)?;
+        let handler = Handler {
+            sampler: sampler.clone(),
+            callbacks: callbacks.clone(),
+        };
+        let handler = Arc::new(handler, GFP_KERNEL_ACCOUNT)?;
         let attr = attr(sampler.platform(), settings).map_err(|_| EINVAL)?;
         let event = SamplingEvent::new(&attr, sampler.cpu, handler)?;
         Ok(Self {
             event: Arc::new(event, GFP_KERNEL_ACCOUNT)?,
+            callbacks,
             period: attr.request.period,
             confined: settings.is_confined(),
             stall: StallDetector::default(),
+            drops: DropCounter::new(1),
+            dropped: 0,
         })
     }
 
-    /// How often the event has occurred.
-    pub(crate) fn count(&self) -> u64 {
-        let count = self.event.read().value;
+    /// How often the event has occurred. This also notes the dropped records that the count shows.
+    fn read(&mut self) -> u64 {
+        let (before, count) = (self.callbacks.get(), self.event.read().value);
+        self.dropped += (self.drops).update(self.period, before, count, self.callbacks.get());
+        self.drops.events()
+    }
+
+    /// Its totals, added to those of the events `before` it.
+    pub(crate) fn totals(&mut self, before: PebsTotals) -> PebsTotals {
+        let count = self.read();
         // The count is of all users' work. A confined opener learns no more than its samples tell.
         let part = count.checked_rem(self.period).filter(|_| self.confined);
-        count - part.unwrap_or(0)
+        PebsTotals {
+            events: before.events + count - part.unwrap_or(0),
+            dropped: before.dropped + self.dropped,
+        }
     }
 
     /// After a stall perf would take the reloaded counter for one that has wrapped, unless a read
@@ -65,9 +95,10 @@ impl PebsEvent {
         self.event.disable();
     }
 
-    /// Restarts a running event whose total of `samples` has stalled. That counts as a throttle.
-    pub(crate) fn restart_if_stalled(&mut self, samples: impl Fn() -> u64, stats: &EngineStats) {
-        if (self.stall).check(self.period, samples, || self.event.read().value) {
+    /// Restarts a running event that has stalled. That counts as a throttle.
+    pub(crate) fn restart_if_stalled(&mut self, stats: &EngineStats) {
+        let (before, count) = (self.callbacks.get(), self.read());
+        if (self.stall).check(self.period, before, count, self.callbacks.get()) {
             self.event.disable();
             stats.throttles.add(1);
             self.event.enable();
@@ -75,13 +106,18 @@ impl PebsEvent {
     }
 }
 
-struct Handler<S>(Arc<SamplerHandle<S>>);
+struct Handler<S> {
+    sampler: Arc<SamplerHandle<S>>,
+    callbacks: Arc<Stat>,
+}
 
 impl<S: Subscriber> perf::Handler for Handler<S> {
     fn overflow(&self, nmi: InNmi<'_>, overflow: &Overflow) {
         let tsc = nmi.context().on_cpu().tsc();
-        self.0.overflow(nmi, overflow, |sampler, host, subscriber| {
-            sampler.pebs(&record(overflow, tsc), host, subscriber);
-        });
+        self.callbacks.add(1);
+        self.sampler
+            .overflow(nmi, overflow, |sampler, host, subscriber| {
+                sampler.pebs(&record(overflow, tsc), host, subscriber);
+            });
     }
 }

@@ -19,16 +19,11 @@ pub(crate) struct StallDetector {
 }
 
 impl StallDetector {
-    /// Whether the event has stalled, given how to read its `samples` and its `count`.
-    pub(crate) fn check(
-        &mut self,
-        period: u64,
-        samples: impl Fn() -> u64,
-        count: impl FnOnce() -> u64,
-    ) -> bool {
-        let (before, count) = (samples(), count());
+    /// Whether the event has stalled, given its `count`, and its samples `before` and `after` that
+    /// was read.
+    pub(crate) fn check(&mut self, period: u64, before: u64, count: u64, after: u64) -> bool {
         let limit = SILENT_PERIODS * period.max(MIN_PERIOD);
-        let is_silent = before == self.samples && samples() == before;
+        let is_silent = before == self.samples && after == before;
         let has_stalled = is_silent && count.saturating_sub(self.count) > limit;
         if has_stalled || before != self.samples {
             (self.samples, self.count) = (before, count);

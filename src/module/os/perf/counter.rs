@@ -30,7 +30,8 @@ impl Reading {
     fn beside(self, other: Self) -> Self {
         let running_ns = self.running_ns + other.running_ns;
         Self {
-            value: self.value + other.value,
+            // perf can add a PEBS counter's whole range by mistake, any number of times.
+            value: self.value.wrapping_add(other.value),
             // They are enabled and read one after the other, which must not look like multiplexing.
             enabled_ns: self.enabled_ns.min(other.enabled_ns).max(running_ns),
             running_ns,

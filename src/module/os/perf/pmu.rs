@@ -31,6 +31,11 @@ impl Pmu {
         })
     }
 
+    /// How many events a thread needs on it: one for each kind of core.
+    pub(crate) fn kinds_of_core(&self) -> usize {
+        1 + self.e_cores.iter().flatten().count()
+    }
+
     pub(crate) fn named(name: &CStr) -> Result<Self> {
         // SAFETY: `name` is a C string.
         Self::from_status(unsafe { c::ibs_find_pmu(c::string(name)) }, false)

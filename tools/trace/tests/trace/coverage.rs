@@ -93,6 +93,17 @@ fn every_cause_is_told_even_one_from_a_later_release() {
 }
 
 #[test]
+fn collisions_of_no_cpu_are_told() {
+    let gaps = gaps(&[
+        (ACCOUNT, r#"{"engine":"pebs","taken":600,"stored":600}"#),
+        (GAP, r#"{"cause":"collision","engine":"pebs","count":80}"#),
+        (GAP, r#"{"cause":"collision","engine":"pebs","count":120}"#),
+    ]);
+    let found = Vec::from_iter(gaps.iter().map(|gap| (gap.cause, gap.count, gap.part)));
+    assert_eq!(found, [(GapCause::Collision, 200, Some(0.25))]);
+}
+
+#[test]
 fn moments_a_few_collisions_and_pauses_are_no_gaps() {
     let (coverage, clock) = coverage(&[
         (PAUSE, r#"{"tsc":1000,"paused":true}"#),
