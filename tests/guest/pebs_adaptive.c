@@ -72,7 +72,7 @@ TEST(a_recordings_stores_take_turns_with_a_device)
 {
 	static uint64_t words[4];
 	struct ibs_config config = { .period = 100003, .event_type = PEBS_EVENT_STORES, CODE_OF(mix) };
-	uint64_t start = now_ns();
+	uint64_t start;
 	int fd, device;
 	struct trace *trace;
 
@@ -80,7 +80,10 @@ TEST(a_recordings_stores_take_turns_with_a_device)
 	device = start_pebs(0, config);
 	config.period = 1009;
 	config.event_type = PEBS_EVENT_LOADS_AND_STORES;
+	/* Otherwise most of the stores would be those of the loads' interrupts. */
+	config.require = IBS_REQUIRE_USER;
 	fd = record_engine(IBS_DEVICE_PEBS, config, (struct ibs_recording){ OF_THREADS(gettid()), .ring_size = 4 << 20 });
+	start = now_ns();
 	/* A turn lasts 50 ms. */
 	while (now_ns() - start < 400000000)
 		mix(10000, words);

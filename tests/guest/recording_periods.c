@@ -210,8 +210,15 @@ TEST(threads_that_run_for_less_than_a_period_get_no_sample)
 	CHECK_EQ(await_trace(fd)->stats.samples.taken, 0);
 }
 
+static uint64_t ops_counted(void)
+{
+	return model_read(0, MODEL_OPS_COUNTED) + model_read(1, MODEL_OPS_COUNTED);
+}
+
 TEST(a_period_lasts_through_sleep_and_migration)
 {
+	const uint64_t before = ops_counted();
+	uint64_t taken, ops;
 	int fd = record_children_slowly();
 	pid_t child = IN_CHILD({
 		for (int part = 0; part < 26; part++) {
@@ -222,8 +229,12 @@ TEST(a_period_lasts_through_sleep_and_migration)
 	});
 
 	join_child(child);
-	/* 5.2 periods, and what the kernel adds. */
-	CHECK_EQ(await_trace(fd)->stats.samples.taken, 5);
+	taken = await_trace(fd)->stats.samples.taken;
+	/* 5.2 periods, and what the kernel adds, which varies. Each switch rounds the count a little. */
+	ops = ops_counted() - before;
+	CHECK_GE(taken, 5);
+	CHECK_GE(taken, (ops - LONG_PERIOD / 100) / LONG_PERIOD);
+	CHECK_LE(taken, (ops + LONG_PERIOD / 100) / LONG_PERIOD);
 }
 
 TEST(a_new_period_reaches_present_and_future_threads)

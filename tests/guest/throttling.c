@@ -180,7 +180,7 @@ TEST(a_loop_that_keeps_its_registers_is_not_throttled)
 }
 
 /* Records this thread with copies of a deep stack, and gives the percentage of the time that it had. */
-static double percent_left_with_copies(const char *parameters, bool is_throttled)
+static double percent_left_with_copies(const char *parameters, unsigned long rounds, bool is_throttled)
 {
 	const unsigned int op_ns = ns_per_op();
 	const struct ibs_recording myself = { OF_THREADS(gettid()), ON_CPU(0), .ring_size = 32 << 20 };
@@ -191,7 +191,7 @@ static double percent_left_with_copies(const char *parameters, bool is_throttled
 	explicit_bzero(depth, sizeof(depth));
 	reload_module(parameters);
 	fd = record_stacks(OP, (struct ibs_config){ .period = QUICK_PERIOD }, BY_COPY(sizeof(depth)), myself);
-	percent = percent_left(150000, op_ns);
+	percent = percent_left(rounds, op_ns);
 	CHECK_EQ(recording_stats(fd).samples.lost, 0);
 	CHECK_EQ(recording_stats(fd).samples.throttles != 0, is_throttled);
 	OK(close(fd));
@@ -201,8 +201,11 @@ static double percent_left_with_copies(const char *parameters, bool is_throttled
 TEST(a_slow_handler_is_held_to_its_share_of_the_time)
 {
 	pin(0);
-	CHECK_LT(percent_left_with_copies("max_cpu_percent=100", false), 60);
-	/* The way into the NMI and out of it costs a few percent more. */
-	CHECK_GE(percent_left_with_copies("max_cpu_percent=10", true), 65);
-	percent_left_with_copies("", true);
+	CHECK_LT(percent_left_with_copies("max_cpu_percent=100", 150000, false), 60);
+	/*
+	 * The share holds on average, so this runs through many bursts. The way into the NMI and out of
+	 * it costs a few percent more.
+	 */
+	CHECK_GE(percent_left_with_copies("max_cpu_percent=10", 1500000, true), 70);
+	percent_left_with_copies("", 150000, true);
 }
