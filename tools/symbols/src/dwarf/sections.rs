@@ -6,9 +6,10 @@ use crate::bytes::Bytes;
 use crate::elf::Elf;
 use crate::search::Search;
 use foldhash::HashMap;
-use gimli::{Abbreviations, EndianReader, LittleEndian, SectionId};
-use std::cell::RefCell;
+use gimli::{Abbreviations, DebugAbbrevOffset, EndianReader, LittleEndian, Section, SectionId};
+use std::cell::{OnceCell, RefCell};
 use std::collections::hash_map::Entry;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub(crate) type Reader = EndianReader<LittleEndian, Bytes>;
@@ -24,8 +25,8 @@ pub(crate) struct Sections {
     /// Those of the file that `dwz` moved common parts to.
     supplement: Option<Box<Sections>>,
     unpacked: RefCell<HashMap<SectionId, Reader>>,
-    /// By their offset. Parsed, they can take more memory than all the sections.
-    abbreviations: RefCell<HashMap<usize, Arc<Abbreviations>>>,
+    /// Parsed, they can take more memory than all the sections.
+    abbreviations: OnceCell<Vec<(DebugAbbrevOffset, Arc<Abbreviations>)>>,
 }
 
 impl Sections {
@@ -34,7 +35,7 @@ impl Sections {
             elf,
             supplement,
             unpacked: RefCell::default(),
-            abbreviations: RefCell::default(),
+            abbreviations: OnceCell::new(),
         };
         let supplement = search.supplement(elf);
         of(elf.clone(), supplement.map(|s| of(s.into(), None).into()))
@@ -48,24 +49,32 @@ impl Sections {
             Entry::Occupied(known) => Ok(known.get().clone()),
             Entry::Vacant(new) => Ok(new.insert(section(&self.elf, Some(id.name()))?).clone()),
         })?;
-        self.share_abbreviations(&mut dwarf);
+        for (offset, table) in self.abbreviations.get_or_init(|| abbreviations(&dwarf)) {
+            (dwarf.abbreviations_cache).set::<Reader>(*offset, table.clone());
+        }
         if let Some(supplement) = &self.supplement {
             dwarf.set_sup(supplement.load(unused)?);
         }
         Ok(dwarf)
     }
+}
 
-    /// A table that cannot be read counts as empty, so the readers of its units fail at once.
-    fn share_abbreviations(&self, dwarf: &mut gimli::Dwarf<Reader>) {
-        let (mut tables, mut units) = (self.abbreviations.borrow_mut(), dwarf.units());
-        while let Ok(Some(unit)) = units.next() {
-            let offset = unit.debug_abbrev_offset();
-            let table = tables.entry(offset.0).or_insert_with(|| {
-                let table = dwarf.debug_abbrev.abbreviations(offset).unwrap_or_default();
-                // A copy has no spare capacity, which is a third of the original's memory.
-                table.clone().into()
-            });
-            (dwarf.abbreviations_cache).set::<Reader>(offset, table.clone());
-        }
-    }
+/// The tables that the units use. Those with the same bytes, as small units have them, are one.
+fn abbreviations(dwarf: &gimli::Dwarf<Reader>) -> Vec<(DebugAbbrevOffset, Arc<Abbreviations>)> {
+    let (section, mut units) = (dwarf.debug_abbrev.reader(), dwarf.units());
+    let starts = std::iter::from_fn(|| Some(units.next().ok()??.debug_abbrev_offset().0));
+    let starts = BTreeSet::from_iter(starts);
+    let ends = starts.iter().copied().skip(1).chain([section.len()]);
+    let mut by_bytes = HashMap::<_, Arc<Abbreviations>>::default();
+    let tables = starts.iter().zip(ends).map(|(&start, end)| {
+        let offset = DebugAbbrevOffset(start);
+        let table = by_bytes.entry(section.get(start..end)).or_insert_with(|| {
+            // One that cannot be read counts as empty, so the readers of its units fail at once.
+            let table = dwarf.debug_abbrev.abbreviations(offset).unwrap_or_default();
+            // A copy has no spare capacity, which is a third of the original's memory.
+            table.clone().into()
+        });
+        (offset, table.clone())
+    });
+    tables.collect()
 }
