@@ -3,6 +3,7 @@
 //! Source lines and inlined functions, from DWARF that may be spread over several files.
 
 mod checksums;
+mod nesting;
 mod sections;
 
 use crate::demangle::demangle;
@@ -13,6 +14,7 @@ use crate::text::{cut, CUT};
 
 use addr2line::{Context, LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{DwarfPackage, SectionId, UnitOffset};
+use nesting::{has_too_deep_unit, Nesting, MAX_DEPTH};
 use sections::section;
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -34,28 +36,39 @@ const UNUSED_SECTIONS: [SectionId; 5] = [
 pub(crate) struct Dwarf {
     elf: Arc<Elf>,
     context: Context<Reader>,
+    nesting: Nesting,
     /// The `.dwp` files that may have its split units.
     packages: OnceCell<Vec<(Elf, DwarfPackage<Reader>)>>,
 }
 
 impl Dwarf {
     pub fn load(sections: &Sections) -> gimli::Result<Self> {
-        let dwarf = sections.load(&UNUSED_SECTIONS)?;
+        let dwarf = Arc::new(sections.load(&UNUSED_SECTIONS)?);
         Ok(Self {
             elf: sections.elf.clone(),
-            context: Context::from_dwarf(dwarf)?,
+            context: Context::from_arc_dwarf(dwarf.clone())?,
+            nesting: Nesting::new(dwarf),
             packages: OnceCell::new(),
         })
     }
 
     /// What is at `address`, the innermost inlined function first.
     pub fn frames(&self, address: u64, search: &Search) -> gimli::Result<Vec<Frame>> {
+        let note_nesting = || search.note(format!("its DWARF nests over {MAX_DEPTH} deep"));
+        if self.nesting.is_too_deep_at(address) {
+            note_nesting();
+            return Ok(Vec::new());
+        }
         let mut lookup = self.context.find_frames(address);
         let mut found = loop {
             lookup = match lookup {
                 LookupResult::Output(found) => break found?,
                 LookupResult::Load { load, continuation } => {
-                    continuation.resume(self.split_unit(&load, search).map(Arc::new))
+                    let mut unit = self.split_unit(&load, search);
+                    if unit.take_if(|unit| has_too_deep_unit(unit)).is_some() {
+                        note_nesting();
+                    }
+                    continuation.resume(unit.map(Arc::new))
                 }
             }
         };

@@ -10,6 +10,9 @@ use crate::elf::to_path;
 impl Dwarf {
     /// That of the file `path` in the unit that has `address`.
     pub fn source_md5(&self, address: u64, path: &str) -> Option<[u8; 16]> {
+        if self.nesting.is_too_deep_at(address) {
+            return None;
+        }
         let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
         let header = unit.line_program.as_ref()?.header();
         let text = |value| Some(to_path(&unit.attr_string(value).ok()?));

@@ -88,3 +88,34 @@ fn deep_inlining_keeps_the_innermost_and_the_outermost_functions() {
     let names = [0, 253, 254, 255].map(|index| frames[index].function.as_deref().unwrap());
     assert_eq!((frames.len(), names), (256, ["f0", "f253", "…", "outer"]));
 }
+
+/// No compiler nests so deep, so the DWARF is written out. Each byte 3 opens an inlined function.
+#[test]
+fn a_unit_that_nests_too_deep_costs_only_its_own_lines() {
+    let lab = Lab::new(
+        r#"cat >deep.s <<'END'
+        .text; .globl deep; .type deep, @function
+        deep: ret
+        .Lend: .size deep, 1
+        .section .debug_abbrev
+        .Ltable: .byte 1,0x11,1, 0x11,1, 0x12,1, 0,0,  2,0x2e,1, 0x11,1, 0x12,1, 0,0,  3,0x1d,1, 0,0,  0
+        .section .debug_info
+        .long 2f - 1f; 1: .short 4; .long .Ltable; .byte 8
+        .byte 1; .quad deep, .Lend
+        .byte 2; .quad deep, .Lend
+        .fill 1000000, 1, 3; .fill 1000002, 1, 0
+        2:
+END
+        echo 'long plain(long *p) { return *p; }' >plain.c
+        gcc -c deep.s
+        gcc -O2 -g -fPIC -shared -z noexecstack plain.c deep.o -o prog"#,
+    );
+    let program = lab.load("prog");
+    let line = |name| {
+        let frames = lab.locate(&program, lab.address("prog", name)).frames;
+        frames.first().and_then(|frame| frame.line)
+    };
+    assert_eq!((line("deep"), line("plain")), (None, Some(1)));
+    let name = lab.name(&program, lab.address("prog", "deep"));
+    assert_eq!(name.as_deref(), Some("deep"));
+}
