@@ -10,7 +10,6 @@
 #include "session.h"
 
 #define CPUSET "/sys/fs/cgroup/first-cpu"
-#define HUGE_PAGE (2 << 20)
 
 /* The driver reaches a CPU with a cross-CPU call, so the caller never has to run there. */
 TEST(a_reader_samples_a_cpu_outside_its_cpuset)

@@ -11,7 +11,6 @@
 #define PAGE 4096
 #define WORK 4
 #define WORD sizeof(long)
-#define HUGE_PAGE (2 << 20)
 
 static char *map_pages(size_t pages)
 {
@@ -161,11 +160,11 @@ TEST(kernel_addresses_are_neither_read_nor_given)
 
 TEST(a_huge_page_is_read)
 {
-	char *base = (char *)(((uintptr_t)map_pages(2 * HUGE_PAGE / PAGE) + HUGE_PAGE - 1) & -HUGE_PAGE);
+	char *base = alloc_huge_pages(HUGE_PAGE);
 
-	OK(madvise(base, HUGE_PAGE, MADV_HUGEPAGE));
 	LINK(base, 0, 5 * PAGE, HUGE_PAGE - 16);
-	CHECK_GE(read_keyed_number("/proc/self/smaps_rollup", "AnonHugePages:"), HUGE_PAGE / 1024);
+	CHECK_GE(read_keyed_number("/proc/self/smaps_rollup", "AnonHugePages:") +
+		 read_keyed_number("/proc/self/smaps_rollup", "Private_Hugetlb:"), HUGE_PAGE / 1024);
 	CHECK_WALK(base, base, 3, IBS_STACK_COMPLETE, 64);
 }
 

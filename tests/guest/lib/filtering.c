@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <sys/mman.h>
-
 #include "filtering.h"
 
-#define HUGE_PAGE (2 << 20)
 #define LINE 64
 
 asm(".text\n.globl far_code, far_code_loop, far_code_end\n.p2align 6\n"
@@ -13,16 +10,8 @@ asm(".text\n.globl far_code, far_code_loop, far_code_end\n.p2align 6\n"
 
 void *make_even_chain(size_t size)
 {
-	size_t mapped = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
-	char *chain = aligned_alloc(HUGE_PAGE, mapped);
+	char *chain = alloc_huge_pages(size);
 
-	CHECK(chain);
-	/* PREEMPT_RT has no transparent huge pages. */
-	if (madvise(chain, mapped, MADV_HUGEPAGE)) {
-		write_file("/proc/sys/vm/nr_overcommit_hugepages", "128");
-		CHECK(mmap(chain, mapped, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_FIXED, -1, 0) == chain);
-	}
 	for (size_t at = 0; at < size; at += LINE)
 		*(void **)(chain + at) = chain + (at + LINE) % size;
 	return chain;

@@ -244,6 +244,21 @@ void keep_capabilities(uint64_t set)
 	OK(syscall(SYS_capset, &header, halves));
 }
 
+char *alloc_huge_pages(size_t size)
+{
+	size_t mapped = (size + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+	char *start = aligned_alloc(HUGE_PAGE, mapped);
+
+	CHECK(start);
+	/* PREEMPT_RT has no transparent huge pages. */
+	if (madvise(start, mapped, MADV_HUGEPAGE)) {
+		write_file("/proc/sys/vm/nr_overcommit_hugepages", "128");
+		CHECK(mmap(start, mapped, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB | MAP_FIXED, -1, 0) == start);
+	}
+	return start;
+}
+
 int open_log(void)
 {
 	int log = OK(open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC));

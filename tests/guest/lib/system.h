@@ -65,6 +65,10 @@ void become_user(uid_t id);
 /* Keeps these capabilities, a set of BIT(CAP_*), and drops the others. */
 void keep_capabilities(uint64_t set);
 
+#define HUGE_PAGE (2 << 20)
+/* Memory that gets huge pages when it is touched. */
+char *alloc_huge_pages(size_t size);
+
 /* A reader of the kernel's log from now on. */
 int open_log(void);
 /* Consumes the new lines, and counts those that match an extended regular expression. */
