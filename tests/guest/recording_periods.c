@@ -182,9 +182,13 @@ TEST(an_nmi_in_the_middle_of_a_switch_leaves_the_engine_off)
 }
 
 #define LONG_PERIOD (1 << 20)
+#define MSR_IBS_OP_CTL 0xc0011033
 
 static int record_children_slowly(void)
 {
+	/* An earlier case can leave a sample that ended after its stop. It would count as discarded. */
+	for (int cpu = 0; cpu < 2; cpu++)
+		model_write(cpu, MSR_IBS_OP_CTL, 0);
 	return record_engine(OP, (struct ibs_config){ .period = LONG_PERIOD },
 			     (struct ibs_recording){ OF_CHILDREN });
 }
@@ -210,15 +214,8 @@ TEST(threads_that_run_for_less_than_a_period_get_no_sample)
 	CHECK_EQ(await_trace(fd)->stats.samples.taken, 0);
 }
 
-static uint64_t ops_counted(void)
-{
-	return model_read(0, MODEL_OPS_COUNTED) + model_read(1, MODEL_OPS_COUNTED);
-}
-
 TEST(a_period_lasts_through_sleep_and_migration)
 {
-	const uint64_t before = ops_counted();
-	uint64_t taken, ops;
 	int fd = record_children_slowly();
 	pid_t child = IN_CHILD({
 		for (int part = 0; part < 26; part++) {
@@ -229,12 +226,8 @@ TEST(a_period_lasts_through_sleep_and_migration)
 	});
 
 	join_child(child);
-	taken = await_trace(fd)->stats.samples.taken;
-	/* 5.2 periods, and what the kernel adds, which varies. Each switch rounds the count a little. */
-	ops = ops_counted() - before;
-	CHECK_GE(taken, 5);
-	CHECK_GE(taken, (ops - LONG_PERIOD / 100) / LONG_PERIOD);
-	CHECK_LE(taken, (ops + LONG_PERIOD / 100) / LONG_PERIOD);
+	/* 5.2 periods, and what the kernel adds. */
+	CHECK_EQ(await_trace(fd)->stats.samples.taken, 5);
 }
 
 TEST(a_new_period_reaches_present_and_future_threads)
