@@ -154,16 +154,19 @@ TEST(an_engine_that_samples_only_its_own_nmi_leaves_time_to_the_program)
 	}
 }
 
-/* With the kernel's registers alike in each call, some periods find the same ones many times over. */
+/*
+ * The kernel's registers are alike in each call, and some periods stay in step with the loop, so that
+ * every NMI finds the same ones. Which periods do depends on the length of a call and of the handler.
+ */
 TEST(a_loop_of_system_calls_is_not_throttled)
 {
 	pin(0);
-	for (unsigned int period = QUICK_PERIOD; period < QUICK_PERIOD + 128; period += 16) {
+	for (unsigned int period = QUICK_PERIOD; period < QUICK_PERIOD + 512; period += 16) {
 		int fd = start_sampling(0, OP, period);
 
 		context("period %u", period);
-		while (get_stats(fd).taken < 3 * BURST)
-			call_kernel(2000);
+		while (get_stats(fd).taken < 12 * BURST)
+			call_kernel(10000);
 		CHECK_EQ(get_stats(fd).throttles, 0);
 		OK(close(fd));
 	}

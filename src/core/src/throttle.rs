@@ -20,8 +20,8 @@ const MIN_TIMED: u32 = 2;
 const MAX_TIMED: u32 = 8;
 /// So many of the slowest are then left out, since an SMI or a hypervisor can hold up any handler.
 const OUTLIERS: usize = 3;
-/// It goes on for so many if the interrupted code seems not to run. A loop of system calls that is
-/// in step with the period can look like that for a dozen.
+/// It goes on for so many if the interrupted code seems not to run, and the CPU takes no interrupt.
+/// That leaves time for code which has interrupts off to turn them on.
 const MAX_STUCK: u32 = 128;
 /// The number in its burst of the first sample that is timed.
 const FIRST_TIMED: u32 = BURST - MIN_TIMED + 1;
@@ -67,6 +67,8 @@ pub struct Timing {
     pub now: u64,
     /// A checksum of the interrupted code's registers.
     pub registers: u64,
+    /// How often the CPU has run the `irq_work` that [`Throttle::seems_stuck`] asks for.
+    pub irq_work_runs: u64,
 }
 
 /// The samples of this burst that have been timed.
@@ -77,16 +79,19 @@ struct Timings {
     /// In falling order.
     slowest: [u64; OUTLIERS],
     registers: u64,
-    /// Whether the interrupted code has run between any two of them.
+    irq_work_runs: u64,
+    /// Whether anything but NMIs has run between any two of them.
     has_progressed: bool,
 }
 
 impl Timings {
     fn add(&mut self, timing: Timing, is_elsewhere: impl FnOnce() -> bool) {
         let cycles = timing.now.saturating_sub(timing.start);
+        let has_changed =
+            timing.registers != self.registers || timing.irq_work_runs != self.irq_work_runs;
         // A loop that only waits also keeps its registers, but its samples are of itself.
-        self.has_progressed = self.has_progressed
-            || self.count != 0 && (timing.registers != self.registers || !is_elsewhere());
+        self.has_progressed =
+            self.has_progressed || self.count != 0 && (has_changed || !is_elsewhere());
         self.count = self.count.wrapping_add(1);
         self.cycles = self.cycles.saturating_add(cycles);
         let mut next = cycles;
@@ -94,6 +99,7 @@ impl Timings {
             (*slow, next) = (next.max(*slow), next.min(*slow));
         }
         self.registers = timing.registers;
+        self.irq_work_runs = timing.irq_work_runs;
     }
 
     /// The cycles that the handler has taken in the whole burst, with the outliers or without them.
@@ -178,6 +184,14 @@ impl Throttle {
         is_last
             .then(|| self.end_burst(timing.now, is_short))
             .filter(|&delay| delay != 0)
+    }
+
+    /// Whether the CPU seems to do nothing but take NMIs.
+    ///
+    /// A loop of system calls that is in step with the period looks the same, for as long as it runs.
+    /// The caller tells them apart by queueing an `irq_work`, which a stuck CPU never gets to.
+    pub fn seems_stuck(&self) -> bool {
+        self.timings.count >= MIN_TIMED && !self.timings.has_progressed
     }
 
     /// The cycles that the burst would have to last longer, for the handler to be within its share.

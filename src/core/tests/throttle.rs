@@ -25,6 +25,8 @@ struct Burst {
     handler: fn(u64) -> u64,
     registers: fn(u64) -> u64,
     is_elsewhere: bool,
+    /// Whether an `irq_work` that is queued at one sample runs before the next.
+    takes_interrupts: bool,
 }
 
 const CHEAP: Burst = Burst {
@@ -35,17 +37,21 @@ const CHEAP: Burst = Burst {
     handler: |_| 200,
     registers: |number| number,
     is_elsewhere: true,
+    takes_interrupts: false,
 };
 
 impl Burst {
     /// The sample after which `throttle` first stops the engine, if any, and for how long.
     fn run(self, mut throttle: Throttle) -> Option<(u64, u64)> {
+        let mut irq_work_runs = 0;
         (1..=self.samples).find_map(|number| {
+            irq_work_runs += u64::from(self.takes_interrupts && throttle.seems_stuck());
             let now = self.start + number * self.interval;
             let timing = Timing {
                 start: now - (self.handler)(number),
                 now,
                 registers: (self.registers)(number),
+                irq_work_runs,
             };
             let is_timed = throttle.count();
             let delay =
@@ -151,4 +157,15 @@ fn an_engine_that_samples_only_its_own_nmi_gets_a_duty_cycle() {
         None,
         "a loop that was in step"
     );
+}
+
+#[test]
+fn a_loop_that_stays_in_step_with_the_period_is_not_throttled() {
+    let in_step = Burst {
+        samples: 1000,
+        registers: |_| 7,
+        takes_interrupts: true,
+        ..CHEAP
+    };
+    assert_eq!(in_step.run(throttle(100)), None);
 }

@@ -100,6 +100,14 @@ impl<'a> sampler::Host for Host<'a> {
         self.context.registers_checksum()
     }
 
+    fn queue_irq_work(self) {
+        (self.resources.throttle_timer).queue_irq_work(self.context.on_cpu());
+    }
+
+    fn irq_work_runs(self) -> u64 {
+        self.resources.throttle_timer.irq_work_runs()
+    }
+
     fn unthrottle_after(self, nanoseconds: u64) {
         (self.resources.throttle_timer).start(self.context.on_cpu(), nanoseconds);
     }

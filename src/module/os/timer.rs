@@ -23,8 +23,18 @@ impl Timer {
 
     /// Starts it, unless this is another CPU.
     pub(crate) fn start(&self, on: OnCpu<'_>, nanoseconds: u64) {
-        self.0.work().delay_ns.store(nanoseconds, Relaxed);
+        self.0.work().delay_ns.store(nanoseconds.max(1), Relaxed);
         self.0.queue(on);
+    }
+
+    /// Queues the `irq_work` without starting the timer, to see whether the CPU takes interrupts.
+    pub(crate) fn queue_irq_work(&self, on: OnCpu<'_>) {
+        self.0.queue(on);
+    }
+
+    /// How often the `irq_work` has run.
+    pub(crate) fn irq_work_runs(&self) -> u64 {
+        self.0.work().runs.load(Relaxed)
     }
 
     /// Stops it, and waits if it is firing. May sleep.
@@ -39,7 +49,10 @@ impl Timer {
 /// The `hrtimer` is set up, to call [`ibs_timer_fired`].
 struct HrTimer {
     container: Container<bindings::hrtimer, Arc<dyn TimerCallback>>,
+    /// What the next run of the `irq_work` starts the timer with, or 0 if it must leave it alone.
+    /// Only the timer's CPU uses this and `runs`, so they need no ordering.
     delay_ns: AtomicU64,
+    runs: AtomicU64,
 }
 
 impl HrTimer {
@@ -51,6 +64,7 @@ impl HrTimer {
         Ok(Self {
             container,
             delay_ns: AtomicU64::new(0),
+            runs: AtomicU64::new(0),
         })
     }
 
@@ -73,9 +87,12 @@ unsafe extern "C" fn ibs_timer_fired(raw: *mut bindings::hrtimer) {
 
 impl HardIrqWorkItem for HrTimer {
     fn run(&self, _: InIrq<'_>) {
-        let delay = self.delay_ns.load(Relaxed).try_into().unwrap_or(i64::MAX);
-        // SAFETY: `new` set it up, and `drop` cancels it before it is freed.
-        unsafe { c::ibs_start_timer(self.container.raw(), delay) };
+        self.runs.fetch_add(1, Relaxed);
+        let delay = i64::try_from(self.delay_ns.swap(0, Relaxed)).unwrap_or(i64::MAX);
+        if delay != 0 {
+            // SAFETY: `new` set it up, and `drop` cancels it before it is freed.
+            unsafe { c::ibs_start_timer(self.container.raw(), delay) };
+        }
     }
 }
 

@@ -4,6 +4,7 @@
 
 use super::session::CpuEngine;
 use crate::os::context::{IrqContext, OnCpu};
+use crate::os::timer::Timer;
 use ibs_core::sampler::{self, EventState};
 use ibs_core::stats::EngineStats;
 use ibs_core::writer::Interrupted;
@@ -59,6 +60,16 @@ impl<'a> sampler::Host for Host<'a> {
     #[inline]
     fn registers_checksum(self) -> u64 {
         self.context.registers_checksum()
+    }
+
+    fn queue_irq_work(self) {
+        if let Some(timer) = &self.engine.throttle_timer {
+            timer.queue_irq_work(self.context.on_cpu());
+        }
+    }
+
+    fn irq_work_runs(self) -> u64 {
+        (self.engine.throttle_timer.as_ref()).map_or(0, Timer::irq_work_runs)
     }
 
     fn unthrottle_after(self, nanoseconds: u64) {

@@ -44,6 +44,10 @@ pub trait Host: Copy {
     fn interrupted_ip(self) -> Option<u64>;
     /// A checksum of the interrupted code's registers.
     fn registers_checksum(self) -> u64;
+    /// Asks for an ordinary interrupt, which this CPU takes only when no NMI is pending.
+    fn queue_irq_work(self);
+    /// A count that rises when the CPU takes that interrupt.
+    fn irq_work_runs(self) -> u64;
     /// Arranges for `Sampler::unthrottle` to be called after a delay.
     fn unthrottle_after(self, nanoseconds: u64);
     /// The engine's totals.

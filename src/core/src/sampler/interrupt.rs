@@ -252,6 +252,7 @@ impl Sampler {
             start: host.last_sample_tsc(),
             now: host.tsc(),
             registers: host.registers_checksum(),
+            irq_work_runs: host.irq_work_runs(),
         };
         let is_elsewhere = || {
             let address = host.msrs().read(match control.unit {
@@ -262,9 +263,11 @@ impl Sampler {
             let ip = host.interrupted_ip();
             address >> 63 != 0 && ip.is_some_and(|ip| address.abs_diff(ip) > LOOP_BYTES)
         };
-        let Some(nanoseconds) =
-            (self.throttle).time_sample(timing, is_elsewhere, control.interval())
-        else {
+        let delay = (self.throttle).time_sample(timing, is_elsewhere, control.interval());
+        if self.throttle.seems_stuck() {
+            host.queue_irq_work();
+        }
+        let Some(nanoseconds) = delay else {
             return;
         };
         self.stopped.set_throttled(true);

@@ -115,6 +115,15 @@ impl Host for &Hardware {
         self.samples()
     }
 
+    /// The checksum changes with every sample, so the sampler has no reason to ask.
+    fn queue_irq_work(self) {
+        panic!("the interrupted code has run");
+    }
+
+    fn irq_work_runs(self) -> u64 {
+        0
+    }
+
     fn unthrottle_after(self, nanoseconds: u64) {
         self.timer.set(Some(self.tsc() + nanoseconds));
     }
