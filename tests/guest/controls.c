@@ -198,6 +198,13 @@ TEST(an_overflow_wakes_a_poller)
 	end_session(&session);
 }
 
+/* On PREEMPT_RT a thread sends the signal, and may have to wait for a CPU. */
+static int await_sigios(int count)
+{
+	WAIT_UNTIL(sigios >= count);
+	return sigios;
+}
+
 TEST(sigio_once_at_the_poll_size)
 {
 	struct session session = open_session(0, OP, (struct ibs_config){ CODE_OF(spin) });
@@ -210,7 +217,7 @@ TEST(sigio_once_at_the_poll_size)
 		spin_until_queued(session.fd, 10);
 		CHECK_EQ(sigios, round);
 		spin_until_queued(session.fd, 80);
-		CHECK_EQ(sigios, round + 1);
+		CHECK_EQ(await_sigios(round + 1), round + 1);
 		discard_records(session.fd);
 	}
 	set_async(session.fd, false);
@@ -229,9 +236,9 @@ TEST(sigio_for_an_overflow)
 	set_async(session.fd, true);
 	control_session(&session, IBS_ENABLE);
 	spin_until_queued(session.fd, 10);
-	CHECK_EQ(sigios, 1);
+	CHECK_EQ(await_sigios(1), 1);
 	spin_until_queued(session.fd, 80);
-	CHECK_EQ(sigios, 2);
+	CHECK_EQ(await_sigios(2), 2);
 	CHECK_EQ(next_message(session.fd), IBS_MESSAGE_OVERFLOW);
 	end_session(&session);
 }

@@ -12,18 +12,24 @@
 
 static uint64_t buffer[IBS_MAX_RECORD_SIZE / 8];
 
+/*
+ * Interrupts use up a period too. This one, in usual periods, is so long that no interrupt can put two
+ * samples into one step of spin_until_stored().
+ */
+#define SPIN_PERIOD 32
+
 /* Only spin() on CPU 0 gives samples. */
 static int record_spin(uint32_t ring_size, uint32_t watermark)
 {
 	pin(0);
-	return record_engine(OP, (struct ibs_config){ CODE_OF(spin) },
+	return record_engine(OP, (struct ibs_config){ CODE_OF(spin), .period = SPIN_PERIOD * usual_period() },
 			     (struct ibs_recording){ OF_THREADS(gettid()), .ring_size = ring_size, .watermark = watermark });
 }
 
 static void spin_until_stored(int fd, uint64_t samples)
 {
 	while (recording_stats(fd).samples.stored < samples)
-		spin(usual_period() / 2 / SPIN_OPS);
+		spin_periods(1);
 }
 
 TEST(a_read_that_does_not_block_gives_what_there_is)
@@ -151,7 +157,7 @@ TEST(records_stay_readable_after_the_end_and_none_is_added)
 	spin_until_stored(fd, 3);
 	OK(ioctl(fd, IBS_DISABLE));
 	stored = recording_stats(fd).samples.stored;
-	spin_periods(10);
+	spin_periods(10 * SPIN_PERIOD);
 	CHECK_EQ(poll_now(fd), POLLIN | POLLHUP);
 	CHECK_EQ(await_trace(fd)->sample_count, stored);
 	CHECK_EQ(poll_now(fd), POLLHUP);

@@ -166,12 +166,23 @@ void move_to_cgroup(const char *name, pid_t pid)
 	write_file(path, number);
 }
 
+/* A read of this file waits until the task has left its CPU, or gives "running". It needs the right to trace. */
+static bool is_seen_running(pid_t child)
+{
+	char path[32], text[256];
+
+	snprintf(path, sizeof(path), "/proc/%d/syscall", child);
+	return try_read_file(path, text, sizeof(text)) > 0 && !strncmp(text, "running", 7);
+}
+
+/* The parent hears of the stop while the child is still on its CPU, where it would want an engine. */
 void wait_until_held(pid_t child)
 {
 	int status;
 
 	OK(waitpid(child, &status, WUNTRACED));
 	CHECK(WIFSTOPPED(status));
+	WAIT_UNTIL(!is_seen_running(child));
 }
 
 void release_child(pid_t child)
