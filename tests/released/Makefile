@@ -14,7 +14,7 @@ all: rust $(foreach release,$(RELEASES),$(addprefix $(OUT)/$(release),-64 -32 -c
 # there, whatever those have become.
 rust:
 	cp $(ROOT)/Cargo.lock Cargo.lock
-	cargo build --quiet --release --target-dir $(ROOT)/target
+	+cargo build --quiet --release --target-dir $(ROOT)/target
 
 $(OUT):
 	mkdir -p $@

@@ -59,7 +59,7 @@ include fields/programs.mk
 
 # The client library's tests, which need the driver.
 client-test: | $(STAGE)
-	cd $(ROOT) && cargo test --quiet --locked --workspace --test devices --no-run \
+	+cd $(ROOT) && cargo test --quiet --locked --workspace --test devices --no-run \
 		--message-format json-render-diagnostics >build/tools/cargo.json
 	ln -sf "$$(jq -r 'select(.target.name == "devices") | .executable' $(OUT)/cargo.json)" $(OUT)/$@
 
