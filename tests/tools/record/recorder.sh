@@ -9,7 +9,7 @@
 readonly summary='ibs: [1-9][0-9,]* samples, 0 lost, [0-9,]+ filtered, in [^|]*$'
 
 # record TRACE ARGUMENT...
-record() { ibs record -o "$1.data" -c 4k "${@:2}"; }
+record() { ibs record -o "$1.data" -c 4k ${BUFFER:+-m "$BUFFER"} "${@:2}"; }
 
 # The recorder writes its trace out every 0.1 s, so there is no use in looking more often.
 pause() { sleep 0.15; }
@@ -49,7 +49,7 @@ signalled() {
 }
 
 # start TRACE ARGUMENT...: records in the background.
-start() { "${as[@]}" ./ibs record --backend "${BACKEND:-auto}" -o "$1.data" -c "${period:-4k}" "${@:2}" & }
+start() { "${as[@]}" ./ibs record --backend "${BACKEND:-auto}" -o "$1.data" -c "${period:-4k}" ${BUFFER:+-m "$BUFFER"} "${@:2}" & }
 
 # until_targets_end TRACE ARGUMENT...: records tasks that start their work once the file `go` exists.
 until_targets_end() {
