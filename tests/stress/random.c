@@ -288,6 +288,8 @@ static void run_rounds(bool with_recordings)
 /* These two have their own time limit, for each round. */
 TEST_WITH_LIMIT(random, 0)
 {
+	/* Its perf events are restarted at context switches, with whatever is left of their period. */
+	allow_short_periods_of_old_perf();
 	run_rounds(false);
 }
 
