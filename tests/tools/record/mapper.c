@@ -17,6 +17,7 @@
 
 #define PAGE 4096
 #define ACCESSES 200000
+#define UNUSED_PLACE ((void *)0x10000000)
 
 LOOP_FUNCTION(in_thread)
 LOOP_FUNCTION(in_fork)
@@ -44,6 +45,21 @@ static void *anonymous(void *place, int flags)
 	return block;
 }
 
+static void *of_file(void)
+{
+	void *block = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE, open("static", O_RDONLY), 0);
+
+	if (block == MAP_FAILED)
+		err(1, "static");
+	return block;
+}
+
+static void move(void *block, void *place)
+{
+	if (mremap(block, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
+		err(1, "mremap");
+}
+
 /* Loads from a library's array, and then stores to the same address, once the library has gone. */
 static int closed_library(void)
 {
@@ -62,27 +78,21 @@ static int closed_library(void)
 /* Loads from a file, and then stores to a block that has been moved over it, as by realloc(). */
 static int moved_block(void)
 {
-	int fd = open("static", O_RDONLY);
-
 	for (int i = 0; i < 3; i++) {
-		void *place = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, fd, 0);
+		void *place = of_file();
 
 		load_from(place);
-		if (mremap(anonymous(NULL, 0), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
-			err(1, "mremap");
+		move(anonymous(NULL, 0), place);
 		store_to(place);
 		munmap(place, PAGE);
 	}
 	return 0;
 }
 
-/* Keeps storing to a block that has moved to a new place, for longer than the recorder takes to scan. */
-static int lasting_block(void)
+/* Keeps storing to a block that has moved to `place`, for longer than the recorder takes to scan. */
+static int lasting(void *block, void *place)
 {
-	void *place = (void *)0x10000000;
-
-	if (mremap(anonymous(NULL, 0), PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, place) != place)
-		err(1, "mremap");
+	move(block, place);
 	for (int i = 0; i < 3; i++) {
 		store_to(place);
 		usleep(200000);
@@ -157,7 +167,9 @@ int main(int argc, char **argv)
 #define ROLE(name, call) if (argc > 1 && !strcmp(argv[1], name)) return call
 	ROLE("closed-library", closed_library());
 	ROLE("moved-block", moved_block());
-	ROLE("lasting-block", lasting_block());
+	ROLE("lasting-block", lasting(anonymous(NULL, 0), UNUSED_PLACE));
+	ROLE("lasting-file", lasting(of_file(), UNUSED_PLACE));
+	ROLE("block-over-file", lasting(anonymous(NULL, 0), of_file()));
 	ROLE("small-heap", small_heap());
 	ROLE("main-thread-exits", main_thread_exits());
 	ROLE("pool", in_new_thread(pool));

@@ -78,6 +78,10 @@ fn what(gap: &GapTotal) -> String {
         GapCause::Unscanned => format!(
             "processes that ended before their mappings were read may lack some names: {count}"
         ),
+        GapCause::Stale => format!(
+            "mappings that perf did not report, as after mremap, may at first have the name of \
+             what was there before: {count}"
+        ),
         GapCause::LostTaskRecords => format!(
             "{count} records of mappings and tasks were lost, so some names may be missing or wrong"
         ),

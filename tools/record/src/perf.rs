@@ -12,6 +12,7 @@ mod plan;
 mod pmu;
 pub mod probe;
 mod process;
+mod reported;
 mod rings;
 mod set_id;
 mod stacks;

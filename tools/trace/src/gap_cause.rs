@@ -39,6 +39,8 @@ pub enum GapCause {
     Late,
     /// A process ended before the recorder could read the mappings that perf had not reported.
     Unscanned,
+    /// A scan found a mapping that perf had not reported, where the trace still had an earlier one.
+    Stale,
     /// A cause that a later release has added.
     #[default]
     #[serde(other)]

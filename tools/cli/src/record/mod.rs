@@ -141,7 +141,7 @@ fn remedy(cause: GapCause, summary: &Summary, options: &Options) -> Option<&'sta
         }
         GapCause::Throttled | GapCause::Collision => "try a longer --period",
         GapCause::Evicted => "end that program's sampling, and record again",
-        GapCause::Unscanned => "the ibs module reports every mapping",
+        GapCause::Unscanned | GapCause::Stale => "the ibs module reports every mapping",
         GapCause::LostTaskRecords => "try a larger --buffer",
         _ => return None,
     })

@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::path::Path;
 
 use foldhash::HashSet;
-use ibs_trace::{Event, Mapping, Unmap};
+use ibs_trace::{Event, Gap, GapCause, Mapping, Unmap};
+
+use super::reported::{InTrace, Reported};
 
 const HEAP: &str = "[heap]";
 /// Linux puts the heap at most 1 GiB above the program, plus a page.
@@ -20,6 +22,9 @@ const SEGMENT_GAP: u64 = 2 << 20;
 #[derive(Default)]
 pub struct Process {
     start: Start,
+    /// The time of its exec, or 0 if that was not seen.
+    exec_tsc: u64,
+    pub reported: Reported,
     /// What the last scan found: anonymous memory, and the gaps between mappings.
     anonymous: HashSet<Range<u64>>,
     gaps: HashSet<Range<u64>>,
@@ -38,9 +43,17 @@ enum Start {
 }
 
 impl Process {
-    pub fn after_exec() -> Self {
+    pub fn after_exec(exec_tsc: u64) -> Self {
         Self {
             start: Start::Exec,
+            exec_tsc,
+            ..Self::default()
+        }
+    }
+
+    pub fn fork(&self) -> Self {
+        Self {
+            reported: self.reported.clone(),
             ..Self::default()
         }
     }
@@ -68,7 +81,15 @@ impl Process {
     }
 
     /// What `munmap` and `mremap` have changed since the last scan, if this one has found `mappings`.
+    ///
+    /// perf's records up to the end of the scan must have been taken in, or their mappings would look moved.
     pub fn changes(&mut self, mappings: &[Mapping]) -> Vec<Event> {
+        if mappings
+            .first()
+            .is_none_or(|first| first.tsc < self.exec_tsc)
+        {
+            return Vec::new();
+        }
         let (mut anonymous, mut gaps) = (HashSet::default(), HashSet::default());
         let mut events = Vec::new();
         for (below, above) in mappings.iter().zip(mappings.iter().skip(1)) {
@@ -79,15 +100,27 @@ impl Process {
                 (unmap.start, unmap.end) = (gap.start, gap.end);
                 events.push(unmap.into());
             }
+            self.reported.unmap(gap.clone(), below.tsc);
             gaps.insert(gap);
         }
-        let is_anonymous =
-            |m: &&Mapping| m.path.as_os_str().is_empty() || m.path == Path::new(HEAP);
-        for mapping in mappings.iter().filter(is_anonymous) {
-            if !self.anonymous.contains(&(mapping.start..mapping.end)) {
+        for mapping in mappings {
+            let (range, in_trace) = (mapping.start..mapping.end, self.reported.compare(mapping));
+            let is_anonymous =
+                mapping.path.as_os_str().is_empty() || mapping.path == Path::new(HEAP);
+            if in_trace != InTrace::Same {
+                self.reported.map(mapping);
+            }
+            // Code that a program has copied to huge pages keeps its names.
+            if in_trace == InTrace::Stale && !(is_anonymous && mapping.executable) {
+                let mut gap = Gap::default();
+                (gap.cause, gap.count) = (GapCause::Stale, 1);
+                (gap.tid, gap.end) = (Some(mapping.pid), mapping.tsc);
+                events.push(gap.into());
+            }
+            if in_trace != InTrace::Same || is_anonymous && !self.anonymous.contains(&range) {
                 events.push(mapping.clone().into());
             }
-            anonymous.insert(mapping.start..mapping.end);
+            anonymous.extend(is_anonymous.then_some(range));
         }
         (self.anonymous, self.gaps) = (anonymous, gaps);
         events
@@ -120,7 +153,7 @@ mod tests {
                 .iter()
                 .map(|&start| mapping(start, start + 0x1000, "")),
         );
-        let mut process = Process::after_exec();
+        let mut process = Process::after_exec(0);
         all.iter_mut()
             .for_each(|mapping| process.name_heap(mapping));
         all.retain(|mapping| mapping.path == Path::new(HEAP));
@@ -142,20 +175,59 @@ mod tests {
         assert_eq!(heap(far, &[far + 0x10_0000]), [0; 0]);
     }
 
+    /// A mapping at time `tsc`. It is of a file if `path` has a root.
+    fn at(tsc: u64, mut mapping: Mapping) -> Mapping {
+        (mapping.tsc, mapping.inode) = (tsc, mapping.path.has_root().into());
+        mapping
+    }
+
+    /// A process for which perf has reported a file on either side of a hole.
+    fn started() -> Process {
+        let mut process = Process::after_exec(1);
+        process.reported.map(&at(2, mapping(1, 2, "/a")));
+        process.reported.map(&at(3, mapping(2, 4, "/b")));
+        process.reported.map(&at(4, mapping(8, 9, "/c")));
+        process
+    }
+
+    /// The changes, if a scan at `tsc` finds `middle` between the outer files.
+    fn scan(process: &mut Process, tsc: u64, middle: Mapping) -> String {
+        let mappings = [mapping(1, 2, "/a"), middle, mapping(8, 9, "/c")].map(|m| at(tsc, m));
+        let describe = |event| match event {
+            Event::Unmap(gap) => format!("no {}-{}", gap.start, gap.end),
+            Event::Mapping(new) => format!("{}-{}", new.start, new.end),
+            Event::Gap(gap) => format!("{:?}", gap.cause),
+            other => panic!("{other:?}"),
+        };
+        Vec::from_iter(process.changes(&mappings).into_iter().map(describe)).join(", ")
+    }
+
     #[test]
     fn a_scan_reports_only_what_has_gone_or_moved() {
-        let mut process = Process::default();
-        let mut scan = |middle| {
-            let mappings = [mapping(1, 2, "/a"), middle, mapping(8, 9, "")];
-            let describe = |event| match event {
-                Event::Unmap(gap) => format!("no {}-{}", gap.start, gap.end),
-                Event::Mapping(new) => format!("{}-{}", new.start, new.end),
-                other => panic!("{other:?}"),
-            };
-            Vec::from_iter(process.changes(&mappings).into_iter().map(describe)).join(", ")
-        };
-        assert_eq!(scan(mapping(2, 4, "/b")), "no 4-8, 8-9");
-        assert_eq!(scan(mapping(2, 4, "/b")), "");
-        assert_eq!(scan(mapping(3, 4, "")), "no 2-3, 3-4");
+        for mut process in [started(), started().fork()] {
+            let mut scan = |tsc, middle| scan(&mut process, tsc, middle);
+            assert_eq!(scan(10, mapping(2, 4, "/b")), "no 4-8");
+            assert_eq!(scan(11, mapping(2, 4, "/b")), "");
+            assert_eq!(scan(12, mapping(2, 6, "/b")), "no 6-8, 2-6");
+            assert_eq!(scan(13, mapping(6, 8, "")), "no 2-6, 6-8");
+            assert_eq!(scan(14, mapping(3, 6, "")), "no 2-3, no 6-8, 3-6");
+        }
+    }
+
+    #[test]
+    fn a_mapping_that_is_found_in_the_place_of_another_is_a_gap_once() {
+        let mut process = started();
+        let mut scan = |tsc, middle| scan(&mut process, tsc, middle);
+        assert_eq!(scan(10, mapping(2, 8, "")), "Stale, 2-8");
+        assert_eq!(scan(11, mapping(2, 8, "")), "");
+        assert_eq!(scan(12, mapping(2, 8, "/b")), "Stale, 2-8");
+        let mut code = mapping(2, 8, "");
+        code.executable = true;
+        assert_eq!(scan(13, code), "2-8");
+    }
+
+    #[test]
+    fn a_scan_from_before_an_exec_is_dropped() {
+        assert_eq!(scan(&mut started(), 0, mapping(2, 8, "")), "");
     }
 }

@@ -166,6 +166,10 @@ impl Tasks {
         mappings.retain(|mapping| with_data || mapping.executable);
         for mut mapping in mappings {
             self.files.identify(&mut mapping);
+            if with_data {
+                let process = self.described.entry(pid).or_default();
+                process.reported.map(&mapping);
+            }
             self.pending.push(mapping.into());
         }
         true
@@ -187,6 +191,16 @@ impl Tasks {
 
     /// Takes what is in the rings now.
     pub fn read(&mut self) {
+        self.read_rings();
+        for exit in self.set_id.end_pass(self.is_stopped) {
+            // Whole CPUs' events go on sampling it. After a loss, any exec can look like this.
+            if self.followed.was_seen(exit.tid) && self.lost() == Ok(0) {
+                self.miss(exit.tid, exit.tsc);
+            }
+        }
+    }
+
+    fn read_rings(&mut self) {
         let mut attr = Attr::default();
         (attr.sample_type, attr.sample_id_all) = (TID | TIME, true);
         let (decoder, mut records) = (Decoder::new(attr, Engine::Perf), Vec::new());
@@ -217,12 +231,6 @@ impl Tasks {
         if self.lost != lost_before {
             self.forget_mappings();
         }
-        for exit in self.set_id.end_pass(self.is_stopped) {
-            // Whole CPUs' events go on sampling it. After a loss, any exec can look like this.
-            if self.followed.was_seen(exit.tid) && self.lost() == Ok(0) {
-                self.miss(exit.tid, exit.tsc);
-            }
-        }
     }
 
     fn apply(&mut self, mut event: Event, parent_tid: i32) {
@@ -234,13 +242,18 @@ impl Tasks {
                 self.files.identify(mapping);
                 if let Some(process) = self.described.get_mut(&mapping.pid) {
                     process.name_heap(mapping);
+                    process.reported.map(mapping);
                 }
             }
             Event::Name(name) => drop(self.names.insert(name.tid, name.name.clone())),
-            Event::Exec(exec) => drop(self.described.insert(exec.pid, Process::after_exec())),
+            Event::Exec(exec) => {
+                self.described
+                    .insert(exec.pid, Process::after_exec(exec.tsc));
+            }
             Event::Fork(fork) => {
-                if fork.pid != fork.parent && self.described.contains_key(&fork.parent) {
-                    self.described.insert(fork.pid, Process::default());
+                let parent = self.described.get(&fork.parent);
+                if let Some(parent) = parent.filter(|_| fork.pid != fork.parent) {
+                    self.described.insert(fork.pid, parent.fork());
                 }
                 let name = self.names.get(&parent_tid).cloned();
                 inherited_name = name.map(|name| (fork.pid, fork.tid, fork.tsc, name));
@@ -285,15 +298,31 @@ impl Tasks {
     /// Finds what has gone or moved, or all of a process that has not been described. Says whether
     /// the trace has the process's mappings.
     fn scan(&mut self, pid: i32, tid: i32) -> bool {
-        match self.described.get_mut(&pid) {
-            Some(process) if self.has_data => {
-                let mappings = maps::scan(pid, tid, self.clock.now());
-                self.pending.extend(process.changes(&mappings));
-            }
-            Some(_) => {}
-            None => return self.describe(pid, tid),
+        if !self.described.contains_key(&pid) {
+            return self.describe(pid, tid);
+        }
+        if self.has_data {
+            self.report_changes(pid, tid);
         }
         true
+    }
+
+    fn report_changes(&mut self, pid: i32, tid: i32) {
+        let mappings = maps::scan(pid, tid, self.clock.now());
+        // perf reports a mapping under the lock that procfs takes, so by now it has reported all that it will.
+        self.read_rings();
+        let Some(process) = self.described.get_mut(&pid) else {
+            return;
+        };
+        for mut event in process.changes(&mappings) {
+            match &mut event {
+                Event::Mapping(mapping) => self.files.identify(mapping),
+                // After the stop, a mapping can be newer than every sample. A loss is a gap already.
+                Event::Gap(_) if self.is_stopped || self.lost() != Ok(0) => continue,
+                _ => {}
+            }
+            self.pending.push(event);
+        }
     }
 
     /// How many records have found a ring full.

@@ -65,6 +65,7 @@ fn every_cause_is_told_even_one_from_a_later_release() {
     let gaps = gaps(&[
         (GAP, r#"{"cause":"gremlins"}"#),
         (GAP, r#"{"cause":"unscanned","count":1}"#),
+        (GAP, r#"{"cause":"stale","count":3}"#),
         (GAP, r#"{"cause":"late","tid":5,"count":1}"#),
         (GAP, r#"{"cause":"late","tid":6,"count":1}"#),
         (GAP, r#"{"cause":"names","detail":"why"}"#),
@@ -84,6 +85,7 @@ fn every_cause_is_told_even_one_from_a_later_release() {
         (Names, 0),
         (Late, 2),
         (Unscanned, 1),
+        (Stale, 3),
         (Other, 0),
     ];
     let found = Vec::from_iter(gaps.iter().map(|gap| (gap.cause, gap.count)));
