@@ -23,5 +23,5 @@ def planted($cause):
         (($source / "\n")[.line - 1] | contains("/* planted \($cause) */"));
 
 # The only samples that are missing are those of a CPU without events. perf has not reported what was
-# mapped there meanwhile either, so a process of that time may also have ended unscanned.
-def was_offline($cpu): [.recording.gaps[] | select(.cause != "unscanned") | [.cause, .cpus]] == [["offline", [$cpu]]];
+# mapped there meanwhile either, so a process of that time may also have missing or stale names.
+def was_offline($cpu): [.recording.gaps[] | select(.cause | IN("unscanned", "stale") | not) | [.cause, .cpus]] == [["offline", [$cpu]]];

@@ -18,6 +18,7 @@ mod set_id;
 mod stacks;
 mod stream;
 mod support;
+mod task_records;
 mod tasks;
 
 pub use backend::Perf;

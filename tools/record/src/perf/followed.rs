@@ -17,10 +17,7 @@ pub struct Followed {
 
 impl Followed {
     pub fn add(&mut self, tid: i32, since: u64) {
-        let life = self.lives.entry(tid).or_insert(0..0);
-        // The exit may have been read first, from another CPU's ring.
-        let has_ended = (since..u64::MAX).contains(&life.end) && life.end > 0;
-        *life = since..if has_ended { life.end } else { u64::MAX };
+        self.lives.insert(tid, since..u64::MAX);
     }
 
     #[inline]
@@ -33,18 +30,14 @@ impl Followed {
         self.lives.contains_key(&tid)
     }
 
-    /// Takes note of what perf has reported of a followed thread.
+    /// Takes note of what perf has reported of a followed thread, in order of time.
     pub fn note(&mut self, event: &Event) {
         match event {
             Event::Fork(fork) if self.inherits => self.add(fork.tid, fork.tsc),
             // A command is followed from its exec on. Any other thread that calls exec takes over
             // the id of its leader, which has just ended.
             Event::Exec(exec) if self.inherits => {
-                let life = self.lives.entry(exec.pid).or_insert(exec.tsc..0);
-                life.start = life.start.min(exec.tsc);
-                if life.end <= exec.tsc {
-                    life.end = u64::MAX;
-                }
+                self.lives.entry(exec.pid).or_insert(exec.tsc..0).end = u64::MAX;
             }
             Event::Exit(exit) if self.inherits || self.lives.contains_key(&exit.tid) => {
                 self.lives.entry(exit.tid).or_insert(exit.tsc..0).end = exit.tsc;
@@ -84,10 +77,9 @@ mod tests {
     }
 
     #[test]
-    fn a_thread_is_followed_while_it_lives_in_whatever_order_that_is_told() {
+    fn a_thread_is_followed_while_it_lives() {
         assert_eq!(times(true, "f2 x5"), "234");
-        assert_eq!(times(true, "x5 f2"), "234");
-        assert_eq!(times(true, "x5 e3 f2"), "234");
+        assert_eq!(times(true, "f2 e3 x5"), "234");
         assert_eq!(times(true, "e3"), "3456789");
         assert_eq!(times(true, "f2 x4 e5 x8"), "234567");
         assert_eq!(times(true, "f1 x2 f7"), "789");

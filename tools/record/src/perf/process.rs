@@ -3,9 +3,11 @@
 //! Makes up for what perf does not report of a process's memory.
 
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use foldhash::HashSet;
+use ibs_core::decode::is_kernel_address;
 use ibs_trace::{Event, Gap, GapCause, Mapping, Unmap};
 
 use super::reported::{InTrace, Reported};
@@ -25,9 +27,9 @@ pub struct Process {
     /// The time of its exec, or 0 if that was not seen.
     exec_tsc: u64,
     pub reported: Reported,
-    /// What the last scan found: anonymous memory, and the gaps between mappings.
+    /// What the last scan found: anonymous memory, and the holes between mappings.
     anonymous: HashSet<Range<u64>>,
-    gaps: HashSet<Range<u64>>,
+    holes: HashSet<Range<u64>>,
 }
 
 /// How far a process has come since its exec.
@@ -90,41 +92,64 @@ impl Process {
         {
             return Vec::new();
         }
-        let (mut anonymous, mut gaps) = (HashSet::default(), HashSet::default());
-        let mut events = Vec::new();
-        for (below, above) in mappings.iter().zip(mappings.iter().skip(1)) {
-            let gap = below.end..above.start;
-            if !gap.is_empty() && !self.gaps.contains(&gap) {
-                let mut unmap = Unmap::default();
-                (unmap.tsc, unmap.pid) = (below.tsc, below.pid);
-                (unmap.start, unmap.end) = (gap.start, gap.end);
-                events.push(unmap.into());
-            }
-            self.reported.unmap(gap.clone(), below.tsc);
-            gaps.insert(gap);
-        }
-        for mapping in mappings {
-            let (range, in_trace) = (mapping.start..mapping.end, self.reported.compare(mapping));
-            let is_anonymous =
-                mapping.path.as_os_str().is_empty() || mapping.path == Path::new(HEAP);
-            if in_trace != InTrace::Same {
+        let mut events = self.unmapped(mappings);
+        let mut anonymous = HashSet::default();
+        // perf never reports `[vsyscall]`, which is the kernel's.
+        for mapping in mappings.iter().filter(|m| !is_kernel_address(m.start)) {
+            let (range, path) = (
+                mapping.start..mapping.end,
+                mapping.path.as_os_str().as_bytes(),
+            );
+            let is_anonymous = path.is_empty() || path == HEAP.as_bytes();
+            // Code that a program has copied to huge pages keeps its names. hugetlbfs looks like a deleted file.
+            let may_be_copy = mapping.executable && (is_anonymous || path.ends_with(b" (deleted)"));
+            let is_unreported = match self.reported.compare(mapping) {
+                InTrace::Same => false,
+                InTrace::Stale if may_be_copy => false,
+                InTrace::Missing => true,
+                InTrace::Stale => {
+                    events.push(stale(mapping).into());
+                    true
+                }
+            };
+            if is_unreported {
                 self.reported.map(mapping);
             }
-            // Code that a program has copied to huge pages keeps its names.
-            if in_trace == InTrace::Stale && !(is_anonymous && mapping.executable) {
-                let mut gap = Gap::default();
-                (gap.cause, gap.count) = (GapCause::Stale, 1);
-                (gap.tid, gap.end) = (Some(mapping.pid), mapping.tsc);
-                events.push(gap.into());
-            }
-            if in_trace != InTrace::Same || is_anonymous && !self.anonymous.contains(&range) {
+            if is_unreported || is_anonymous && !self.anonymous.contains(&range) {
                 events.push(mapping.clone().into());
             }
             anonymous.extend(is_anonymous.then_some(range));
         }
-        (self.anonymous, self.gaps) = (anonymous, gaps);
+        self.anonymous = anonymous;
         events
     }
+
+    /// The holes between `mappings` that are new, or in which something has come and gone.
+    fn unmapped(&mut self, mappings: &[Mapping]) -> Vec<Event> {
+        let (known, mut events) = (std::mem::take(&mut self.holes), Vec::new());
+        for (below, above) in mappings.iter().zip(mappings.iter().skip(1)) {
+            let hole = below.end..above.start;
+            if hole.is_empty() {
+                continue;
+            }
+            if self.reported.unmap(hole.clone(), below.tsc) || !known.contains(&hole) {
+                let mut unmap = Unmap::default();
+                (unmap.tsc, unmap.pid) = (below.tsc, below.pid);
+                (unmap.start, unmap.end) = (hole.start, hole.end);
+                events.push(unmap.into());
+            }
+            self.holes.insert(hole);
+        }
+        events
+    }
+}
+
+/// Until the scan that found `mapping`, its addresses had another's name.
+fn stale(mapping: &Mapping) -> Gap {
+    let mut gap = Gap::default();
+    (gap.cause, gap.count) = (GapCause::Stale, 1);
+    (gap.tid, gap.end) = (Some(mapping.pid), mapping.tsc);
+    gap
 }
 
 #[cfg(test)]
@@ -221,9 +246,29 @@ mod tests {
         assert_eq!(scan(10, mapping(2, 8, "")), "Stale, 2-8");
         assert_eq!(scan(11, mapping(2, 8, "")), "");
         assert_eq!(scan(12, mapping(2, 8, "/b")), "Stale, 2-8");
-        let mut code = mapping(2, 8, "");
-        code.executable = true;
-        assert_eq!(scan(13, code), "2-8");
+    }
+
+    #[test]
+    fn copied_code_is_no_gap() {
+        for (path, changes) in [("", "no 2-3, 3-8"), ("/anon_hugepage (deleted)", "no 2-3")] {
+            let mut code = mapping(3, 8, path);
+            code.executable = true;
+            assert_eq!(scan(&mut started(), 10, code), changes);
+        }
+    }
+
+    #[test]
+    fn a_mapping_that_comes_and_goes_between_two_scans_is_removed() {
+        let mut process = started();
+        scan(&mut process, 10, mapping(2, 4, "/b"));
+        process.reported.map(&at(11, mapping(5, 6, "/d")));
+        assert_eq!(scan(&mut process, 12, mapping(2, 4, "/b")), "no 4-8");
+    }
+
+    #[test]
+    fn the_vsyscall_page_is_no_change() {
+        let page = mapping(0xffff_ffff_ff60_0000, 0xffff_ffff_ff60_1000, "[vsyscall]");
+        assert!(started().changes(&[at(10, page)]).is_empty());
     }
 
     #[test]

@@ -68,16 +68,17 @@ impl Reported {
         self.set(mapping.start..mapping.end, mapping.tsc, Some(backing));
     }
 
-    pub fn unmap(&mut self, range: Range<u64>, tsc: u64) {
+    /// Says whether that has removed anything. The `range` must not be empty.
+    pub fn unmap(&mut self, range: Range<u64>, tsc: u64) -> bool {
+        let was_mapped = self
+            .overlapping(range.clone())
+            .any(|(_, span)| span.tsc <= tsc);
         self.set(range, tsc, None);
+        was_mapped
     }
 
-    /// Replaces only what is older than `tsc`, since each CPU's records are read at another time.
+    /// Replaces only what is older than `tsc`, since a process runs on while it is scanned.
     fn set(&mut self, range: Range<u64>, tsc: u64, backing: Option<Backing>) {
-        // A scan that races with its process can find mappings that overlap, with no hole between.
-        if range.is_empty() {
-            return;
-        }
         let new = |end| backing.map(|backing| Span { end, tsc, backing });
         let mut end = range.end;
         for (start, old) in Vec::from_iter(self.overlapping(range.clone())) {
@@ -129,7 +130,6 @@ mod tests {
         (library.inode, library.build_id) = (0, vec![1]);
         reported.map(&library);
         reported.map(&mapping(16..20, 6, None));
-        reported.unmap(Range { start: 14, end: 13 }, 7);
         for (range, tsc, base, expected) in [
             (12..16, 9, Some(10), InTrace::Same),
             (16..20, 9, None, InTrace::Same),

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use ibs_trace::perf::sample_type::{TID, TIME};
-use ibs_trace::perf::{Attr, Decoded, Decoder};
-use ibs_trace::{Engine, Event, Gap, GapCause, Name};
+use ibs_trace::{Event, Gap, GapCause, Name};
 use rustix::io::Result;
 
 use super::events::{Events, Rings, Spec, Subject};
@@ -18,6 +17,7 @@ use super::maps::{self, Files};
 use super::process::Process;
 use super::set_id::SetIdWatch;
 use super::support::{Clock, Support};
+use super::task_records::TaskRecords;
 use crate::output::Output;
 use crate::procfs;
 
@@ -25,13 +25,12 @@ use crate::procfs;
 const SCAN_INTERVAL: Duration = Duration::from_millis(100);
 /// Scans take at most one part in so many of the time.
 const SCAN_SHARE: u32 = 100;
-/// Where `PERF_RECORD_FORK` has the id of the thread that made the new one.
-const PARENT_TID: usize = 20;
 
 pub struct Tasks {
     spec: Spec,
     events: Events,
     pub rings: Rings,
+    records: TaskRecords,
     clock: Clock,
     has_data: bool,
     /// procfs has this pid namespace's numbers.
@@ -50,8 +49,6 @@ pub struct Tasks {
     sampled: HashMap<i32, (i32, bool)>,
     next_scan: Instant,
     pub followed: Followed,
-    /// The lost records that the rings have told of.
-    lost: u64,
     set_id: SetIdWatch,
     /// The threads that could not be followed, or that perf has let go.
     pub missed_threads: u64,
@@ -75,6 +72,7 @@ impl Tasks {
             spec: Spec::everywhere(attr),
             events: Events::default(),
             rings,
+            records: TaskRecords::default(),
             clock: support.clock,
             has_data,
             can_scan: procfs::is_own(),
@@ -86,7 +84,6 @@ impl Tasks {
             sampled: HashMap::default(),
             next_scan: Instant::now(),
             followed: Followed::default(),
-            lost: 0,
             set_id: SetIdWatch::default(),
             missed_threads: 0,
             is_stopped: false,
@@ -191,51 +188,18 @@ impl Tasks {
 
     /// Takes what is in the rings now.
     pub fn read(&mut self) {
-        self.read_rings();
-        for exit in self.set_id.end_pass(self.is_stopped) {
-            // Whole CPUs' events go on sampling it. After a loss, any exec can look like this.
-            if self.followed.was_seen(exit.tid) && self.lost() == Ok(0) {
-                self.miss(exit.tid, exit.tsc);
-            }
+        let lost_before = self.records.lost;
+        for record in self.records.read(&mut self.rings, &self.clock) {
+            self.apply(record.event, record.parent_tid);
         }
-    }
-
-    fn read_rings(&mut self) {
-        let mut attr = Attr::default();
-        (attr.sample_type, attr.sample_id_all) = (TID | TIME, true);
-        let (decoder, mut records) = (Decoder::new(attr, Engine::Perf), Vec::new());
-        let lost_before = self.lost;
-        for ring in self.rings.values_mut() {
-            ring.drain(ring.head(), |bytes| match decoder.decode(bytes) {
-                Ok(Decoded::Event(event)) => {
-                    let parent = bytes.get(PARENT_TID..).and_then(<[u8]>::first_chunk);
-                    records.push((event, parent.map_or(0, |&id| i32::from_ne_bytes(id))));
-                }
-                Ok(Decoded::Exec(exec, name)) => {
-                    records.extend([(exec.into(), 0), (name.into(), 0)])
-                }
-                Ok(Decoded::Lost { count, .. }) => self.lost += count,
-                _ => {}
-            });
-        }
-        let convert = |(mut event, parent_tid): (Event, i32)| {
-            let time = time_of(&mut event)?;
-            *time = self.clock.convert(*time);
-            Some((*time, event, parent_tid))
-        };
-        let mut records = Vec::from_iter(records.into_iter().filter_map(convert));
-        records.sort_by_key(|&(tsc, ..)| tsc);
-        for (_, event, parent_tid) in records {
-            self.apply(event, parent_tid);
-        }
-        if self.lost != lost_before {
+        if self.records.lost != lost_before {
             self.forget_mappings();
         }
     }
 
     fn apply(&mut self, mut event: Event, parent_tid: i32) {
         self.followed.note(&event);
-        self.set_id.note(&event);
+        let is_set_id = self.set_id.note(&event);
         let mut inherited_name = None;
         match &mut event {
             Event::Mapping(mapping) => {
@@ -259,6 +223,10 @@ impl Tasks {
                 inherited_name = name.map(|name| (fork.pid, fork.tid, fork.tsc, name));
             }
             Event::Exit(exit) => {
+                // Whole CPUs' events go on sampling it. After a loss, any exec can look like this.
+                if is_set_id && self.followed.was_seen(exit.tid) && self.lost() == Ok(0) {
+                    self.miss(exit.tid, exit.tsc);
+                }
                 self.names.remove(&exit.tid);
                 if self.described.remove(&exit.tid).is_some() && self.can_scan {
                     self.exited[0].insert(exit.tid);
@@ -310,15 +278,15 @@ impl Tasks {
     fn report_changes(&mut self, pid: i32, tid: i32) {
         let mappings = maps::scan(pid, tid, self.clock.now());
         // perf reports a mapping under the lock that procfs takes, so by now it has reported all that it will.
-        self.read_rings();
+        self.read();
         let Some(process) = self.described.get_mut(&pid) else {
             return;
         };
         for mut event in process.changes(&mappings) {
             match &mut event {
                 Event::Mapping(mapping) => self.files.identify(mapping),
-                // After the stop, a mapping can be newer than every sample. A loss is a gap already.
-                Event::Gap(_) if self.is_stopped || self.lost() != Ok(0) => continue,
+                // After the stop, a mapping can be newer than every sample.
+                Event::Gap(_) if self.is_stopped => continue,
                 _ => {}
             }
             self.pending.push(event);
@@ -327,17 +295,6 @@ impl Tasks {
 
     /// How many records have found a ring full.
     pub fn lost(&self) -> Result<u64> {
-        Ok(self.events.totals()?.all.lost.max(self.lost))
+        Ok(self.events.totals()?.all.lost.max(self.records.lost))
     }
-}
-
-fn time_of(event: &mut Event) -> Option<&mut u64> {
-    Some(match event {
-        Event::Mapping(mapping) => &mut mapping.tsc,
-        Event::Name(name) => &mut name.tsc,
-        Event::Fork(fork) => &mut fork.tsc,
-        Event::Exec(exec) => &mut exec.tsc,
-        Event::Exit(exit) => &mut exit.tsc,
-        _ => return None,
-    })
 }
