@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use ibs_core::recording::build_id;
-use ibs_trace::Mapping;
+use ibs_trace::{Mapping, Unmap};
 
 /// What the process of thread `tid` has mapped now. There is nothing if it has ended.
 pub fn scan(pid: i32, tid: i32, tsc: u64) -> Vec<Mapping> {
@@ -20,6 +20,17 @@ pub fn scan(pid: i32, tid: i32, tsc: u64) -> Vec<Mapping> {
         (mapping.pid, mapping.tsc, mapping.observed) = (pid, tsc, true);
     }
     mappings
+}
+
+/// Where a scan has found nothing, between two of its `mappings`.
+pub fn holes(mappings: &[Mapping]) -> impl Iterator<Item = Unmap> + '_ {
+    let pairs = mappings.iter().zip(mappings.iter().skip(1));
+    (pairs.filter(|(below, above)| below.end < above.start)).map(|(below, above)| {
+        let mut hole = Unmap::default();
+        (hole.tsc, hole.pid) = (below.tsc, below.pid);
+        (hole.start, hole.end) = (below.end, above.start);
+        hole
+    })
 }
 
 /// Reads a line of `/proc/PID/maps`.

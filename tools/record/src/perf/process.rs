@@ -6,13 +6,12 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use foldhash::HashSet;
 use ibs_core::decode::is_kernel_address;
 use ibs_trace::{Event, Gap, GapCause, Mapping, Unmap};
 
-use super::reported::{InTrace, Reported};
+use super::maps::holes;
+use super::reported::{InTrace, Reported, HEAP};
 
-const HEAP: &str = "[heap]";
 /// Linux puts the heap at most 1 GiB above the program, plus a page.
 const HEAP_DISTANCE: u64 = (1 << 30) + 4096;
 /// `MAP_32BIT` allocates here, which is within that distance of a program at a fixed address.
@@ -27,9 +26,6 @@ pub struct Process {
     /// The time of its exec, or 0 if that was not seen.
     exec_tsc: u64,
     pub reported: Reported,
-    /// What the last scan found: anonymous memory, and the holes between mappings.
-    anonymous: HashSet<Range<u64>>,
-    holes: HashSet<Range<u64>>,
 }
 
 /// How far a process has come since its exec.
@@ -92,53 +88,22 @@ impl Process {
         {
             return Vec::new();
         }
-        let mut events = self.unmapped(mappings);
-        let mut anonymous = HashSet::default();
+        let was_mapped = |hole: &Unmap| self.reported.unmap(hole.start..hole.end, hole.tsc);
+        let mut events = Vec::from_iter(holes(mappings).filter(was_mapped).map(Event::from));
         // perf never reports `[vsyscall]`, which is the kernel's.
         for mapping in mappings.iter().filter(|m| !is_kernel_address(m.start)) {
-            let (range, path) = (
-                mapping.start..mapping.end,
-                mapping.path.as_os_str().as_bytes(),
-            );
-            let is_anonymous = path.is_empty() || path == HEAP.as_bytes();
-            // Code that a program has copied to huge pages keeps its names. hugetlbfs looks like a deleted file.
-            let may_be_copy = mapping.executable && (is_anonymous || path.ends_with(b" (deleted)"));
-            let is_unreported = match self.reported.compare(mapping) {
-                InTrace::Same => false,
-                InTrace::Stale if may_be_copy => false,
-                InTrace::Missing => true,
-                InTrace::Stale => {
-                    events.push(stale(mapping).into());
-                    true
-                }
-            };
-            if is_unreported {
-                self.reported.map(mapping);
+            let path = mapping.path.as_os_str().as_bytes();
+            match self.reported.compare(mapping) {
+                InTrace::Same => continue,
+                InTrace::Incomplete => {}
+                // Code that a program has copied to huge pages keeps its names. Pages of hugetlbfs
+                // look like a deleted file.
+                InTrace::Stale if mapping.executable && path.ends_with(b" (deleted)") => continue,
+                InTrace::Stale if mapping.executable && path.is_empty() => {}
+                InTrace::Stale => events.push(stale(mapping).into()),
             }
-            if is_unreported || is_anonymous && !self.anonymous.contains(&range) {
-                events.push(mapping.clone().into());
-            }
-            anonymous.extend(is_anonymous.then_some(range));
-        }
-        self.anonymous = anonymous;
-        events
-    }
-
-    /// The holes between `mappings` that are new, or in which something has come and gone.
-    fn unmapped(&mut self, mappings: &[Mapping]) -> Vec<Event> {
-        let (known, mut events) = (std::mem::take(&mut self.holes), Vec::new());
-        for (below, above) in mappings.iter().zip(mappings.iter().skip(1)) {
-            let hole = below.end..above.start;
-            if hole.is_empty() {
-                continue;
-            }
-            if self.reported.unmap(hole.clone(), below.tsc) || !known.contains(&hole) {
-                let mut unmap = Unmap::default();
-                (unmap.tsc, unmap.pid) = (below.tsc, below.pid);
-                (unmap.start, unmap.end) = (hole.start, hole.end);
-                events.push(unmap.into());
-            }
-            self.holes.insert(hole);
+            self.reported.map(mapping);
+            events.push(mapping.clone().into());
         }
         events
     }
@@ -231,11 +196,13 @@ mod tests {
     fn a_scan_reports_only_what_has_gone_or_moved() {
         for mut process in [started(), started().fork()] {
             let mut scan = |tsc, middle| scan(&mut process, tsc, middle);
-            assert_eq!(scan(10, mapping(2, 4, "/b")), "no 4-8");
-            assert_eq!(scan(11, mapping(2, 4, "/b")), "");
-            assert_eq!(scan(12, mapping(2, 6, "/b")), "no 6-8, 2-6");
+            assert_eq!(scan(10, mapping(2, 4, "/b")), "");
+            assert_eq!(scan(12, mapping(2, 6, "/b")), "2-6");
             assert_eq!(scan(13, mapping(6, 8, "")), "no 2-6, 6-8");
-            assert_eq!(scan(14, mapping(3, 6, "")), "no 2-3, no 6-8, 3-6");
+            assert_eq!(scan(14, mapping(3, 6, "")), "no 6-8, 3-6");
+            assert_eq!(scan(15, mapping(3, 6, "")), "");
+            assert_eq!(scan(16, mapping(3, 6, HEAP)), "3-6");
+            assert_eq!(scan(17, mapping(3, 6, HEAP)), "");
         }
     }
 
@@ -246,6 +213,13 @@ mod tests {
         assert_eq!(scan(10, mapping(2, 8, "")), "Stale, 2-8");
         assert_eq!(scan(11, mapping(2, 8, "")), "");
         assert_eq!(scan(12, mapping(2, 8, "/b")), "Stale, 2-8");
+    }
+
+    #[test]
+    fn a_fork_does_not_repeat_the_anonymous_memory_of_its_parent() {
+        let mut parent = started();
+        parent.reported.map(&at(5, mapping(2, 6, "")));
+        assert_eq!(scan(&mut parent.fork(), 10, mapping(2, 6, "")), "");
     }
 
     #[test]

@@ -3,9 +3,12 @@
 //! What the trace says that a process has mapped, so that a scan can find what perf has left out.
 
 use std::ops::Range;
+use std::path::Path;
 
 use ibs_trace::Mapping;
 use rpds::RedBlackTreeMapSync;
+
+pub const HEAP: &str = "[heap]";
 
 /// Ranges that do not overlap, by their first address. A forked process shares its parent's nodes.
 #[derive(Clone, Default)]
@@ -22,6 +25,7 @@ struct Span {
 #[derive(Clone, Copy, PartialEq)]
 enum Backing {
     Anonymous,
+    Heap,
     /// A file, and the address that its first byte would have. Paths and inodes cannot be compared:
     /// perf and procfs give different ones after a rename, in a container, and on overlayfs.
     File(u64),
@@ -32,8 +36,13 @@ impl Backing {
         // perf gives either a file's inode or its build id.
         match mapping.inode != 0 || !mapping.build_id.is_empty() {
             true => Self::File(mapping.start.wrapping_sub(mapping.offset)),
+            false if mapping.path == Path::new(HEAP) => Self::Heap,
             false => Self::Anonymous,
         }
+    }
+
+    fn is_file(self) -> bool {
+        matches!(self, Self::File(_))
     }
 }
 
@@ -42,24 +51,30 @@ impl Backing {
 pub enum InTrace {
     /// That mapping, or one that was made after the scan began.
     Same,
-    /// Nothing, at some of them.
-    Missing,
+    /// Not all of it. Or anonymous memory of other bounds, or that is not yet known as the heap.
+    Incomplete,
     /// Something else, at some of them.
     Stale,
 }
 
 impl Reported {
     pub fn compare(&self, found: &Mapping) -> InTrace {
-        let mut missing = found.end.saturating_sub(found.start);
-        for (start, span) in self.overlapping(found.start..found.end) {
-            if span.tsc < found.tsc && span.backing != Backing::of(found) {
-                return InTrace::Stale;
+        let (range, backing) = (found.start..found.end, Backing::of(found));
+        let mut missing = range.end - range.start;
+        for (start, span) in self.overlapping(range.clone()) {
+            let is_same = match backing.is_file() || span.backing.is_file() {
+                _ if span.tsc >= found.tsc => true,
+                true if span.backing != backing => return InTrace::Stale,
+                true => true,
+                false => span.backing == backing && (start..span.end) == range,
+            };
+            if is_same {
+                missing -= span.end.min(range.end) - start.max(range.start);
             }
-            missing -= span.end.min(found.end) - start.max(found.start);
         }
         match missing {
             0 => InTrace::Same,
-            _ => InTrace::Missing,
+            _ => InTrace::Incomplete,
         }
     }
 
@@ -133,8 +148,9 @@ mod tests {
         for (range, tsc, base, expected) in [
             (12..16, 9, Some(10), InTrace::Same),
             (16..20, 9, None, InTrace::Same),
-            (8..16, 9, Some(10), InTrace::Missing),
-            (20..30, 9, None, InTrace::Missing),
+            (8..16, 9, Some(10), InTrace::Incomplete),
+            (20..30, 9, None, InTrace::Incomplete),
+            (17..20, 9, None, InTrace::Incomplete),
             (12..16, 9, Some(12), InTrace::Stale),
             (15..30, 9, None, InTrace::Stale),
             (10..20, 9, Some(10), InTrace::Stale),

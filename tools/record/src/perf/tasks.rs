@@ -160,6 +160,10 @@ impl Tasks {
         let Some(mut mappings) = scans.find(|found| !found.is_empty()) else {
             return false;
         };
+        if with_data {
+            // The trace may have earlier mappings of the process, which have gone since.
+            self.pending.extend(maps::holes(&mappings).map(Event::from));
+        }
         mappings.retain(|mapping| with_data || mapping.executable);
         for mut mapping in mappings {
             self.files.identify(&mut mapping);
