@@ -48,6 +48,10 @@ impl Table {
         self.0[..after].last().filter(|symbol| address < symbol.end)
     }
 
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|symbol| &*symbol.name)
+    }
+
     #[cfg(test)]
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -104,6 +104,8 @@ impl<'a> DataAccess<'a> {
 #[derive(Default)]
 pub struct Types {
     programs: HashMap<FileId, Option<Program>>,
+    /// Whether a binary without types has libstdc++'s functions for links.
+    has_links: HashMap<FileId, bool>,
     operands: HashMap<Site, Option<Operand>>,
     /// The accesses to libstdc++'s links whose type no binary has had so far.
     unknown_links: Vec<Site>,
@@ -127,6 +129,12 @@ impl Types {
         self.programs.entry(file).or_insert_with(open).as_mut()
     }
 
+    fn can_have_fields(&mut self, symbols: &mut Symbolizer, file: FileId) -> bool {
+        self.program(symbols, file).is_some()
+            || *(self.has_links.entry(file))
+                .or_insert_with(|| symbols.binary(file).is_some_and(LinkAccess::can_be_in))
+    }
+
     /// Gives an id to `ty` and to each type within it.
     fn register(&mut self, ty: &Rc<Type>, file: FileId) -> TypeId {
         let id = TypeId(ty.identity);
@@ -144,8 +152,10 @@ impl Types {
         access: &DataAccess,
     ) -> Option<Position> {
         let site = access.site?;
-        // Nothing is kept for the instructions of a binary that has no types.
-        self.program(symbols, site.file()?)?;
+        // Nothing is kept for the instructions of a binary in which no field can be found.
+        if !self.can_have_fields(symbols, site.file()?) {
+            return None;
+        }
         let answer = |operand: Option<&Operand>| {
             let operand = operand.filter(|operand| operand.is_written || !access.is_store)?;
             Some(operand.position.clone())

@@ -32,6 +32,10 @@ fn links_of(symbol: &str) -> Option<&'static [&'static str]> {
 }
 
 impl LinkAccess {
+    pub fn can_be_in(binary: &Binary) -> bool {
+        binary.symbols.names().any(|name| links_of(name).is_some())
+    }
+
     pub fn at(binary: &Binary, address: u64) -> Option<Self> {
         let symbol = binary.symbols.find(address)?;
         let names = links_of(&symbol.name).filter(|_| binary.image.bitness() == 64)?;

@@ -2,7 +2,7 @@
 
 //! Fields behind casts and containers, as GCC and clang compile them, and the limits on types.
 
-use crate::lab::{hex, Lab};
+use crate::lab::{hex, Lab, APART};
 use std::collections::BTreeSet;
 
 /// The fields that the instructions of `function` in `prog` access: the library's, or the others.
@@ -55,6 +55,25 @@ fn libstdcxx_needs_no_dwarf_for_its_links() {
     let links = ["_M_left", "_M_parent", "_M_right"];
     let expected = links.map(|link| format!("std::_Rb_tree_node_base.{link}"));
     assert_eq!(fields(&lab, increment, true), expected.join(" "));
+}
+
+#[test]
+fn a_libstdcxx_without_any_dwarf_gets_the_links_from_the_program() {
+    let lab = Lab::new(
+        "c++ -O2 -g -fPIC -shared -static-libstdc++ casts.cc -o prog
+        objcopy --strip-debug --remove-section=.note.gnu.build-id prog library",
+    );
+    let start = lab.address("prog", "_ZSt18_Rb_tree_incrementPSt18_Rb_tree_node_base");
+    // A sample in the program has its types read.
+    let in_program = lab.address("prog", "order_map");
+    let addresses = [in_program]
+        .into_iter()
+        .chain(start + APART..start + APART + 16);
+    let programs = [&lab.load("prog"), &lab.load("library")];
+    let found = lab.fields_in(&programs, &Vec::from_iter(addresses));
+    let last = found.last().unwrap();
+    assert_eq!(last.type_name, "std::_Rb_tree_node_base");
+    assert_eq!(last.field.as_deref(), Some("_M_right"));
 }
 
 #[test]

@@ -15,6 +15,7 @@ pub const PID: i32 = 100;
 
 /// What is added to link-time addresses.
 const BIAS: u64 = 0x5000_0000;
+pub const APART: u64 = 1 << 32;
 
 pub struct Lab {
     dir: TempDir,
@@ -109,7 +110,18 @@ impl Lab {
 
     /// The fields that the instructions at the link-time `addresses` access, if any.
     pub fn fields(&self, program: &Program, addresses: &[u64]) -> Vec<FieldInfo> {
-        let spaces = AddressSpaces::new(vec![program.0.clone().into()]);
+        self.fields_in(&[program], addresses)
+    }
+
+    /// The same for several `programs`, each of whose addresses are [`APART`] above the last one's.
+    pub fn fields_in(&self, programs: &[&Program], addresses: &[u64]) -> Vec<FieldInfo> {
+        let moved = |(program, shift): (&&Program, u64)| {
+            let mut mapping = program.0.clone();
+            (mapping.start, mapping.end) = (mapping.start + shift, mapping.end + shift);
+            mapping.into()
+        };
+        let shifts = (0..).map(|index| index * APART);
+        let spaces = AddressSpaces::new(programs.iter().zip(shifts).map(moved).collect());
         let (mut symbolizer, mut types) =
             (Symbolizer::new(&spaces, &self.search), Types::default());
         let field = |address: &u64| {
