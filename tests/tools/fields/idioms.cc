@@ -126,6 +126,7 @@ static void tell_fields()
 	FIELD(Edge, to), FIELD(Edge, weight), FIELD(Word, uses), FIELD(Message, length), FIELD(Body, mass);
 	FIELD(Task, due), FIELD(Task, id), NAMED_FIELD("Task", Task, spare, "spare[]|spare");
 	FIELD(Range, start), FIELD(Range, end), NAMED_FIELD("Body", Body, velocity, "velocity[]|velocity");
+	NAMED_FIELD("Body", Body, position, "position[]|position");
 }
 
 int main(int argc, char **argv)
